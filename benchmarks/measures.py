@@ -1,0 +1,69 @@
+"""The yardsticks that every benchmark is held against, and how hubjax is timed."""
+
+import json
+import platform
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+import hubjax
+from hubjax.evaluation.devices import usable_cores
+from hubjax.geometry import matmul
+
+# The 5-shot settings of the paper, which the baseline program has built in.
+NOHUB_S = {"nohub_s.perplexity": 45, "nohub_s.alpha": 0.2, "nohub_s.epsilon": 8}
+
+_PRODUCT_SIZE = 2048
+_PRODUCT_REPEATS = 10
+
+
+def describe_machine() -> str:
+    """The processor, the device and the versions."""
+    processor, info = platform.processor(), Path("/proc/cpuinfo")
+    if info.exists():
+        names = [line for line in info.read_text().splitlines() if line.startswith("model name")]
+        processor = names[0].partition(": ")[2] if names else processor
+    return (
+        f"{processor}, {usable_cores()} cores; JAX {jax.__version__} on "
+        f"{jax.local_device_count()} x {jax.local_devices()[0].device_kind}; "
+        f"Python {platform.python_version()}"
+    )
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    """The wall time of one call."""
+    start = time.perf_counter()
+    jax.block_until_ready(work())
+    return time.perf_counter() - start
+
+
+def product_gflops() -> float:
+    """The float32 rate of large matrix products, by the faster of XLA and NumPy."""
+    host = np.ones((_PRODUCT_SIZE, _PRODUCT_SIZE), np.float32)
+    device, product = jax.device_put(host), jax.jit(matmul)
+    product(device, device).block_until_ready()
+    seconds = min(
+        seconds_of(lambda: [product(device, device) for _ in range(_PRODUCT_REPEATS)]),
+        seconds_of(lambda: [host @ host for _ in range(_PRODUCT_REPEATS)]),
+    )
+    return 2 * _PRODUCT_SIZE**3 * _PRODUCT_REPEATS / seconds / 1e9
+
+
+def baseline_ms(program: Path, features: Path, batch: int) -> float:
+    """Milliseconds per 5-way 5-shot noHub-S episode in the PyTorch baseline."""
+    command = [sys.executable, str(program), str(features), f"--batch={batch}"]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return float(json.loads(output)["ms_per_episode"])
+
+
+def hubjax_ms(features: Path, episodes: int, **settings: Any) -> float:
+    """Milliseconds per 5-way 5-shot episode of one pipeline, its hubness measures included."""
+    settings = {"classifiers": "simpleshot", "shots": 5, **settings}
+    (row,) = hubjax.evaluate(features, episodes=episodes, **settings).rows
+    return 1e3 * row.seconds / episodes

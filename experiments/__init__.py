@@ -1,0 +1,1 @@
+"""The entry point and flag files for the published experiments. Not installed."""

@@ -1,0 +1,36 @@
+"""Transductive few-shot classification in JAX. docs/api.md lists the public interface."""
+
+from hubjax import affinity, hubness, laplacian, losses, solvers
+from hubjax import classifiers as classifiers  # Importing these two registers the methods.
+from hubjax import embeddings as embeddings
+from hubjax.context import Context
+from hubjax.errors import InputError
+from hubjax.evaluation import Results, evaluate
+from hubjax.features import FeatureSet, load_features
+from hubjax.methods import Classifier, Embedding
+from hubjax.parameters import parameter
+from hubjax.records import Classified, Diagnostics, Embedded
+from hubjax.single_task import embed
+from hubjax.version import __version__
+
+__all__ = [
+    "Classified",
+    "Classifier",
+    "Context",
+    "Diagnostics",
+    "Embedded",
+    "Embedding",
+    "FeatureSet",
+    "InputError",
+    "Results",
+    "__version__",
+    "affinity",
+    "embed",
+    "evaluate",
+    "hubness",
+    "laplacian",
+    "load_features",
+    "losses",
+    "parameter",
+    "solvers",
+]

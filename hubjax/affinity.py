@@ -1,0 +1,103 @@
+"""The neighbour probabilities that noHub preserves, and the perplexity search behind them.
+
+Equation numbers are those of Trosten et al., CVPR 2023.
+"""
+
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from hubjax.geometry import gram, normalize
+
+_MAX_TRIALS = 20
+_PROBABILITY_FLOOR = 1e-12
+
+
+class _Bracket(NamedTuple):
+    trials: Array
+    beta: Array
+    low: Array
+    high: Array
+    searching: Array
+
+
+def label_pairs(support_labels: Array, n: int) -> tuple[Array, Array]:
+    """Two (n, n) masks: the pairs of supports with the same label, and with different labels."""
+    equal = support_labels[:, None] == support_labels
+    queries = (0, n - len(support_labels))
+    return jnp.pad(equal, queries), jnp.pad(~equal, queries)
+
+
+@jax.jit
+def search_sharpness(
+    similarity: Array, perplexity: ArrayLike, *, tolerance: ArrayLike = 0.01
+) -> Array:
+    """Finds, for each row, a β at which softmax(β · row) has the given perplexity.
+
+    β starts at 1 and is doubled or halved until it is bracketed, then bisected, 20 times at
+    most. The tolerance is loose, so the published results depend on this very sequence.
+
+    Args:
+        similarity: (n, m).
+        perplexity: The target exp(entropy). Above m it leaves nearly uniform rows.
+        tolerance: The accepted error of the entropy, as a share of ln(perplexity).
+
+    Returns:
+        (n,) values of β, which gradients treat as constants.
+    """
+    chex.assert_rank(similarity, 2)
+    similarity, target = jax.lax.stop_gradient((similarity, jnp.log(perplexity)))
+    shifted = similarity - similarity.max(1, keepdims=True)
+
+    def refine(state: _Bracket) -> _Bracket:
+        beta = state.beta
+        weights = jnp.exp(beta[:, None] * shifted)
+        total = weights.sum(1)
+        excess = jnp.log(total) - beta * (weights * shifted).sum(1) / total - target
+        too_flat, too_sharp = excess > target * tolerance, -excess > target * tolerance
+        low, high = jnp.where(too_flat, beta, state.low), jnp.where(too_sharp, beta, state.high)
+        trial = jnp.where(jnp.isinf(high), 2 * beta, (low + high) / 2)
+        missed = too_flat | too_sharp
+        return _Bracket(state.trials + 1, jnp.where(missed, trial, beta), low, high, missed.any())
+
+    ones = jnp.ones(len(similarity), similarity.dtype)
+    start = _Bracket(jnp.int32(0), ones, 0 * ones, jnp.inf * ones, jnp.bool_(True))
+    return jax.lax.while_loop(lambda s: s.searching & (s.trials < _MAX_TRIALS), refine, start).beta
+
+
+@jax.jit
+def joint_probabilities(
+    x: Array,
+    perplexity: ArrayLike,
+    *,
+    support_labels: Array | None = None,
+    tolerance: ArrayLike = 0.01,
+) -> Array:
+    """The symmetric neighbour probabilities p of Eq. 4, or of Eqs. 11-12 when given labels.
+
+    Each row is a softmax of cosine similarities in which the point itself counts as -1.
+
+    Args:
+        x: (n, D) features, supports first.
+        perplexity: The effective number of neighbours of each point.
+        support_labels: (n_S,) integer labels. Two supports then have similarity 1 if their
+            labels agree, and -1 if not.
+        tolerance: See `search_sharpness`.
+
+    Returns:
+        (n, n) probabilities that sum to 1.
+    """
+    chex.assert_rank(x, 2)
+    n = len(x)
+    similarity = gram(normalize(x.astype(jnp.promote_types(x.dtype, jnp.float32))))
+    if support_labels is not None:
+        same, different = label_pairs(support_labels, n)
+        similarity = jnp.where(same, 1, jnp.where(different, -1, similarity))
+    similarity = jnp.where(jnp.eye(n, dtype=bool), -1, similarity)
+    beta = search_sharpness(similarity, perplexity, tolerance=tolerance)
+    conditional = jax.nn.softmax(beta[:, None] * similarity, axis=1)
+    return jnp.maximum((conditional + conditional.T) / (2 * n), _PROBABILITY_FLOOR)

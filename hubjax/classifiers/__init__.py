@@ -1,0 +1,5 @@
+"""The built-in classifiers, a file each."""
+
+from hubjax.methods import import_methods
+
+import_methods(__name__)

@@ -1,0 +1,77 @@
+"""LaplacianShot (Ziko et al., ICML 2020)."""
+
+from typing import Literal
+
+import jax.numpy as jnp
+from jax import Array
+
+from hubjax import laplacian
+from hubjax.context import Context, Task, too_few_queries
+from hubjax.geometry import class_means, normalize, squared_distances
+from hubjax.graphs import GraphKind, neighbour_graph
+from hubjax.methods import Classifier
+from hubjax.parameters import parameter
+from hubjax.records import Classified
+
+
+class LaplacianShot(Classifier, name="laplacianshot"):
+    """Nearest prototypes, smoothed so that neighbouring queries tend to share a class."""
+
+    lam: float = parameter(default=0.7, at_least=0, help="λ, the weight of the graph term.")
+    neighbours: int = parameter(
+        default=2, at_least=1, help="Neighbours of a query, without itself (the paper's k - 1)."
+    )
+    rectify: bool = parameter(
+        default=True, help="Shift the queries onto the supports, and refine the prototypes."
+    )
+    variant: Literal["nohub", "original"] = parameter(
+        default="nohub",
+        help="The version behind the noHub tables (unit prototypes), or that of the "
+        "LaplacianShot paper (mean prototypes).",
+    )
+    graph: GraphKind | None = parameter(
+        default=None,
+        help="psd guarantees descent. If unset: symmetric, or directed for the original variant.",
+    )
+    steps: int | None = parameter(
+        default=None,
+        at_least=0,
+        help="The most updates. If unset: 50, or 20 for the original variant.",
+    )
+    tolerance: float = parameter(
+        default=1e-6, at_least=0, help="The relative change in energy at which to stop."
+    )
+
+    def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
+        original = self.variant == "original"
+        support, query = jnp.split(z, [len(support_labels)])
+        # A common shift changes no distance between queries, so the graph can come first.
+        kind = self.graph or ("directed" if original else "symmetric")
+        graph = neighbour_graph(query, neighbours=self.neighbours, kind=kind)
+
+        prototypes = class_means(support, support_labels, context.ways)
+        if not original:
+            prototypes = normalize(prototypes)
+        if self.rectify:
+            if not too_few_queries(len(query), context.ways):
+                query = query + (support.mean(0) - query.mean(0))
+            points = jnp.vstack([support, query])
+            prototypes = laplacian.rectify_prototypes(points, prototypes, unit=not original)
+
+        return laplacian.solve(
+            squared_distances(query, prototypes),
+            graph,
+            self.lam,
+            steps=(20 if original else 50) if self.steps is None else self.steps,
+            tolerance=self.tolerance,
+            original_test=original,
+            history=context.history,
+        )
+
+    def notes(self, task: Task) -> list[str]:
+        if self.rectify and too_few_queries(task.queries, task.ways):
+            return ["there are fewer than two queries a class, so it does not shift them."]
+        return []
+
+    def working_bytes(self, task: Task) -> int:
+        return super().working_bytes(task) + 16 * task.queries**2

@@ -1,0 +1,51 @@
+"""The command line: the only code that prints, exits or sets JAX's global configuration."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from hubjax.cli import evaluate
+from hubjax.errors import InputError, unknown_name
+from hubjax.version import __version__
+
+_COMMANDS = {"evaluate": evaluate}
+
+
+def _overview() -> str:
+    commands = "\n".join(f"  {name:<10}{module.SUMMARY}" for name, module in _COMMANDS.items())
+    return (
+        "Transductive few-shot classification.\n\nUsage: hubjax COMMAND [--flag=value ...]\n\n"
+        f"{commands}\n\n`hubjax COMMAND --help` lists a command's flags."
+    )
+
+
+def _dispatch(arguments: Sequence[str], program: str | None) -> None:
+    if not arguments or arguments[0] in ("-h", "--help", "help"):
+        print(_overview())
+    elif arguments[0] == "--version":
+        print(f"hubjax {__version__}")
+    elif arguments[0] in _COMMANDS:
+        _COMMANDS[arguments[0]].main(arguments[1:], program or f"hubjax {arguments[0]}")
+    else:
+        raise unknown_name("command", arguments[0], _COMMANDS)
+
+
+def main(arguments: Sequence[str] | None = None, program: str | None = None) -> int:
+    """Runs a command and returns its exit status. `program` is how messages spell the command."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every console can print ± or κ.
+    try:
+        _dispatch(sys.argv[1:] if arguments is None else arguments, program)
+        sys.stdout.flush()
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        # The reader, such as `head`, has left; keep Python's final flush quiet too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return 0

@@ -1,0 +1,35 @@
+"""Centred L2 normalisation (Wang et al., SimpleShot, 2019)."""
+
+from typing import Literal
+
+from jax import Array
+
+from hubjax.context import BaseStatistic, Context, Task
+from hubjax.geometry import normalize
+from hubjax.methods import Embedding
+from hubjax.parameters import parameter
+from hubjax.records import Embedded
+
+
+class CL2(Embedding, name="cl2"):
+    """Subtracts a mean, then scales to unit length."""
+
+    centre: Literal["base", "episode", "vector"] = parameter(
+        default="base",
+        help="Subtract the mean of the base features, of the episode, or of each vector's own "
+        "coordinates.",
+    )
+
+    def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
+        if self.centre == "vector":
+            return Embedded(normalize(x - x.mean(1, keepdims=True)))
+        mean = context.base.mean if self.centre == "base" else None
+        return Embedded(normalize(x - (x.mean(0) if mean is None else mean)))
+
+    def base_statistics(self) -> tuple[BaseStatistic, ...]:
+        return ("mean",) if self.centre == "base" else ()
+
+    def notes(self, task: Task) -> list[str]:
+        if self.centre == "base" and not task.has_base:
+            return ["there are no base features, so it subtracts each episode's own mean."]
+        return []

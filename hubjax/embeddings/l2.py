@@ -1,0 +1,15 @@
+"""L2 normalisation (Wang et al., SimpleShot, 2019)."""
+
+from jax import Array
+
+from hubjax.context import Context
+from hubjax.geometry import normalize
+from hubjax.methods import Embedding
+from hubjax.records import Embedded
+
+
+class L2(Embedding, name="l2"):
+    """Scales each feature vector to unit length."""
+
+    def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
+        return Embedded(normalize(x))

@@ -1,0 +1,151 @@
+"""noHub and noHub-S (Trosten et al., CVPR 2023)."""
+
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from hubjax.affinity import joint_probabilities
+from hubjax.context import BaseStatistic, Context, Task
+from hubjax.embeddings.cl2 import CL2
+from hubjax.errors import InputError
+from hubjax.geometry import matmul, principal_coordinates
+from hubjax.methods import Embedding
+from hubjax.parameters import parameter
+from hubjax.records import Embedded
+from hubjax.solvers import solve_adam
+
+# A perplexity near n makes every row of p uniform, which leaves nothing to preserve.
+_MAX_PERPLEXITY_SHARE = 0.6
+# With fewer queries there is no neighbourhood to learn from, and the solver only adds noise.
+_MIN_QUERIES = 3
+
+
+class _Hyperspherical(Embedding):
+    """What the two methods share; they differ in where the support labels enter."""
+
+    perplexity: float = parameter(
+        default=45.0, above=1, help="P, the effective number of neighbours of a point."
+    )
+    alpha: float = parameter(
+        default=0.2, at_least=0, at_most=1, help="α, the weight of similarity against uniformity."
+    )
+    kappa: float = parameter(default=0.5, above=0, help="κ, the concentration of the kernel.")
+    entropy_tolerance: float = parameter(
+        default=0.01,
+        at_least=0,
+        below=1,
+        help="The relative error in entropy at which the perplexity search stops. The paper "
+        "states 0.1; its program uses 0.01.",
+    )
+    start: Literal["base", "episode", "random"] = parameter(
+        default="base",
+        help="Start from the principal components of the base features or of the episode, or "
+        "from random points.",
+    )
+    dimensions: int = parameter(
+        default=400, at_least=1, help="d, the size of the embedding, if the features have as many."
+    )
+    steps: int = parameter(default=50, at_least=0, help="The number of Adam steps.")
+    learning_rate: float = parameter(default=0.1, above=0, help="Adam's step size.")
+    adam_epsilon: float = parameter(
+        default=5e-6,
+        above=0,
+        help="Adam's epsilon. The default equals the authors' 1e-8 in their batches of 500.",
+    )
+
+    def _embed(
+        self,
+        x: Array,
+        support_labels: Array,
+        context: Context,
+        *,
+        labels_in_similarity: bool = False,
+        labels_in_uniformity: bool = False,
+        epsilon: float = 1.0,
+    ) -> Embedded:
+        if len(x) - len(support_labels) < _MIN_QUERIES:
+            return CL2()(x, support_labels, context)
+        dimensions = min(self.dimensions, x.shape[1])
+        if self.start == "random":
+            if context.key is None:
+                raise InputError("A random start needs a key: pass Context(key=...).")
+            start = jax.random.normal(context.key, (len(x), dimensions), x.dtype)
+        elif self.start == "base" and context.base.components is not None:
+            start = matmul(x, context.base.components[:, :dimensions])
+        else:
+            # As in the authors' program, the affinities then see the centred features too.
+            x = x - x.mean(0)
+            start = principal_coordinates(x, dimensions)
+        p = joint_probabilities(
+            x,
+            jnp.minimum(self.perplexity, _MAX_PERPLEXITY_SHARE * len(x)),
+            support_labels=support_labels if labels_in_similarity else None,
+            tolerance=self.entropy_tolerance,
+        )
+        return solve_adam(
+            start,
+            p,
+            support_labels=support_labels if labels_in_uniformity else None,
+            alpha=self.alpha,
+            kappa=self.kappa,
+            epsilon=epsilon,
+            steps=self.steps,
+            learning_rate=self.learning_rate,
+            adam_epsilon=self.adam_epsilon,
+            history=context.history,
+        )
+
+    def base_statistics(self) -> tuple[BaseStatistic, ...]:
+        return ("components",) if self.start == "base" else ()
+
+    def notes(self, task: Task) -> list[str]:
+        if task.queries < _MIN_QUERIES:
+            return [f"there are fewer than {_MIN_QUERIES} queries, so it gives cl2's points."]
+        notes = []
+        if self.start == "base" and not task.has_base:
+            notes.append("there are no base features, so it starts from each episode's own PCA.")
+        if self.perplexity > (cap := _MAX_PERPLEXITY_SHARE * task.points):
+            notes.append(
+                f"perplexity {self.perplexity:g} is too high for {task.points} points, "
+                f"so it uses {cap:g}."
+            )
+        return notes
+
+    def working_bytes(self, task: Task) -> int:
+        return 4 * task.points * (7 * task.points + 6 * task.dimensions)
+
+
+class NoHub(_Hyperspherical, name="nohub"):
+    """Spreads the points over the sphere while keeping neighbours close."""
+
+    def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
+        return self._embed(x, support_labels, context)
+
+
+class NoHubS(_Hyperspherical, name="nohub_s"):
+    """noHub that also draws supports of one class together and pushes the others apart."""
+
+    perplexity: float = 40.0
+    alpha: float = 0.3
+    steps: int = 150
+    epsilon: float = parameter(
+        default=5.0, above=0, help="ε, the exaggeration between supports of different classes."
+    )
+    labels_in_similarity: bool = parameter(
+        default=True, help="Use the support labels in L_LSP (Eqs. 11-12)."
+    )
+    labels_in_uniformity: bool = parameter(
+        default=True, help="Use the support labels in L_Unif (Eqs. 13-14)."
+    )
+
+    def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
+        return self._embed(
+            x,
+            support_labels,
+            context,
+            labels_in_similarity=self.labels_in_similarity,
+            labels_in_uniformity=self.labels_in_uniformity,
+            epsilon=self.epsilon,
+        )

@@ -1,0 +1,14 @@
+"""The features as the backbone gave them."""
+
+from jax import Array
+
+from hubjax.context import Context
+from hubjax.methods import Embedding
+from hubjax.records import Embedded
+
+
+class NoEmbedding(Embedding, name="none"):
+    """Leaves the features as they are."""
+
+    def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
+        return Embedded(x)

@@ -1,0 +1,40 @@
+"""Random draws for many episodes at once, in which episode i depends on the seed and i alone.
+
+Only the raw output of PCG64 is used, because NumPy keeps that, and not its distributions, the
+same from one release to the next.
+"""
+
+import numpy as np
+
+
+def uniforms(seed: int, stream: int, episodes: range, width: int) -> np.ndarray:
+    """(E, width) numbers in (0, 1) for consecutive episodes. Streams are independent."""
+    generator = np.random.PCG64([seed, stream])
+    generator.advance(episodes.start * width)
+    return ((generator.random_raw((len(episodes), width)) >> np.uint64(12)) + 0.5) / 2**52
+
+
+def distinct(uniform: np.ndarray, population: np.ndarray | int) -> np.ndarray:
+    """Turns (..., m) uniform numbers into m distinct draws from range(population), in order.
+
+    `population` is one number or (...). Draws beyond its size are meaningless.
+    """
+    remaining = np.expand_dims(population, -1) - np.arange(uniform.shape[-1])
+    draws = np.moveaxis((uniform * remaining).astype(np.int32), -1, 0).copy()
+    # Draw j is a rank among the items still left; put the earlier ones back, last first.
+    for j in range(len(draws) - 2, -1, -1):
+        draws[j + 1 :] += draws[j + 1 :] >= draws[j]
+    return np.moveaxis(draws, 0, -1)
+
+
+def scrambled_order(rows: np.ndarray) -> np.ndarray:
+    """Shuffles each line of (E, m) row indices in a way that depends only on the set of rows.
+
+    Returns:
+        (E, m) positions that sort the rows by a hash (SplitMix64's).
+    """
+    keys = rows.astype(np.uint64)
+    keys += keys.sum(1, keepdims=True) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        keys = (keys ^ (keys >> np.uint64(shift))) * np.uint64(factor)
+    return keys.argsort(1)

@@ -1,0 +1,159 @@
+"""Computes one batch of episodes with every method of a plan."""
+
+import time
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from hubjax.context import BaseStatistics, Context, base_statistics
+from hubjax.episodes import Trials, prepare_trials
+from hubjax.errors import InputError
+from hubjax.evaluation.devices import Layout
+from hubjax.evaluation.plan import Plan
+from hubjax.evaluation.stages import (
+    EpisodeInput,
+    classify_episode,
+    compile_stage,
+    embed_episode,
+    measure_episode,
+)
+from hubjax.geometry import distance_block_rows
+from hubjax.hubness import Hubness
+from hubjax.records import Diagnostics
+
+_MAX_GRAM_POINTS = 1000
+
+
+class Figures(NamedTuple):
+    """What a batch yields. Keys start with the id of an embedding, or of a pair of methods.
+
+    Attributes:
+        per_episode: (E,) values under `ID/NAME`.
+        predictions: (E, n_Q) positions in the feature set's `classes`, if they are kept.
+        diagnostics: The Gram matrices and histories of the run's first episode.
+        seconds: How long a thread waited for the device.
+    """
+
+    per_episode: dict[str, np.ndarray]
+    predictions: dict[str, np.ndarray]
+    diagnostics: dict[str, np.ndarray]
+    seconds: dict[str, float]
+
+
+def hubness_bytes(plan: Plan) -> int:
+    """The memory that one episode's hubness measures take."""
+    n = plan.task.points
+    return 4 * n * (2 * plan.task.dimensions + 3 * distance_block_rows(n))
+
+
+class Engine:
+    """Holds a plan's data and compiled stages. Threads may call `compute` at the same time."""
+
+    def __init__(self, plan: Plan, layout: Layout) -> None:
+        self._plan, self._layout = plan, layout
+        wanted = {name for method in plan.methods for name in method.base_statistics()}
+        base = base_statistics(plan.base.features, wanted) if plan.base else BaseStatistics()
+        context = Context(ways=plan.task.ways, base=base, history=True)
+        self._context, self._seed, self._table = self._replicate(
+            (context, np.uint32(plan.settings.seed), plan.data.features)
+        )
+        self._embeddings = self._replicate(jax.tree.map(np.float32, plan.embeddings))
+        self._classifiers = self._replicate(jax.tree.map(np.float32, plan.classifiers))
+        self._compile()
+
+    def _replicate(self, tree: Any) -> Any:
+        return jax.device_put(tree, self._layout.replicated)
+
+    def _compile(self) -> None:
+        plan, layout, task = self._plan, self._layout, self._plan.task
+        _, episode, rows = self._inputs(range(1))
+        self._embed, self._measure, self._classify = [], [], []
+        for embedding, placed in zip(plan.embeddings, self._embeddings, strict=True):
+            shared = (placed, self._context, self._seed, self._table)
+            embed = compile_stage(
+                embed_episode, layout, embedding.working_bytes(task), shared, (episode, rows)
+            )
+            points = embed.program.out_info.points
+            self._embed.append(embed)
+            self._measure.append(
+                compile_stage(measure_episode, layout, hubness_bytes(plan), None, points)
+            )
+            self._classify.append(
+                [
+                    compile_stage(
+                        classify_episode,
+                        layout,
+                        classifier.working_bytes(task),
+                        (placed, self._context, self._seed),
+                        (episode, points),
+                    )
+                    for classifier, placed in zip(plan.classifiers, self._classifiers, strict=True)
+                ]
+            )
+
+    def _inputs(self, episodes: range) -> tuple[Trials, EpisodeInput, jax.Array]:
+        trials = prepare_trials(self._plan.sampler.draw(episodes), self._plan.data)
+        # A short batch repeats its last episode, to keep the shape that was compiled.
+        padded = np.minimum(np.arange(self._layout.batch, dtype=np.int32), len(episodes) - 1)
+        fields = (episodes.start + padded, trials.support_labels[padded], None)
+        fields, rows = jax.device_put((fields, trials.rows[padded]), self._layout.split)
+        return trials, EpisodeInput(*fields), rows
+
+    def compute(self, episodes: range) -> Figures:
+        """The figures of at most one batch of consecutive episodes."""
+        plan, count = self._plan, len(episodes)
+        trials, episode, rows = self._inputs(episodes)
+        figures = Figures({}, {}, {}, {})
+
+        def fetch(tree: Any) -> Any:
+            return jax.tree.map(lambda leaf: np.asarray(leaf)[:count], tree)
+
+        for i, embedding in enumerate(plan.embeddings):
+            start = time.perf_counter()
+            shared = (self._embeddings[i], self._context, self._seed, self._table)
+            points, diagnostics = self._embed[i](shared, (episode, rows))
+            hubness, finite = fetch(self._measure[i](None, points))
+            name = plan.id_of(embedding)
+            figures.seconds[name] = time.perf_counter() - start
+            _record(figures, name, episodes, finite, fetch(diagnostics))
+            for measure, values in zip(Hubness._fields, hubness.T, strict=True):
+                figures.per_episode[f"{name}/{measure}"] = values
+            if episodes.start == 0 and plan.task.points <= _MAX_GRAM_POINTS:
+                first = np.asarray(points.addressable_data(0))[0]
+                supports = plan.task.supports
+                first = first[np.r_[:supports, supports + trials.query_order[0].argsort()]]
+                figures.diagnostics[f"{name}/gram"] = first @ first.T
+
+            for j, classifier in enumerate(plan.classifiers):
+                start = time.perf_counter()
+                arguments = (self._classifiers[j], self._context, self._seed), (episode, points)
+                labels, finite, diagnostics = fetch(self._classify[i][j](*arguments))
+                name = plan.id_of(embedding, classifier)
+                figures.seconds[name] = time.perf_counter() - start
+                _record(figures, name, episodes, finite, diagnostics)
+                self._score(figures, name, labels, trials)
+        return figures
+
+    def _score(self, figures: Figures, name: str, labels: np.ndarray, trials: Trials) -> None:
+        figures.per_episode[f"{name}/accuracy"] = 100 * np.mean(labels == trials.query_labels, 1)
+        if self._plan.settings.save_predictions:
+            classes = np.take_along_axis(trials.classes, labels, 1)
+            restored = np.take_along_axis(classes, trials.query_order.argsort(1), 1)
+            compact = np.min_scalar_type(len(self._plan.data.classes))
+            figures.predictions[name] = restored.astype(compact)
+
+
+def _record(
+    figures: Figures, name: str, episodes: range, finite: np.ndarray, diagnostics: Diagnostics
+) -> None:
+    if not finite.all():
+        raise InputError(
+            f"{name} gave NaN or infinite values in episode {episodes[int(finite.argmin())]}. "
+            "Use less extreme hyper-parameters, or rescale the features."
+        )
+    for field in ("steps", "converged"):
+        if (values := getattr(diagnostics, field)) is not None:
+            figures.per_episode[f"{name}/{field}"] = values
+    if episodes.start == 0 and diagnostics.history is not None:
+        figures.diagnostics[f"{name}/history"] = np.array(diagnostics.history[0])

@@ -1,0 +1,68 @@
+"""Everything that a run can be told. The flags of `hubjax evaluate` come from these fields."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from hubjax.features import FeatureSource
+from hubjax.methods import Classifier, Embedding
+from hubjax.parameters import Configurable, parameter
+
+DEFAULT_EPISODES = 10_000
+
+
+class Settings(Configurable):
+    """The settings of one evaluation."""
+
+    features: FeatureSource = parameter(
+        default="digits", help="A folder with train, val and test splits, one file, or digits."
+    )
+    split: Literal["test", "val", "train"] = parameter(
+        default="test", help="The split of a folder to draw episodes from."
+    )
+    base_features: FeatureSource | None = parameter(
+        default=None,
+        help="Base-class features, if not the train split of the features. With none, methods "
+        "use each episode's own statistics.",
+    )
+    embeddings: str | Embedding | Sequence[str | Embedding] = parameter(
+        default="cl2,nohub,nohub_s", help="Embeddings, separated by commas, or all."
+    )
+    classifiers: str | Classifier | Sequence[str | Classifier] = parameter(
+        default="simpleshot,laplacianshot", help="Classifiers, separated by commas, or all."
+    )
+    parameters: Mapping[str, Any] | None = parameter(
+        default=None, help='Hyper-parameters of the methods given by name: {"nohub.alpha": 0.3}.'
+    )
+    protocol: Literal["balanced"] = parameter(default="balanced", help="How episodes are drawn.")
+    ways: int = parameter(default=5, at_least=2, help="Classes in an episode.")
+    shots: int = parameter(default=1, at_least=1, help="Labelled examples of each class.")
+    queries: int = parameter(default=15, at_least=1, help="Unlabelled examples of each class.")
+    episodes: int | None = parameter(
+        default=None,
+        at_least=1,
+        below=2**31,
+        help=f"How many episodes. If unset: {DEFAULT_EPISODES}, or all those of an episode file.",
+    )
+    seed: int = parameter(
+        default=0, at_least=0, below=2**32, help="Seeds the episodes and any random starts."
+    )
+    episode_file: str | os.PathLike[str] | None = parameter(
+        default=None,
+        help="Replay an .npz with support (E, n_S) and query (E, n_Q) row indices, in place of "
+        "the protocol, ways, shots and queries.",
+    )
+    batch_size: int | None = parameter(
+        default=None,
+        at_least=1,
+        help="Episodes on each device at a time. If unset, it is sized for the device.",
+    )
+    output_dir: str | os.PathLike[str] | None = parameter(
+        default=None,
+        help="Where results go. If unset, the command names a folder under results/; if empty, "
+        "it saves nothing.",
+    )
+    save_predictions: bool = parameter(default=False, help="Keep the predicted labels.")
+    overwrite: bool = parameter(
+        default=False, help="Replace results of other settings or data in the output folder."
+    )

@@ -1,0 +1,129 @@
+"""Labelled features that have been checked once, so that no method has to."""
+
+import functools
+import hashlib
+import json
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hubjax.errors import InputError
+
+# Outside this range of magnitudes, squared distances leave float32.
+_SMALLEST_SCALE, _LARGEST_SCALE = 1e-10, 1e15
+
+
+def _as_array(values: ArrayLike, what: str) -> np.ndarray:
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise InputError(f"{what} have rows of different lengths; make them equal.") from None
+
+
+def check_features(values: ArrayLike, what: str = "The features") -> np.ndarray:
+    """Returns (N, D) finite float32 features, or raises an error that begins with `what`."""
+    features = _as_array(values, what)
+    if not np.can_cast(features.dtype, np.float64, "same_kind"):
+        raise InputError(f"{what} must be real numbers, not {features.dtype}.")
+    if features.ndim != 2 or 0 in features.shape:
+        raise InputError(
+            f"{what} must have the shape (examples, dimensions), not {features.shape}. "
+            "Give one row per example, also when there is only one."
+        )
+    if features.dtype.itemsize <= 4:
+        features = features.astype(np.float32, copy=False)
+    scale = np.maximum(-float(features.min()), float(features.max()))
+    if not np.isfinite(scale):
+        bad = np.flatnonzero(~np.isfinite(features).all(1))
+        raise InputError(
+            f"{what} have NaN or infinite values in {len(bad)} of {len(features)} rows, first in "
+            f"row {bad[0]} (counting from 0). Remove or recompute those rows."
+        )
+    if scale > _LARGEST_SCALE or 0 < scale < _SMALLEST_SCALE:
+        raise InputError(
+            f"{what} have a largest magnitude of {scale:.3g}, at which float32 cannot hold their "
+            f"distances. Rescale them to between {_SMALLEST_SCALE:g} and {_LARGEST_SCALE:g}."
+        )
+    return np.ascontiguousarray(features, np.float32)
+
+
+def check_labels(values: ArrayLike, rows: int, what: str = "The labels") -> np.ndarray:
+    """Returns (rows,) integer or text labels, or raises an error that begins with `what`."""
+    labels = _as_array(values, what)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1:
+        raise InputError(f"{what} must be one class per row, but have the shape {labels.shape}.")
+    if len(labels) != rows:
+        raise InputError(
+            f"{what} number {len(labels)}, but there are {rows} rows of features. "
+            "Give one label per row."
+        )
+    if labels.dtype.kind == "O" and len({isinstance(label, str) for label in labels}) == 1:
+        labels = np.array(labels.tolist())
+    if labels.dtype.kind == "S":
+        labels = np.char.decode(labels, "utf-8", "backslashreplace")
+    whole = labels.dtype.kind == "f" and np.isfinite(labels).all() and (labels % 1 == 0).all()
+    if labels.dtype.kind not in "biuU" and not whole:
+        raise InputError(f"{what} must be all whole numbers or all text, with none missing.")
+    return labels
+
+
+class FeatureSet:
+    """Features with their labels.
+
+    Attributes:
+        features: (N, D) float32.
+        labels: (N,) numbers or text, as given.
+        source: Where they came from, for messages and saved results.
+        classes: (C,) sorted distinct labels.
+        class_index: (N,) each row's position in `classes`.
+    """
+
+    def __init__(
+        self,
+        features: ArrayLike,
+        labels: ArrayLike,
+        *,
+        class_names: ArrayLike | None = None,
+        source: str = "arrays in memory",
+    ) -> None:
+        self.features = check_features(features, f"The features from {source}")
+        self.labels = check_labels(labels, len(self.features), f"The labels from {source}")
+        self.source = source
+        self.classes, self.class_index = np.unique(self.labels, return_inverse=True)
+        self._class_names = np.ravel(() if class_names is None else class_names)
+
+    def __repr__(self) -> str:
+        rows, dimensions = self.features.shape
+        return f"FeatureSet({rows} x {dimensions}, {len(self.classes)} classes, {self.source!r})"
+
+    @functools.cached_property
+    def class_sizes(self) -> np.ndarray:
+        """(C,) rows in each class."""
+        return np.bincount(self.class_index)
+
+    def name_class(self, index: int) -> str:
+        """How a message refers to `classes[index]`."""
+        label = self.classes[index].item()
+        if isinstance(label, int) and self.classes[0] >= 0:
+            names = self._class_names
+            if self.classes[-1] < len(names):
+                return f"{label} ({names[label]})"
+            if len(names) == len(self.classes):
+                return f"{label} ({names[index]})"
+        return repr(label)
+
+    def summary(self) -> dict[str, Any]:
+        """The source, the sizes, and a fingerprint that does not depend on the file format."""
+        digest = hashlib.sha256(json.dumps([self.features.shape, self.classes.tolist()]).encode())
+        digest.update(self.features.data)
+        digest.update(self.class_index.astype("<i8").data)
+        return {
+            "source": self.source,
+            "rows": len(self.features),
+            "dimensions": self.features.shape[1],
+            "classes": len(self.classes),
+            "fingerprint": f"sha256:{digest.hexdigest()}",
+        }

@@ -1,0 +1,110 @@
+"""Points on and off the sphere: products, distances, neighbours and class means."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+T = TypeVar("T")
+
+_NORM_FLOOR = 1e-12
+# Distances are held this many at a time (64 MiB), however many points there are.
+_BLOCK_ENTRIES = 2**24
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """`a @ b` in full float32; GPUs and TPUs would otherwise round the operands."""
+    return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
+
+
+def squared_norms(x: Array) -> Array:
+    """(..., d) -> (...)."""
+    return jnp.sum(x * x, axis=-1)
+
+
+def normalize(x: Array) -> Array:
+    """Scales the last axis to unit length. Zero stays zero, with a finite gradient."""
+    return x * jax.lax.rsqrt(jnp.maximum(squared_norms(x), _NORM_FLOOR**2))[..., None]
+
+
+def gram(x: Array) -> Array:
+    """All inner products, (n, d) -> (n, n)."""
+    n, d = x.shape
+    half = n // 32 * 16  # A multiple of the CPU's vector width.
+    if half == 0 or d < 128:
+        return matmul(x, x.T)
+    # XLA has no symmetric product; mirroring one block saves a quarter of the work.
+    left, corner = matmul(x, x[:half].T), matmul(x[half:], x[half:].T)
+    return jnp.hstack([left, jnp.vstack([left[half:].T, corner])])
+
+
+def squared_distances(a: Array, b: Array) -> Array:
+    """(n, d), (m, d) -> (n, m)."""
+    # Moving the origin into the data keeps a large common offset from cancelling in float32.
+    origin = b[0]
+    a, b = a - origin, b - origin
+    return jnp.maximum(squared_norms(a)[:, None] + squared_norms(b) - 2 * matmul(a, b.T), 0)
+
+
+def distance_block_rows(n: int) -> int:
+    """How many of n rows `map_distance_rows` handles at once."""
+    return min(n, max(1, _BLOCK_ENTRIES // n))
+
+
+def map_distance_rows(function: Callable[[Array], T], x: Array) -> T:
+    """Applies `function` to blocks of rows of the squared distances between the rows of x.
+
+    A point is infinitely far from itself, and the rows that pad the last block are infinitely
+    far from everything.
+
+    Args:
+        function: Takes a (rows, n) block.
+        x: (n, d) points.
+
+    Returns:
+        The function's outputs, stacked along a new first axis with an entry per block.
+    """
+    n = len(x)
+    x = x - x[0]
+    norms, columns = squared_norms(x), jnp.arange(n)
+
+    def apply(rows: Array, row_norms: Array, products: Array) -> T:
+        excluded = (rows[:, None] == columns) | (rows[:, None] >= n)
+        return function(jnp.where(excluded, jnp.inf, row_norms[:, None] + norms - 2 * products))
+
+    size = distance_block_rows(n)
+    if size == n:
+        return jax.tree.map(lambda leaf: leaf[None], apply(columns, norms, matmul(x, x.T)))
+    blocks = jnp.arange(-(-n // size) * size).reshape(-1, size)
+    return jax.lax.map(lambda rows: apply(rows, norms[rows], matmul(x[rows], x.T)), blocks)
+
+
+def nearest_neighbours(x: Array, count: int) -> Array:
+    """Each point's nearest other points, (n, d) -> (n, min(count, n - 1)) indices."""
+    n = len(x)
+    count = min(count, n - 1)
+    if count == 0:
+        return jnp.zeros((n, 0), jnp.int32)
+    indices = map_distance_rows(lambda block: jax.lax.top_k(-block, count)[1], x)
+    return indices.reshape(-1, count)[:n]
+
+
+def class_means(support: Array, labels: Array, ways: int) -> Array:
+    """(n_S, d) points and their (n_S,) classes in [0, ways) -> (ways, d)."""
+    members = jax.nn.one_hot(labels, ways, dtype=support.dtype, axis=0)
+    return matmul(members, support) / jnp.maximum(members.sum(1, keepdims=True), 1)
+
+
+def principal_coordinates(x: Array, count: int) -> Array:
+    """Coordinates on the leading right singular vectors, (n, d) -> (n, min(count, n, d)).
+
+    Columns beyond the rank of x are exactly zero. The caller centres x if it wants to.
+    """
+    n, d = x.shape
+    count = min(count, n, d)
+    values, vectors = jnp.linalg.eigh(gram(x) if n <= d else matmul(x.T, x))
+    values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
+    coordinates = vectors * jnp.sqrt(jnp.maximum(values, 0)) if n <= d else matmul(x, vectors)
+    return jnp.where(values > 1e-6 * values[0], coordinates, 0)

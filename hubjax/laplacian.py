@@ -1,0 +1,132 @@
+"""The mathematics of LaplacianShot (Ziko et al., ICML 2020).
+
+Throughout, y is an (n_Q, K) soft assignment with rows that sum to 1, `unary` the (n_Q, K)
+squared distances from queries to prototypes, `graph` the (n_Q, n_Q) matrix W, and `lam` is λ.
+"""
+
+import functools
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from hubjax.geometry import matmul, normalize
+from hubjax.graphs import neighbour_graph
+from hubjax.records import Classified, Diagnostics
+
+__all__ = ["bound", "energy", "neighbour_graph", "rectify_prototypes", "solve", "update"]
+
+_RECTIFICATION_SHARPNESS = 10.0
+
+
+@functools.partial(jax.jit, static_argnames="unit")
+def rectify_prototypes(points: Array, prototypes: Array, *, unit: bool = True) -> Array:
+    """Moves each prototype to a weighted mean of the points that are nearest to it in angle.
+
+    Args:
+        points: (n, d) supports and queries; the supports' labels play no part.
+        prototypes: (K, d).
+        unit: Whether to scale the result to unit length, as the noHub authors do. A class that
+            attracts no point then gets the zero vector; otherwise it keeps its prototype.
+
+    Returns:
+        (K, d) prototypes.
+    """
+    chex.assert_rank([points, prototypes], 2)
+    cosines = matmul(normalize(points), normalize(prototypes).T)
+    members = jax.nn.one_hot(cosines.argmax(1), len(prototypes), dtype=points.dtype)
+    totals = matmul((members * jax.nn.softmax(_RECTIFICATION_SHARPNESS * cosines)).T, points)
+    if unit:
+        return normalize(totals)
+    counts = members.sum(0)[:, None]
+    return jnp.where(counts > 0, totals / jnp.maximum(counts, 1), prototypes)
+
+
+def _own_terms(y: Array, unary: Array) -> Array:
+    return jnp.sum(y * (jnp.log(jnp.maximum(y, 1e-20)) + unary))
+
+
+@jax.jit
+def energy(y: Array, unary: Array, graph: Array, lam: ArrayLike) -> Array:
+    """The relaxed objective R(Y) = Σ Y (ln Y + unary) - (λ/2) tr(YᵀWY)."""
+    return _own_terms(y, unary) - jnp.sum(y * matmul(graph, y)) * lam / 2
+
+
+@jax.jit
+def bound(y: Array, previous: Array, unary: Array, graph: Array, lam: ArrayLike) -> Array:
+    """R(Y) with its pairwise term linearised at the assignment `previous`.
+
+    It equals R at `previous`, and lies above R everywhere if W is positive semi-definite.
+    """
+    return _own_terms(y, unary) - jnp.sum((y - previous / 2) * matmul(graph, previous)) * lam
+
+
+@jax.jit
+def update(previous: Array, unary: Array, graph: Array, lam: ArrayLike) -> Array:
+    """The assignment that minimises `bound`: softmax(λ W previous - unary), by rows."""
+    return jax.nn.softmax(matmul(graph, previous) * lam - unary)
+
+
+class _State(NamedTuple):
+    steps: Array
+    y: Array
+    votes: Array
+    monitored: Array
+    converged: Array
+    energies: Array | None
+
+
+@functools.partial(jax.jit, static_argnames=("steps", "original_test", "history"))
+def solve(
+    unary: Array,
+    graph: Array,
+    lam: ArrayLike,
+    *,
+    steps: int = 50,
+    tolerance: ArrayLike = 1e-6,
+    original_test: bool = False,
+    history: bool = False,
+) -> Classified:
+    """Repeats `update` from softmax(-unary) until it settles. It has no reverse-mode gradient.
+
+    Both published programs stop on a quantity that weights the pairwise term by λ, where
+    `energy` has λ/2. We stop as they do, and record `energy`.
+
+    Args:
+        unary: (n_Q, K).
+        graph: (n_Q, n_Q).
+        lam: λ.
+        steps: The most updates to make.
+        tolerance: The relative change of the monitored quantity at which to stop.
+        original_test: Monitor YᵀWY from the third update on, as the LaplacianShot authors do,
+            and not YᵀW Y_previous from the second, as the noHub authors do.
+        history: Whether to keep the (steps + 1,) energies, starting before the first update.
+
+    Returns:
+        The last assignment, with diagnostics.
+    """
+    chex.assert_rank(unary, 2)
+    first_test = 3 if original_test else 2
+
+    def advance(state: _State) -> _State:
+        taken = state.steps + 1
+        y = jax.nn.softmax(state.votes * lam - unary)
+        votes, own = matmul(graph, y), _own_terms(y, unary)
+        monitored = own - jnp.sum(y * (votes if original_test else state.votes)) * lam
+        settled = jnp.abs(monitored - state.monitored) <= jnp.abs(state.monitored) * tolerance
+        energies = state.energies
+        if energies is not None:
+            value = own - jnp.sum(y * votes) * lam / 2
+            energies = jnp.where(jnp.arange(steps + 1) >= taken, value, energies)
+        return _State(taken, y, votes, monitored, settled & (taken >= first_test), energies)
+
+    y = jax.nn.softmax(-unary)
+    value = energy(y, unary, graph, lam)
+    energies = jnp.full(steps + 1, value) if history else None
+    start = _State(jnp.int32(0), y, matmul(graph, y), value, jnp.bool_(False), energies)
+    last = jax.lax.while_loop(lambda s: ~s.converged & (s.steps < steps), advance, start)
+    diagnostics = Diagnostics(last.steps, last.converged, last.energies)
+    return Classified(last.y, diagnostics)

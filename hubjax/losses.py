@@ -1,0 +1,104 @@
+"""The noHub and noHub-S losses. Equation numbers are those of Trosten et al., CVPR 2023.
+
+All take the (n, d) embeddings z of one episode, supports first, and expect unit rows without
+enforcing them. Sums run over all n² pairs, the diagonal included.
+"""
+
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from hubjax.affinity import label_pairs
+from hubjax.geometry import gram
+
+
+@jax.jit
+def lsp_loss(z: Array, p: Array, kappa: ArrayLike) -> Array:
+    """Local similarity preservation (Eq. 8): -κ Σ p_ij z_i·z_j, for (n, n) probabilities p."""
+    chex.assert_rank(z, 2)
+    chex.assert_shape(p, (len(z), len(z)))
+    return -jnp.sum(p * gram(z)) * kappa
+
+
+@jax.jit
+def uniformity_loss(
+    z: Array, kappa: ArrayLike, *, support_labels: Array | None = None, epsilon: ArrayLike = 5.0
+) -> Array:
+    """Uniformity (Eq. 9): ln Σ exp(κ z_i·z_j).
+
+    With (n_S,) `support_labels` it is noHub-S's version (Eqs. 13-14): pairs of supports of one
+    class leave the sum, and the products of the other pairs of supports are multiplied by ε.
+    """
+    chex.assert_rank(z, 2)
+    logits = gram(z) * kappa
+    if support_labels is not None:
+        same, different = label_pairs(support_labels, len(z))
+        logits = jnp.where(same, -jnp.inf, jnp.where(different, logits * epsilon, logits))
+    return jax.nn.logsumexp(logits)
+
+
+@jax.jit
+def nohub_loss(z: Array, p: Array, *, alpha: ArrayLike = 0.2, kappa: ArrayLike = 0.5) -> Array:
+    """The noHub loss (Eq. 10): α L_LSP + (1 - α) L_Unif."""
+    return lsp_loss(z, p, kappa) * alpha + uniformity_loss(z, kappa) * (1 - alpha)
+
+
+@jax.jit
+def nohub_s_loss(
+    z: Array,
+    p: Array,
+    support_labels: Array,
+    *,
+    alpha: ArrayLike = 0.3,
+    kappa: ArrayLike = 0.5,
+    epsilon: ArrayLike = 5.0,
+) -> Array:
+    """The noHub-S loss: Eq. 10 with the uniformity of Eqs. 13-14.
+
+    For the paper's method, p comes from `joint_probabilities` with the same labels.
+    """
+    uniformity = uniformity_loss(z, kappa, support_labels=support_labels, epsilon=epsilon)
+    return lsp_loss(z, p, kappa) * alpha + uniformity * (1 - alpha)
+
+
+class PairLoss(NamedTuple):
+    """Either loss as a function of the Gram matrix G, with its constants worked out once.
+
+    L(G) = weight · ln Σ exp(scale ∘ G + mask) - Σ attraction ∘ G. Solvers use this form because
+    its gradient takes one matrix product, where reverse mode takes two.
+    """
+
+    attraction: Array
+    scale: Array
+    mask: Array
+    weight: Array
+
+    @classmethod
+    def build(
+        cls,
+        p: Array,
+        support_labels: Array | None,
+        *,
+        alpha: ArrayLike,
+        kappa: ArrayLike,
+        epsilon: ArrayLike,
+    ) -> "PairLoss":
+        """Equals `nohub_s_loss`, or `nohub_loss` when there are no labels."""
+        scale, mask = jnp.asarray(kappa, p.dtype), jnp.zeros((), p.dtype)
+        if support_labels is not None:
+            same, different = label_pairs(support_labels, len(p))
+            scale, mask = jnp.where(different, scale * epsilon, scale), jnp.where(same, -jnp.inf, 0)
+        return cls((p + p.T) * alpha * kappa / 2, scale, mask, 1 - jnp.asarray(alpha, p.dtype))
+
+    def value_and_forces(self, products: Array) -> tuple[Array, Array]:
+        """Returns L at the (n, n) Gram matrix of Z, and the (n, n) F with ∇_Z L = F Z."""
+        logits = self.scale * products + self.mask
+        peak = logits.max()
+        kernel = jnp.exp(logits - peak)
+        total = kernel.sum()
+        value = self.weight * (jnp.log(total) + peak) - jnp.sum(self.attraction * products)
+        return value, (2 * self.weight / total) * self.scale * kernel - 2 * self.attraction

@@ -1,0 +1,26 @@
+"""Packaging. Dependencies are in requirements.txt, and tool settings in pyproject.toml."""
+
+import runpy
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+ROOT = Path(__file__).parent
+
+setup(
+    name="hubjax",
+    version=runpy.run_path(str(ROOT / "hubjax" / "version.py"))["__version__"],
+    description="Transductive few-shot classification in JAX: noHub, LaplacianShot and more",
+    long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="MIT",
+    python_requires=">=3.11",
+    packages=find_packages(include=["hubjax", "hubjax.*"]),
+    package_data={"hubjax": ["py.typed"]},
+    install_requires=(ROOT / "requirements.txt").read_text(encoding="utf-8").split(),
+    extras_require={
+        # The checkers are held to one series, so that a new rule cannot fail an unchanged tree.
+        "test": ["hypothesis", "mypy~=2.5.0", "pytest", "pytest-xdist", "ruff~=0.17.8"],
+    },
+    entry_points={"console_scripts": ["hubjax = hubjax.cli:main"]},
+)
