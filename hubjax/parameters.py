@@ -21,6 +21,7 @@ _LIMIT_TESTS = {
     "below": operator.lt,
     "at most": operator.le,
 }
+_SMALLEST, _LARGEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 _KIND_NAMES = {float: "a number", int: "a whole number", bool: "true or false", str: "text"}
 
 
@@ -71,6 +72,8 @@ class Parameter:
             value = value.item()
         if not self._accepts(value):
             raise InputError(f"{label} must be {self.requirement}, not {value!r}.")
+        if self.kind is float and value != 0 and not _SMALLEST <= abs(value) <= _LARGEST:
+            raise InputError(f"{label} is {value!r}, which float32 cannot hold.")
         return self.kind(value)
 
     def _accepts(self, value: Any) -> bool:

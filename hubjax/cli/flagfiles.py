@@ -30,6 +30,8 @@ def _read(path: Path) -> Iterator[str]:
         raise InputError(f"Cannot read the flag file {path}: {error.strerror}.") from None
     if text is None:
         raise InputError(f"The flag file {path} is not text. Write a --flag=value on each line.")
+    if not text.strip():
+        raise InputError(f"The flag file {path} is empty. Write a --flag=value on each line.")
     for number, line in enumerate(text.splitlines(), 1):
         try:
             words = _words(line)

@@ -59,7 +59,8 @@ def solve_adam(
     def step(state: _State, _: None) -> tuple[_State, Array | None]:
         z, moments = state
         value, forces = loss.value_and_forces(gram(z))
-        change, moments = adam.update(matmul(forces, z), moments)
+        # The forces are symmetric, and XLA picks a faster CPU kernel for the transpose.
+        change, moments = adam.update(matmul(forces.T, z), moments)
         return (normalize(z + change), moments), value if history else None
 
     z = normalize(start.astype(p.dtype))

@@ -1,0 +1,94 @@
+import json
+import shlex
+
+import pytest
+
+from hubjax import cli
+from tests.helpers import ROOT, run_python
+
+CHEAP = ["--embeddings=l2", "--classifiers=simpleshot", "--episodes=2"]
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def saved_results(folder):
+    (path,) = folder.rglob("results.json")
+    return json.loads(path.read_text())
+
+
+def test_the_quickstart_gives_the_figures_in_the_readme(tmp_path):
+    flagfile = f"--flagfile={ROOT}/experiments/quickstart.flags"
+    done = run_python("-m", "experiments.main", flagfile, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    accuracy = {row["id"]: row["accuracy"] for row in saved_results(tmp_path)["results"]}
+    assert accuracy["none/simpleshot"] == pytest.approx(74, abs=1)
+    assert accuracy["nohub_s/simpleshot"] == pytest.approx(83, abs=1)
+    assert "5-way 1-shot, balanced, 15 queries a class, 500 episodes, seed 0" in done.stdout
+    assert f"{accuracy['nohub_s/simpleshot']:.2f} ±" in done.stdout
+    assert "500/500" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--embeddings=nohubs"], "Did you mean nohub_s? Choose from: cl2,"),
+        (["--nohub.alpha=2"], "nohub.alpha must be a number at least 0 and at most 1"),
+        (["--nohub.alhpa=0.1"], "Did you mean --nohub.alpha"),
+        (["--shots=0"], "shots must be a whole number at least 1"),
+        (["--shots=five"], "--shots=five"),
+        (["--shots"], "Missing value for flag --shots"),
+        (["--embeddings=l2,", "cl2"], "Unexpected argument 'cl2'"),
+        (["--protocol=even"], "one of balanced"),
+        (["--ways=11"], "10 classes, too few for 11 ways"),
+        (["--queries=174"], "Class 8 of digits has 174 examples, but 1 shots + 174 queries need"),
+        (["--episode_file=absent.npz"], "absent.npz does not exist"),
+        ([f"--output_dir={__file__}"], "it is a file"),
+    ],
+)
+def test_bad_input_is_one_clear_error(capsys, arguments, message):
+    assert cli.main(["evaluate", *arguments]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_help_shows_our_flags(capsys):
+    assert cli.main(["evaluate", "--help"]) == 0
+    shown = capsys.readouterr().out
+    for text in ("--episode_file", "--nohub_s.alpha=0.3", "--laplacianshot.graph", "at most 1"):
+        assert text in shown
+
+
+def test_missing_data_stops_and_offers_a_command_that_works(capsys, tmp_path):
+    flagfile = f"--flagfile={ROOT}/experiments/tiered_5shot.flags"
+    assert cli.main(["evaluate", flagfile, "--episodes=2"]) == 2
+    error = capsys.readouterr().err
+    assert "features/tiered_resnet18 does not exist" in error
+    assert "WORKSPACE.md" in error
+    assert not list(tmp_path.iterdir())
+
+    assert cli.main(shlex.split(error.splitlines()[-1])[1:]) == 0
+    saved = saved_results(tmp_path)
+    assert (saved["data"]["source"], saved["settings"]["shots"]) == ("digits", 5)
+    assert [row["id"] for row in saved["results"]] == [
+        f"{embedding}/{classifier}"
+        for embedding in ("cl2", "nohub", "nohub_s")
+        for classifier in ("simpleshot", "laplacianshot")
+    ]
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/*.flags")), ids=lambda p: p.stem)
+def test_every_flag_file_runs(path, feature_dir, tmp_path):
+    arguments = [f"--flagfile={path}", f"--features={feature_dir}", *CHEAP]
+    assert cli.main(["evaluate", *arguments]) == 0
+    assert saved_results(tmp_path)["data"]["source"].startswith(str(feature_dir))
+    assert f"--flagfile=experiments/{path.name}" in path.read_text()
+
+
+def test_runs_where_it_cannot_save(capsys, tmp_path):
+    (tmp_path / "results").write_text("in the way")
+    assert cli.main(["evaluate", *CHEAP]) == 0
+    shown = capsys.readouterr()
+    assert "l2/simpleshot" in shown.out
+    assert "nothing will be saved" in shown.err

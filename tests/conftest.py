@@ -1,0 +1,35 @@
+import os
+from pathlib import Path
+
+import hypothesis
+import jax
+import numpy as np
+import pytest
+
+from tests.helpers import ROOT, blobs
+
+jax.config.update("jax_default_matmul_precision", "highest")
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=25, database=None
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared() -> Path:
+    """Reference material that lies beside the checkout and is not distributed."""
+    folder = ROOT.parent / "shared"
+    if not (folder / "reference").is_dir():
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop(f"needs the reference material in {folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def feature_dir(tmp_path_factory) -> Path:
+    """Small train, val and test splits of overlapping clusters."""
+    folder = tmp_path_factory.mktemp("features")
+    for seed, split in enumerate(("train", "val", "test")):
+        features, labels = blobs([40] * 8, seed=seed, noise=1.5)
+        np.savez(folder / f"{split}.npz", features=features, labels=10 * labels + 7)
+    return folder

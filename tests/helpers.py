@@ -1,0 +1,64 @@
+"""Synthetic data, and ways to run the product."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+from hubjax import Context
+from hubjax.context import base_statistics
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def blobs(counts, dimensions=24, *, seed=0, noise=0.8):
+    """Signed Gaussian clusters about a common offset, with the given sizes, grouped by class."""
+    rng = np.random.default_rng(seed)
+    labels = np.repeat(np.arange(len(counts)), counts)
+    centres = rng.normal(size=(len(counts), dimensions)) + 0.5
+    points = centres[labels] + noise * rng.normal(size=(len(labels), dimensions))
+    return points.astype(np.float32), labels
+
+
+def episode(shots, queries, dimensions=24, *, seed=0, noise=0.8):
+    """Points, support labels and shuffled query labels, for the given counts of each class."""
+    x, labels = blobs(np.add(shots, queries), dimensions, seed=seed, noise=noise)
+    rank = np.arange(len(labels)) - np.searchsorted(labels, labels)
+    is_support = rank < np.array(shots)[labels]
+    query = np.random.default_rng(seed).permutation(np.flatnonzero(~is_support))
+    return np.vstack([x[is_support], x[query]]), labels[is_support], labels[query]
+
+
+def base_features(dimensions=24):
+    return blobs([20] * 30, dimensions, seed=999)[0]
+
+
+def context(ways, dimensions=24, **fields):
+    base = base_statistics(base_features(dimensions), ("mean", "components", "directions"))
+    return Context(**{"ways": ways, "base": base, "key": jax.random.key(0), **fields})
+
+
+def unit(x):
+    x = np.asarray(x, np.float64)
+    return x / np.linalg.norm(x, axis=-1, keepdims=True)
+
+
+def close_to(scalar, tolerance):
+    return pytest.approx(float(scalar), abs=tolerance)
+
+
+def run_python(*arguments, cwd=ROOT, **environment):
+    """Runs a fresh interpreter that imports this checkout."""
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env={**os.environ, "PYTHONPATH": str(ROOT), **environment},
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
+    )

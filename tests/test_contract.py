@@ -1,0 +1,135 @@
+"""What every registered method promises."""
+
+import dataclasses
+import functools
+
+import jax
+import numpy as np
+import pytest
+
+from hubjax import Classifier, Embedding
+from hubjax.context import BaseStatistics
+from hubjax.methods import Method
+from tests.helpers import context, episode, unit
+
+METHODS = {name: method() for name, method in Method.registered().items()} | {
+    "nohub-episode": Embedding.named("nohub", start="episode"),
+    "laplacianshot-original": Classifier.named("laplacianshot", variant="original"),
+    "laplacianshot-psd": Classifier.named("laplacianshot", graph="psd"),
+}
+SHOTS, QUERIES = [2, 2, 2, 2], [8, 8, 8, 8]
+SUPPORTS = sum(SHOTS)
+
+
+@pytest.fixture(params=METHODS)
+def method(request):
+    return METHODS[request.param]
+
+
+@jax.jit
+def call(method, x, labels, context):
+    """What is observable: an embedding's inner products, or a classifier's probabilities."""
+    result = method(x, labels, context)
+    if isinstance(method, Classifier):
+        return result.probabilities
+    return result.points @ result.points.T
+
+
+def task(shots=SHOTS, queries=QUERIES, seed=0):
+    x, labels, truth = episode(shots, queries, seed=seed)
+    return unit(x).astype(np.float32), labels, truth
+
+
+def assert_same(found, expected):
+    # Iterative methods amplify rounding, most of all in a few entries.
+    error = abs(np.asarray(found) - np.asarray(expected))
+    assert error.mean() < 1e-3 * abs(expected).max()
+    assert error.max() < 2e-2 * abs(expected).max()
+
+
+def test_batched_equals_looped(method):
+    x, labels, _ = map(np.stack, zip(*(task(seed=seed) for seed in range(3)), strict=True))
+    batched = jax.vmap(call, (None, 0, 0, None))(method, x, labels, context(4))
+    for i in range(3):
+        assert_same(batched[i], call(method, x[i], labels[i], context(4)))
+
+
+def test_shuffling_the_queries_permutes_the_output(method):
+    x, labels, _ = task()
+    shuffle = np.random.default_rng(1).permutation(sum(QUERIES))
+    order = np.r_[:SUPPORTS, SUPPORTS + shuffle]
+    plain = np.asarray(call(method, x, labels, context(4)))
+    expected = plain[shuffle] if isinstance(method, Classifier) else plain[np.ix_(order, order)]
+    assert_same(call(method, x[order], labels, context(4)), expected)
+
+
+def test_renaming_the_classes_changes_nothing(method):
+    x, labels, _ = task()
+    names = np.array([2, 0, 3, 1])
+    renamed = call(method, x, names[labels], context(4))
+    renamed = renamed[:, names] if isinstance(method, Classifier) else renamed
+    assert_same(renamed, call(method, x, labels, context(4)))
+
+
+def assert_sound(method, output):
+    assert np.isfinite(output).all()
+    if isinstance(method, Classifier):
+        assert output.min() >= 0
+        np.testing.assert_allclose(output.sum(1), 1, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        pytest.param(lambda x: x * (np.arange(len(x)) % 7 > 0)[:, None], id="zero vectors"),
+        pytest.param(lambda x: x[np.arange(len(x)) // 3], id="duplicate rows"),
+        pytest.param(np.zeros_like, id="all zero"),
+        pytest.param(np.ones_like, id="all equal"),
+        pytest.param(lambda x: x * 1e4, id="large"),
+        pytest.param(lambda x: x * 1e-6, id="small"),
+    ],
+)
+def test_degenerate_features_give_finite_output(method, spoil):
+    x, labels, _ = task()
+    assert_sound(method, call(method, spoil(x), labels, context(4)))
+
+
+def test_without_base_features_a_method_runs_or_says_why_not(method):
+    x, labels, _ = task()
+    assert_sound(method, call(method, x, labels, context(4, base=BaseStatistics())))
+
+
+def test_a_float_sweep_traces_once(method):
+    traces = []
+
+    @jax.jit
+    def traced(method, x, labels, context):
+        traces.append(None)
+        return call(method, x, labels, context)
+
+    x, labels, _ = task()
+    floats = {name: v for name, v in method.settings().items() if isinstance(v, float)}
+    for factor in (1, 0.9, np.float32(0.8)):
+        swept = dataclasses.replace(method, **{name: v * factor for name, v in floats.items()})
+        traced.trace(swept, x, labels, context(4))
+    assert len(traces) == 1
+
+
+@functools.cache
+def single_query_tasks():
+    tasks = [task([1] * 4, np.eye(4, dtype=int)[seed % 4], seed) for seed in range(60)]
+    return tuple(map(np.stack, zip(*tasks, strict=True)))
+
+
+def single_query_accuracy(embedding, classifier):
+    def predict(x, labels, context):
+        return classifier(embedding(x, labels, context).points, labels, context).labels
+
+    x, labels, truth = single_query_tasks()
+    return np.mean(jax.jit(jax.vmap(predict, (0, 0, None)))(x, labels, context(4)) == truth)
+
+
+def test_a_single_query_is_classified_about_as_well_as_by_simpleshot(method):
+    plain = Embedding.named("none"), Classifier.named("simpleshot")
+    pair = (plain[0], method) if isinstance(method, Classifier) else (method, plain[1])
+    assert single_query_accuracy(*pair) >= single_query_accuracy(*plain) - 0.1 > 0.7

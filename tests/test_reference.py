@@ -1,0 +1,83 @@
+"""Replays fixed episodes against what the noHub authors' program returned on them."""
+
+import functools
+
+import jax
+import numpy as np
+import pytest
+
+import hubjax
+from hubjax.context import base_statistics
+from hubjax.hubness import Hubness
+from hubjax.losses import lsp_loss, uniformity_loss
+
+EMBEDDINGS = ["none", "l2", "cl2", "nohub", "nohub_s"]
+
+
+class Reference:
+    def __init__(self, shared, name, shots):
+        self.features = shared / "features" / name
+        self.episode_file = shared / "reference" / f"{name}_{shots}shot_episodes.npz"
+        self.expected = np.load(shared / "reference" / f"{name}_{shots}shot_expected.npz")
+        self.data = hubjax.load_features(self.features)
+        self.parameters = {
+            "nohub_s.perplexity": 45,
+            "nohub_s.epsilon": 8,
+            "nohub_s.alpha": 0.3 if shots == 1 else 0.2,
+        }
+
+    @functools.cached_property
+    def context(self):
+        base = hubjax.load_features(self.features, "train").features
+        return hubjax.Context(ways=5, base=base_statistics(base, ("components", "directions")))
+
+    def episode(self, number):
+        with np.load(self.episode_file) as rows:
+            support, query = rows["support"][number], rows["query"][number]
+        labels = np.unique(self.data.labels[support], return_inverse=True)[1]
+        return self.data.features[np.r_[support, query]], labels
+
+    def evaluate(self, embeddings, classifiers, **settings):
+        return hubjax.evaluate(
+            self.features,
+            embeddings=embeddings,
+            classifiers=classifiers,
+            episode_file=self.episode_file,
+            parameters={k: v for k, v in self.parameters.items() if k.split(".")[0] in embeddings},
+            save_predictions=True,
+            **settings,
+        )
+
+
+@pytest.fixture(
+    scope="module", params=[("cifar_fs", 1), ("cifar_fs", 5), ("mini_conv4", 1)], ids=str
+)
+def reference(request, shared):
+    return Reference(shared, *request.param)
+
+
+@pytest.mark.parametrize("name", ["nohub", "nohub_s"])
+def test_affinities_start_and_start_losses(reference, name):
+    losses = []
+    for number in range(2):
+        x, labels = reference.episode(number)
+        known = labels if name == "nohub_s" else None
+        p = hubjax.affinity.joint_probabilities(x, 45, support_labels=known)
+        np.testing.assert_allclose(p, reference.expected[f"{name}/affinities"][number], rtol=1e-4)
+        z = jax.jit(hubjax.Embedding.named(name, steps=0))(x, labels, reference.context).points
+        start = reference.expected[f"{name}/start_gram"][number]
+        np.testing.assert_allclose(z @ z.T, start, atol=1e-4)
+        uniformity = uniformity_loss(z, 0.5, support_labels=known, epsilon=8)
+        losses.append([lsp_loss(z, p, 0.5), uniformity])
+    expected = reference.expected[f"{name}/start_losses"]
+    np.testing.assert_allclose(np.mean(losses, 0), expected, atol=1e-4, rtol=0)
+
+
+def test_labels_and_hubness(reference):
+    results = reference.evaluate(EMBEDDINGS, ["simpleshot", "laplacianshot"])
+    assert len(results.rows) == 2 * len(EMBEDDINGS)
+    for row in results.rows:
+        assert np.mean(results.predictions[row.id] == reference.expected[row.id]) >= 0.995, row.id
+        for measure in Hubness._fields:
+            expected = reference.expected[f"{row.embedding}/{measure}"].mean()
+            assert getattr(row, measure) == pytest.approx(expected, abs=0.01), (row.id, measure)
