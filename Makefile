@@ -9,7 +9,7 @@ quickstart: $(VENV)/.runtime
 	$(BIN)/python -m experiments.main --flagfile=experiments/quickstart.flags
 
 test: lint
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

@@ -5,10 +5,11 @@ from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-BaseStatistic = Literal["mean", "components"]
+BaseStatistic = Literal["mean", "components", "directions"]
 
 _ROWS_PER_PASS = 8192
 
@@ -19,10 +20,12 @@ class BaseStatistics(NamedTuple):
     Attributes:
         mean: (D,).
         components: (D, D) principal axes as columns, by falling variance.
+        directions: (N, D) all base features, scaled to unit length.
     """
 
     mean: Array | None = None
     components: Array | None = None
+    directions: Array | None = None
 
 
 def base_statistics(features: np.ndarray, wanted: Collection[BaseStatistic]) -> BaseStatistics:
@@ -36,7 +39,10 @@ def base_statistics(features: np.ndarray, wanted: Collection[BaseStatistic]) -> 
             centred = features[start : start + _ROWS_PER_PASS] - mean
             scatter += centred.T @ centred
         found["components"] = np.linalg.eigh(scatter)[1][:, ::-1]
-    return BaseStatistics(**{k: jax.device_put(v.astype(np.float32)) for k, v in found.items()})
+    if "directions" in wanted:
+        norms = np.sqrt(np.einsum("ij,ij->i", features, features))
+        found["directions"] = features / np.maximum(norms, 1e-12)[:, None]
+    return BaseStatistics(**{k: jnp.asarray(v, np.float32) for k, v in found.items()})
 
 
 @jax.tree_util.register_dataclass
@@ -58,6 +64,12 @@ class Context:
     key: Array | None = None
     history: bool = dataclasses.field(default=False, metadata={"static": True})
 
+    def class_shares(self) -> Array:
+        """The (K,) prior, scaled to sum to 1; even shares if there is none."""
+        if self.prior is None:
+            return jnp.full(self.ways, 1 / self.ways, jnp.float32)
+        return self.prior / self.prior.sum()
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Task:
@@ -67,7 +79,12 @@ class Task:
     supports: int
     queries: int
     dimensions: int
-    has_base: bool
+    base_rows: int
+
+    @property
+    def has_base(self) -> bool:
+        """Whether there are base features."""
+        return self.base_rows > 0
 
     @property
     def points(self) -> int:

@@ -40,6 +40,14 @@ def gram(x: Array) -> Array:
     return jnp.hstack([left, jnp.vstack([left[half:].T, corner])])
 
 
+def gram_multiplier(x: Array) -> Callable[[Array], Array]:
+    """Returns C ↦ C X Xᵀ for (K, n) weights C, by whichever route is cheaper for (n, d) points."""
+    if len(x) > 2 * x.shape[1]:
+        return lambda weights: matmul(matmul(weights, x), x.T)
+    products = gram(x)
+    return lambda weights: matmul(weights, products)
+
+
 def squared_distances(a: Array, b: Array) -> Array:
     """(n, d), (m, d) -> (n, m)."""
     # Moving the origin into the data keeps a large common offset from cancelling in float32.

@@ -14,7 +14,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from hubjax.geometry import matmul, normalize
-from hubjax.graphs import neighbour_graph
+from hubjax.graphs import Graph, neighbour_graph, propagate
 from hubjax.records import Classified, Diagnostics
 
 __all__ = ["bound", "energy", "neighbour_graph", "rectify_prototypes", "solve", "update"]
@@ -50,24 +50,24 @@ def _own_terms(y: Array, unary: Array) -> Array:
 
 
 @jax.jit
-def energy(y: Array, unary: Array, graph: Array, lam: ArrayLike) -> Array:
+def energy(y: Array, unary: Array, graph: Graph, lam: ArrayLike) -> Array:
     """The relaxed objective R(Y) = Σ Y (ln Y + unary) - (λ/2) tr(YᵀWY)."""
-    return _own_terms(y, unary) - jnp.sum(y * matmul(graph, y)) * lam / 2
+    return _own_terms(y, unary) - jnp.sum(y * propagate(graph, y)) * lam / 2
 
 
 @jax.jit
-def bound(y: Array, previous: Array, unary: Array, graph: Array, lam: ArrayLike) -> Array:
+def bound(y: Array, previous: Array, unary: Array, graph: Graph, lam: ArrayLike) -> Array:
     """R(Y) with its pairwise term linearised at the assignment `previous`.
 
     It equals R at `previous`, and lies above R everywhere if W is positive semi-definite.
     """
-    return _own_terms(y, unary) - jnp.sum((y - previous / 2) * matmul(graph, previous)) * lam
+    return _own_terms(y, unary) - jnp.sum((y - previous / 2) * propagate(graph, previous)) * lam
 
 
 @jax.jit
-def update(previous: Array, unary: Array, graph: Array, lam: ArrayLike) -> Array:
+def update(previous: Array, unary: Array, graph: Graph, lam: ArrayLike) -> Array:
     """The assignment that minimises `bound`: softmax(λ W previous - unary), by rows."""
-    return jax.nn.softmax(matmul(graph, previous) * lam - unary)
+    return jax.nn.softmax(propagate(graph, previous) * lam - unary)
 
 
 class _State(NamedTuple):
@@ -82,7 +82,7 @@ class _State(NamedTuple):
 @functools.partial(jax.jit, static_argnames=("steps", "original_test", "history"))
 def solve(
     unary: Array,
-    graph: Array,
+    graph: Graph,
     lam: ArrayLike,
     *,
     steps: int = 50,
@@ -114,7 +114,7 @@ def solve(
     def advance(state: _State) -> _State:
         taken = state.steps + 1
         y = jax.nn.softmax(state.votes * lam - unary)
-        votes, own = matmul(graph, y), _own_terms(y, unary)
+        votes, own = propagate(graph, y), _own_terms(y, unary)
         monitored = own - jnp.sum(y * (votes if original_test else state.votes)) * lam
         settled = jnp.abs(monitored - state.monitored) <= jnp.abs(state.monitored) * tolerance
         energies = state.energies
@@ -126,7 +126,7 @@ def solve(
     y = jax.nn.softmax(-unary)
     value = energy(y, unary, graph, lam)
     energies = jnp.full(steps + 1, value) if history else None
-    start = _State(jnp.int32(0), y, matmul(graph, y), value, jnp.bool_(False), energies)
+    start = _State(jnp.int32(0), y, propagate(graph, y), value, jnp.bool_(False), energies)
     last = jax.lax.while_loop(lambda s: ~s.converged & (s.steps < steps), advance, start)
     diagnostics = Diagnostics(last.steps, last.converged, last.energies)
     return Classified(last.y, diagnostics)

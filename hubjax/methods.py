@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import jax
 from jax import Array
 
-from hubjax.context import BaseStatistic, Context, Task
+from hubjax.context import BaseStatistic, Context, Task, too_few_queries
 from hubjax.errors import InputError, unknown_name
 from hubjax.parameters import Configurable, parameters_of
 from hubjax.records import Classified, Embedded
@@ -75,6 +75,10 @@ class Method(Configurable, abc.ABC):
         """The fields of `context.base` that this method reads."""
         return ()
 
+    def obstacle(self, task: Task) -> str | None:
+        """Why this method cannot run on the task and what to do about it, or None if it can."""
+        return None
+
     def notes(self, task: Task) -> list[str]:
         """Sentences that tell the user where this task makes the method depart from its paper."""
         return []
@@ -95,14 +99,25 @@ class Embedding(Method):
 
 
 class Classifier(Method):
-    """Gives class probabilities for an episode's queries."""
+    """Gives class probabilities for an episode's queries.
+
+    Attributes:
+        takes_prior: Whether it pulls the queries' class shares towards `context.class_shares()`.
+        assumes_balance: Whether it does real harm when the queries do not have those shares.
+    """
 
     kind: ClassVar[str] = "classifier"
+    takes_prior: ClassVar[bool] = False
     assumes_balance: ClassVar[bool] = False
 
     @abc.abstractmethod
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
         """Classifies those of the (n, d) points that follow the n_S labelled ones."""
+
+    def notes(self, task: Task) -> list[str]:
+        if self.takes_prior and too_few_queries(task.queries, task.ways):
+            return ["there are fewer than two queries a class, so it does not balance them."]
+        return []
 
 
 def import_methods(package: str) -> None:

@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 
 from hubjax.context import BaseStatistics, Context, Task, base_statistics
 from hubjax.errors import InputError
-from hubjax.evaluation.plan import load_base, method_notes
+from hubjax.evaluation.devices import memory_limit
+from hubjax.evaluation.plan import load_base
+from hubjax.evaluation.selection import method_notes, obstacle_for
 from hubjax.features import FeatureSet, FeatureSource, check_features
 from hubjax.methods import Embedding
 
@@ -58,8 +60,10 @@ def embed(
         supports=len(labelled.labels),
         queries=len(queries),
         dimensions=dimensions,
-        has_base=base is not None,
+        base_rows=len(base.labels) if base else 0,
     )
+    if reason := obstacle_for(method, task, memory_limit()):
+        raise InputError(f"{method.name} cannot run: {reason}")
     for note in method_notes([method], task):
         warnings.warn(note, stacklevel=2)
     context = Context(

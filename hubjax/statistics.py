@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 
 class Estimate(NamedTuple):
@@ -28,3 +29,35 @@ def estimate(values: np.ndarray) -> Estimate:
         ci95=float(1.96 * defined.std() / np.sqrt(count)) if count > 1 else None,
         undefined=len(values) - count,
     )
+
+
+def class_counts(labels: np.ndarray, ways: int, weights: np.ndarray | None = None) -> np.ndarray:
+    """How often each class occurs in each line of (E, m) labels, as (E, ways)."""
+    cells = (labels + ways * np.arange(len(labels))[:, None]).ravel()
+    flat_weights = None if weights is None else weights.ravel()
+    return np.bincount(cells, flat_weights, len(labels) * ways).reshape(-1, ways)
+
+
+def per_class_accuracy(right: np.ndarray, labels: np.ndarray, ways: int) -> np.ndarray:
+    """For (E, n_Q) hits and true labels, the (E,) mean accuracy of the classes with a query."""
+    counts = class_counts(labels, ways)
+    accuracies = class_counts(labels, ways, right) / np.maximum(counts, 1)
+    return accuracies.sum(1) / np.count_nonzero(counts, axis=1)
+
+
+def beats(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether (E,) values a exceed b in a one-sided paired t-test at 5%."""
+    differences, count = a - b, len(a)
+    if count < 2:
+        return False
+    standard_error = differences.std(ddof=1) / np.sqrt(count)
+    return bool(differences.mean() > stdtrit(count - 1, 0.95) * standard_error)
+
+
+def ranking_scores(accuracies: np.ndarray) -> np.ndarray:
+    """The score of the noHub paper's Table 2, from (embeddings, classifiers, E) accuracies.
+
+    An embedding's score is the number of others that it beats, averaged over the classifiers.
+    """
+    wins = [[list(map(beats, own, rival)) for rival in accuracies] for own in accuracies]
+    return np.sum(wins, axis=1).mean(1)

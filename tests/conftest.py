@@ -15,6 +15,20 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--all_episodes", action="store_true", help="replay 500 episodes, not 200")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name != "test_reference.py")  # The longest goes first.
+
+
+@pytest.fixture(autouse=True)
+def compile_quickly(request):
+    """Most tests spend their time compiling tiny programs; those that replay real data do not."""
+    jax.config.update("jax_disable_most_optimizations", "reference" not in request.fixturenames)
+
+
 @pytest.fixture(scope="session")
 def shared() -> Path:
     """Reference material that lies beside the checkout and is not distributed."""

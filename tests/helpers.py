@@ -1,5 +1,6 @@
 """Synthetic data, and ways to run the product."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -37,9 +38,19 @@ def base_features(dimensions=24):
     return blobs([20] * 30, dimensions, seed=999)[0]
 
 
-def context(ways, dimensions=24, **fields):
-    base = base_statistics(base_features(dimensions), ("mean", "components", "directions"))
-    return Context(**{"ways": ways, "base": base, "key": jax.random.key(0), **fields})
+@functools.cache
+def _statistics():
+    return base_statistics(base_features(), ("mean", "components", "directions"))
+
+
+def context(ways, **fields):
+    return Context(**{"ways": ways, "base": _statistics(), "key": jax.random.key(0), **fields})
+
+
+@jax.jit
+def apply(method, x, support_labels, context):
+    """One compilation, where an eager call would make one for every operation."""
+    return method(x, support_labels, context)
 
 
 def unit(x):
@@ -56,7 +67,12 @@ def run_python(*arguments, cwd=ROOT, **environment):
     return subprocess.run(
         [sys.executable, *map(str, arguments)],
         cwd=cwd,
-        env={**os.environ, "PYTHONPATH": str(ROOT), **environment},
+        env={
+            **os.environ,
+            "PYTHONPATH": str(ROOT),
+            "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
+            **environment,
+        },
         capture_output=True,
         text=True,
         timeout=300,

@@ -1,20 +1,20 @@
 """What every registered method promises."""
 
 import dataclasses
-import functools
 
 import jax
 import numpy as np
 import pytest
 
-from hubjax import Classifier, Embedding
-from hubjax.context import BaseStatistics
+from hubjax import Classifier, Embedding, InputError
+from hubjax.context import BaseStatistics, Task
 from hubjax.methods import Method
 from tests.helpers import context, episode, unit
 
 METHODS = {name: method() for name, method in Method.registered().items()} | {
     "nohub-episode": Embedding.named("nohub", start="episode"),
     "laplacianshot-original": Classifier.named("laplacianshot", variant="original"),
+    "oblique-query": Classifier.named("oblique", first_anchor="query"),
     "laplacianshot-psd": Classifier.named("laplacianshot", graph="psd"),
 }
 SHOTS, QUERIES = [2, 2, 2, 2], [8, 8, 8, 8]
@@ -94,9 +94,34 @@ def test_degenerate_features_give_finite_output(method, spoil):
     assert_sound(method, call(method, spoil(x), labels, context(4)))
 
 
+@pytest.mark.parametrize(
+    "method", [n for n, m in METHODS.items() if m.base_statistics()], indirect=True
+)
 def test_without_base_features_a_method_runs_or_says_why_not(method):
     x, labels, _ = task()
-    assert_sound(method, call(method, x, labels, context(4, base=BaseStatistics())))
+    bare = context(4, base=BaseStatistics())
+    if method.obstacle(Task(ways=4, supports=8, queries=32, dimensions=24, base_rows=0)):
+        with pytest.raises(InputError, match="needs base features"):
+            call(method, x, labels, bare)
+    else:
+        assert_sound(method, call(method, x, labels, bare))
+
+
+@pytest.mark.parametrize(
+    ("shots", "queries"),
+    [
+        pytest.param([1, 1], [5, 5], id="2 ways"),
+        pytest.param([1] * 20, [3] * 20, id="20 ways"),
+        pytest.param([1, 4, 2, 1], [8, 8, 8, 8], id="uneven supports"),
+        pytest.param(SHOTS, [18, 9, 5, 0], id="a class with no query"),
+    ],
+)
+def test_unusual_tasks_give_sound_output_above_chance(method, shots, queries):
+    x, labels, truth = task(shots, queries)
+    output = np.asarray(call(method, x, labels, context(len(shots))))
+    assert_sound(method, output)
+    if isinstance(method, Classifier):
+        assert np.mean(output.argmax(1) == truth) > 0.55
 
 
 def test_a_float_sweep_traces_once(method):
@@ -115,21 +140,21 @@ def test_a_float_sweep_traces_once(method):
     assert len(traces) == 1
 
 
-@functools.cache
-def single_query_tasks():
-    tasks = [task([1] * 4, np.eye(4, dtype=int)[seed % 4], seed) for seed in range(60)]
-    return tuple(map(np.stack, zip(*tasks, strict=True)))
-
-
-def single_query_accuracy(embedding, classifier):
-    def predict(x, labels, context):
-        return classifier(embedding(x, labels, context).points, labels, context).labels
-
-    x, labels, truth = single_query_tasks()
-    return np.mean(jax.jit(jax.vmap(predict, (0, 0, None)))(x, labels, context(4)) == truth)
+def single_query_accuracy(method):
+    right = []
+    for seed in range(60):
+        x, labels, (truth,) = task([1] * 4, np.eye(4, dtype=int)[seed % 4], seed)
+        output = np.asarray(call(method, x, labels, context(4)))
+        assert_sound(method, output)
+        # From inner products, the nearest support.
+        scores = (
+            output[0]
+            if isinstance(method, Classifier)
+            else 2 * output[4, :4] - output.diagonal()[:4]
+        )
+        right.append(scores.argmax() == truth)
+    return np.mean(right)
 
 
 def test_a_single_query_is_classified_about_as_well_as_by_simpleshot(method):
-    plain = Embedding.named("none"), Classifier.named("simpleshot")
-    pair = (plain[0], method) if isinstance(method, Classifier) else (method, plain[1])
-    assert single_query_accuracy(*pair) >= single_query_accuracy(*plain) - 0.1 > 0.7
+    assert single_query_accuracy(method) >= single_query_accuracy(METHODS["simpleshot"]) - 0.1 > 0.7

@@ -92,3 +92,13 @@ def test_a_class_that_attracts_no_point():
     np.testing.assert_allclose(laplacian.rectify_prototypes(points, prototypes)[1], [0, 0])
     kept = laplacian.rectify_prototypes(points, prototypes, unit=False)
     np.testing.assert_allclose(kept, prototypes, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["symmetric", "directed"])
+def test_a_sparse_graph_gives_the_dense_answer(kind):
+    z, unary = blobs([10, 10, 10], noise=2)[0], problem(0, kind)[1]
+    dense, sparse = (
+        laplacian.solve(unary, laplacian.neighbour_graph(z, neighbours=4, kind=kind, sparse=s), 0.5)
+        for s in (False, True)
+    )
+    np.testing.assert_allclose(sparse.probabilities, dense.probabilities, atol=1e-4)

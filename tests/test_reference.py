@@ -10,8 +10,18 @@ import hubjax
 from hubjax.context import base_statistics
 from hubjax.hubness import Hubness
 from hubjax.losses import lsp_loss, uniformity_loss
+from tests.embeddings.test_ease import plain_ease
 
-EMBEDDINGS = ["none", "l2", "cl2", "nohub", "nohub_s"]
+EMBEDDINGS = ["none", "l2", "cl2", "zn", "rerep", "ease", "tcpr", "nohub", "nohub_s"]
+AGREEMENT = {
+    "simpleshot": 0.995,
+    "laplacianshot": 0.995,
+    "tim": 0.99,
+    "alpha_tim": 0.99,
+    "siamese": 0.98,
+    "ilpc": 0.97,
+    "oblique": 0.97,
+}
 
 
 class Reference:
@@ -23,13 +33,14 @@ class Reference:
         self.parameters = {
             "nohub_s.perplexity": 45,
             "nohub_s.epsilon": 8,
+            "rerep.query_step": 0,
             "nohub_s.alpha": 0.3 if shots == 1 else 0.2,
         }
 
     @functools.cached_property
     def context(self):
         base = hubjax.load_features(self.features, "train").features
-        return hubjax.Context(ways=5, base=base_statistics(base, ("components", "directions")))
+        return hubjax.Context(ways=5, base=base_statistics(base, ("components",)))
 
     def episode(self, number):
         with np.load(self.episode_file) as rows:
@@ -73,11 +84,41 @@ def test_affinities_start_and_start_losses(reference, name):
     np.testing.assert_allclose(np.mean(losses, 0), expected, atol=1e-4, rtol=0)
 
 
-def test_labels_and_hubness(reference):
-    results = reference.evaluate(EMBEDDINGS, ["simpleshot", "laplacianshot"])
-    assert len(results.rows) == 2 * len(EMBEDDINGS)
+def assert_labels_agree(reference, results):
+    compared = [row for row in results.rows if row.id in reference.expected]
+    assert {row.classifier for row in compared} == {row.classifier for row in results.rows}
+    for row in compared:
+        found, expected = results.predictions[row.id], reference.expected[row.id]
+        agreement = np.mean(found[: len(expected)] == expected[: len(found)])
+        # The reference's EASE is itself up to 2e-2 from the exact one; see the last test.
+        needed = 0.99 if row.id == "ease/laplacianshot" else AGREEMENT[row.classifier]
+        assert agreement >= needed, row.id
+
+
+def test_fast_classifiers_hubness_and_gram_matrices(reference, pytestconfig):
+    episodes = 500 if pytestconfig.getoption("all_episodes") else 200
+    classifiers = ["simpleshot", "laplacianshot", "siamese"]
+    results = reference.evaluate(EMBEDDINGS, classifiers, episodes=episodes)
+    assert_labels_agree(reference, results)
     for row in results.rows:
-        assert np.mean(results.predictions[row.id] == reference.expected[row.id]) >= 0.995, row.id
         for measure in Hubness._fields:
-            expected = reference.expected[f"{row.embedding}/{measure}"].mean()
+            expected = reference.expected[f"{row.embedding}/{measure}"][:episodes].mean()
             assert getattr(row, measure) == pytest.approx(expected, abs=0.01), (row.id, measure)
+    for name in ("none", "l2", "cl2", "zn", "rerep", "tcpr"):
+        expected = reference.expected[f"{name}/gram"][0]
+        error = abs(results.diagnostics[f"{name}/gram"] - expected).max()
+        assert error < 1e-5 * abs(expected).max(), name
+
+
+def test_slow_classifiers(reference):
+    classifiers = ["tim", "alpha_tim", "ilpc", "oblique"]
+    assert_labels_agree(reference, reference.evaluate(["cl2", "nohub_s"], classifiers, episodes=50))
+
+
+def test_ease_is_exact_and_as_near_the_reference_as_float64_is(reference):
+    for number in range(2):
+        x, labels = reference.episode(number)
+        z = jax.jit(hubjax.Embedding.named("ease"))(x, labels, hubjax.Context(ways=5)).points
+        exact = plain_ease(x)
+        np.testing.assert_allclose(z @ z.T, exact @ exact.T, atol=1e-4)
+        np.testing.assert_allclose(z @ z.T, reference.expected["ease/gram"][number], atol=0.025)

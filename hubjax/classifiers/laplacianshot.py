@@ -7,11 +7,13 @@ from jax import Array
 
 from hubjax import laplacian
 from hubjax.context import Context, Task, too_few_queries
-from hubjax.geometry import class_means, normalize, squared_distances
+from hubjax.geometry import class_means, distance_block_rows, normalize, squared_distances
 from hubjax.graphs import GraphKind, neighbour_graph
 from hubjax.methods import Classifier
 from hubjax.parameters import parameter
 from hubjax.records import Classified
+
+_MAX_DENSE_QUERIES = 256
 
 
 class LaplacianShot(Classifier, name="laplacianshot"):
@@ -42,12 +44,16 @@ class LaplacianShot(Classifier, name="laplacianshot"):
         default=1e-6, at_least=0, help="The relative change in energy at which to stop."
     )
 
+    def _is_sparse(self, queries: int) -> bool:
+        return queries > _MAX_DENSE_QUERIES and self.graph != "psd"
+
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
         original = self.variant == "original"
         support, query = jnp.split(z, [len(support_labels)])
         # A common shift changes no distance between queries, so the graph can come first.
         kind = self.graph or ("directed" if original else "symmetric")
-        graph = neighbour_graph(query, neighbours=self.neighbours, kind=kind)
+        sparse = self._is_sparse(len(query))
+        graph = neighbour_graph(query, neighbours=self.neighbours, kind=kind, sparse=sparse)
 
         prototypes = class_means(support, support_labels, context.ways)
         if not original:
@@ -74,4 +80,6 @@ class LaplacianShot(Classifier, name="laplacianshot"):
         return []
 
     def working_bytes(self, task: Task) -> int:
-        return super().working_bytes(task) + 16 * task.queries**2
+        n = task.queries
+        graph_rows = distance_block_rows(n) if self._is_sparse(n) else 2 * n
+        return super().working_bytes(task) + 4 * n * (3 * graph_rows + 4 * task.ways)

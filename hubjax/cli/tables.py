@@ -1,26 +1,24 @@
 """A run as text for the terminal."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hubjax.evaluation import Plan, Results
+from hubjax.evaluation import Plan, Results, Row
 from hubjax.hubness import Hubness
 
 _WIDTH = 100
+_HUBNESS_TITLES = ("Skewness", "Hubs", "Antihubs", "Robin Hood")
 
 
-def align(lines: Sequence[Sequence[str]], text_columns: int) -> str:
-    """Lays out a header and rows, with the first `text_columns` to the left and numbers right."""
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    header, *rows = lines
-    return "\n".join(
-        "  ".join(
-            cell.ljust(width) if i < text_columns else cell.rjust(width)
-            for i, (cell, width) in enumerate(zip(line, widths, strict=True))
-        ).rstrip()
-        for line in (header, ["-" * width for width in widths], *rows)
-    )
+def align(columns: Mapping[str, Sequence[str]]) -> str:
+    """Lays out titled columns, the first to the left and the others to the right."""
+    laid_out: list[list[str]] = []
+    for title, cells in columns.items():
+        width = max(map(len, [title, *cells]))
+        justify = str.rjust if laid_out else str.ljust
+        laid_out.append([justify(cell, width) for cell in (title, "-" * width, *cells)])
+    return "\n".join("  ".join(line) for line in zip(*laid_out, strict=True))
 
 
 def _describe_data(summary: dict[str, Any]) -> str:
@@ -60,17 +58,49 @@ def _number(value: float | None, digits: int) -> str:
     return "n/a" if value is None else f"{value:.{digits}f}"
 
 
+def _interval(mean: float | None, ci95: float | None, sign: str = "") -> str:
+    return f"{mean:{sign}.2f}" + ("" if ci95 is None else f" ± {ci95:.2f}")
+
+
+def _row_table(rows: Sequence[Row]) -> str:
+    columns = {
+        "Method": [row.id for row in rows],
+        "Accuracy %": [_interval(row.accuracy, row.ci95) for row in rows],
+    }
+    if any(f"{row.per_class_accuracy:.2f}" != f"{row.accuracy:.2f}" for row in rows):
+        columns["Per class %"] = [_number(row.per_class_accuracy, 2) for row in rows]
+    if rows[0].baseline and len(rows) > 1:
+        columns["Difference"] = [
+            "baseline"
+            if row.id == row.baseline
+            else _interval(row.difference, row.difference_ci95, "+")
+            for row in rows
+        ]
+    columns["Seconds"] = [_number(row.seconds, 1) for row in rows]
+    return align(columns)
+
+
+def _embedding_table(results: Results) -> str:
+    rows = {row.embedding_id: row for row in results.rows}.values()
+    columns = {"Embedding": [row.embedding_id for row in rows]}
+    for title, measure in zip(_HUBNESS_TITLES, Hubness._fields, strict=True):
+        columns[title] = [_number(getattr(row, measure), 3) for row in rows]
+    if len(rows) > 1:
+        columns["Mean accuracy %"] = [_number(rank.accuracy, 2) for rank in results.ranking]
+        columns["Score"] = [_number(rank.score, 2) for rank in results.ranking]
+    return align(columns)
+
+
 def format_results(results: Results) -> str:
-    """A line for each pair of methods."""
-    lines = [["Method", "Accuracy %", "Skewness", "Hubs", "Antihubs", "Robin Hood", "Seconds"]]
-    for row in results.rows:
-        accuracy = f"{row.accuracy:.2f}" + ("" if row.ci95 is None else f" ± {row.ci95:.2f}")
-        hubness = [_number(getattr(row, measure), 3) for measure in Hubness._fields]
-        lines.append([row.id, accuracy, *hubness, f"{row.seconds:.1f}"])
-    footnotes = ["± is the 95% interval over episodes. Hubness is that of the embedding, at k = 5."]
+    """A table with a line for each pair of methods, and one with a line for each embedding."""
+    footnotes = [
+        "± is the 95% interval over episodes, paired for differences. Hubness is at k = 5."
+    ]
+    if len(results.ranking) > 1:
+        footnotes.append("Score: other embeddings beaten significantly, averaged over classifiers.")
     footnotes += dict.fromkeys(
         f"{row.embedding_id}: {measure} is undefined in {count} episodes, which are left out."
         for row in results.rows
         for measure, count in row.undefined.items()
     )
-    return "\n".join([align(lines, 1), "", *footnotes])
+    return "\n\n".join([_row_table(results.rows), _embedding_table(results), "\n".join(footnotes)])

@@ -1,15 +1,19 @@
 """Samplers: from a seed to the row indices of episodes."""
 
 from hubjax.episodes.base import Episodes, Sampler, Trials, prepare_trials
-from hubjax.episodes.protocols import Balanced
+from hubjax.episodes.protocols import Balanced, Dirichlet, Effective
 from hubjax.episodes.replay import EPISODES_FORMAT_VERSION, Replay
+from hubjax.episodes.whole import Whole
 
 __all__ = [
     "EPISODES_FORMAT_VERSION",
     "Balanced",
+    "Dirichlet",
+    "Effective",
     "Episodes",
     "Replay",
     "Sampler",
     "Trials",
+    "Whole",
     "prepare_trials",
 ]

@@ -1,8 +1,10 @@
 """Sizes batches for the devices at hand."""
 
+import contextlib
 import dataclasses
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -16,8 +18,12 @@ _CPU_BLOCK_BYTES = 2**20
 _CPU_BATCH_BYTES = 2**26
 _CPU_MAX_BATCH = 32
 _ACCELERATOR_MAX_BATCH = 1024
-_ACCELERATOR_MEMORY_SHARE = 0.25
-_ASSUMED_ACCELERATOR_BYTES = 8 * 2**30
+_USABLE_SHARE = 0.75
+_ASSUMED_BYTES = 8 * 2**30
+_CONTAINER_LIMITS = (
+    Path("/sys/fs/cgroup/memory.max"),
+    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
+)
 
 
 def usable_cores() -> int:
@@ -25,6 +31,26 @@ def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def _host_bytes() -> int:
+    if not hasattr(os, "sysconf"):
+        return _ASSUMED_BYTES
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    for path in _CONTAINER_LIMITS:
+        with contextlib.suppress(OSError, ValueError):  # Absent, or "max".
+            limits.append(int(path.read_text()))
+    return min(limits)
+
+
+def memory_limit(gib: float | None = None, device: jax.Device | None = None) -> int:
+    """The bytes that methods may work in: `gib`, or else most of the device's memory."""
+    if gib is not None:
+        return int(gib * 2**30)
+    device = device or jax.local_devices()[0]
+    if device.platform == "cpu":
+        return int(_USABLE_SHARE * _host_bytes())
+    return int(_USABLE_SHARE * (device.memory_stats() or {}).get("bytes_limit", _ASSUMED_BYTES))
 
 
 def _power_of_two_at_most(number: float) -> int:
@@ -75,19 +101,26 @@ class Layout:
 
 
 def choose_layout(
-    devices: Sequence[jax.Device], episodes: int, episode_bytes: int, batch_size: int | None
+    devices: Sequence[jax.Device],
+    *,
+    episodes: int,
+    episode_bytes: int,
+    memory: int,
+    batch_size: int | None = None,
 ) -> Layout:
-    """The layout for a run whose hungriest method takes `episode_bytes` for one episode."""
+    """The layout for a run whose hungriest method takes `episode_bytes` of `memory` an episode."""
+    room = max(memory // episode_bytes, 1)
     devices = devices[:episodes]
     if devices[0].platform == "cpu":
-        threads = -(-usable_cores() // len(devices))
-        fitting = min(_CPU_MAX_BATCH, _CPU_BATCH_BYTES // episode_bytes)
+        devices = devices[:room]  # They share the host's memory.
+        room //= len(devices)
+        threads = min(-(-usable_cores() // len(devices)), room)
+        most = min(_CPU_MAX_BATCH, _CPU_BATCH_BYTES // episode_bytes)
         busy = threads * len(devices)
     else:
-        threads, busy = 2, len(devices)
-        memory = (devices[0].memory_stats() or {}).get("bytes_limit", _ASSUMED_ACCELERATOR_BYTES)
-        fitting = min(_ACCELERATOR_MAX_BATCH, memory * _ACCELERATOR_MEMORY_SHARE // episode_bytes)
+        threads, most, busy = min(2, room), _ACCELERATOR_MAX_BATCH, len(devices)
+    fitting = _power_of_two_at_most(min(most, room // threads))
     # A short run is cut finer, so that it pads little and leaves no core idle.
-    per_device = min(batch_size or _power_of_two_at_most(fitting), -(-episodes // busy))
+    per_device = min(batch_size or fitting, -(-episodes // busy))
     batches = -(-episodes // (per_device * len(devices)))
     return Layout(tuple(devices), min(threads, batches), per_device)

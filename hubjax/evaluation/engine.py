@@ -11,6 +11,7 @@ from hubjax.episodes import Trials, prepare_trials
 from hubjax.errors import InputError
 from hubjax.evaluation.devices import Layout
 from hubjax.evaluation.plan import Plan
+from hubjax.evaluation.priors import episode_shares
 from hubjax.evaluation.stages import (
     EpisodeInput,
     classify_episode,
@@ -21,6 +22,7 @@ from hubjax.evaluation.stages import (
 from hubjax.geometry import distance_block_rows
 from hubjax.hubness import Hubness
 from hubjax.records import Diagnostics
+from hubjax.statistics import per_class_accuracy
 
 _MAX_GRAM_POINTS = 1000
 
@@ -71,9 +73,10 @@ class Engine:
         self._embed, self._measure, self._classify = [], [], []
         for embedding, placed in zip(plan.embeddings, self._embeddings, strict=True):
             shared = (placed, self._context, self._seed, self._table)
-            embed = compile_stage(
-                embed_episode, layout, embedding.working_bytes(task), shared, (episode, rows)
-            )
+            # Episodes that all read the whole base set are best done together, in one pass.
+            reads_base = "directions" in embedding.base_statistics()
+            episode_bytes = 1 if reads_base else embedding.working_bytes(task)
+            embed = compile_stage(embed_episode, layout, episode_bytes, shared, (episode, rows))
             points = embed.program.out_info.points
             self._embed.append(embed)
             self._measure.append(
@@ -96,7 +99,10 @@ class Engine:
         trials = prepare_trials(self._plan.sampler.draw(episodes), self._plan.data)
         # A short batch repeats its last episode, to keep the shape that was compiled.
         padded = np.minimum(np.arange(self._layout.batch, dtype=np.int32), len(episodes) - 1)
-        fields = (episodes.start + padded, trials.support_labels[padded], None)
+        prior = self._plan.prior
+        if prior is not None:
+            prior = episode_shares(prior, trials.classes[padded]).astype(np.float32)
+        fields = (episodes.start + padded, trials.support_labels[padded], prior)
         fields, rows = jax.device_put((fields, trials.rows[padded]), self._layout.split)
         return trials, EpisodeInput(*fields), rows
 
@@ -136,7 +142,11 @@ class Engine:
         return figures
 
     def _score(self, figures: Figures, name: str, labels: np.ndarray, trials: Trials) -> None:
-        figures.per_episode[f"{name}/accuracy"] = 100 * np.mean(labels == trials.query_labels, 1)
+        right, ways = labels == trials.query_labels, self._plan.task.ways
+        figures.per_episode[f"{name}/accuracy"] = 100 * right.mean(1)
+        if not self._plan.sampler.balanced:
+            by_class = per_class_accuracy(right, trials.query_labels, ways)
+            figures.per_episode[f"{name}/per_class_accuracy"] = 100 * by_class
         if self._plan.settings.save_predictions:
             classes = np.take_along_axis(trials.classes, labels, 1)
             restored = np.take_along_axis(classes, trials.query_order.argsort(1), 1)

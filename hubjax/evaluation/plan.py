@@ -12,12 +12,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hubjax.context import Task
-from hubjax.episodes import Balanced, Replay, Sampler
-from hubjax.errors import InputError
-from hubjax.evaluation.selection import distinguishing_settings, group_parameters, select_methods
-from hubjax.evaluation.settings import DEFAULT_EPISODES, Settings
+from hubjax.episodes import Balanced, Dirichlet, Effective, Replay, Sampler, Whole
+from hubjax.errors import InputError, unknown_name
+from hubjax.evaluation.devices import memory_limit
+from hubjax.evaluation.priors import class_weights, prior_notes
+from hubjax.evaluation.selection import (
+    distinguishing_settings,
+    drop_inapplicable,
+    group_parameters,
+    method_notes,
+    select_methods,
+)
+from hubjax.evaluation.settings import DEFAULT_EPISODES, DEFAULT_WAYS, Settings
 from hubjax.features import FeatureSet, FeatureSource, check_features, find_split, load_features
 from hubjax.methods import Classifier, Embedding, Method
+
+_USUAL_BASELINE = "cl2/simpleshot"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +37,7 @@ class Plan:
     settings: Settings
     data: FeatureSet
     base: FeatureSet | None
+    prior: np.ndarray | None
     sampler: Sampler
     task: Task
     embeddings: list[Embedding]
@@ -37,6 +48,18 @@ class Plan:
     def methods(self) -> list[Method]:
         """The embeddings, then the classifiers."""
         return [*self.embeddings, *self.classifiers]
+
+    @property
+    def ids(self) -> list[str]:
+        """The id of each pair of methods."""
+        return [self.id_of(e, c) for e in self.embeddings for c in self.classifiers]
+
+    @property
+    def baseline(self) -> str | None:
+        """The id that the others are compared with, if any."""
+        if self.settings.baseline is not None:
+            return self.settings.baseline or None
+        return _USUAL_BASELINE if _USUAL_BASELINE in self.ids else None
 
     def id_of(self, *methods: Method) -> str:
         """The names joined by a slash, then any values that tell them from their namesakes."""
@@ -57,6 +80,7 @@ class Plan:
             data["base"] and data["base"]["fingerprint"],
             self.sampler.protocol(),
             self.settings.seed,
+            None if self.prior is None else self.prior.tolist(),
             sorted([self.id_of(method), method.settings()] for method in self.methods),
         ]
         return hashlib.sha256(json.dumps(deciding, default=repr).encode()).hexdigest()
@@ -79,22 +103,30 @@ def load_base(source: FeatureSource | ArrayLike | None, dimensions: int) -> Feat
     return base
 
 
-def method_notes(methods: list[Method], task: Task) -> list[str]:
-    """What the methods have to say about a task, without repeats."""
-    return list(dict.fromkeys(f"{m.name}: {note}" for m in methods for note in m.notes(task)))
-
-
 def _make_sampler(settings: Settings, data: FeatureSet) -> Sampler:
     if settings.episode_file:
         return Replay(data, Path(settings.episode_file).expanduser(), settings.episodes)
-    return Balanced(
-        data,
-        ways=settings.ways,
-        shots=settings.shots,
-        queries=settings.queries,
-        episodes=settings.episodes or DEFAULT_EPISODES,
-        seed=settings.seed,
-    )
+    if settings.protocol == "whole":
+        return Whole(data, support_fraction=settings.support_fraction)
+    sizes = {
+        "shots": settings.shots,
+        "queries": settings.queries,
+        "episodes": settings.episodes or DEFAULT_EPISODES,
+        "seed": settings.seed,
+    }
+    if settings.protocol == "effective":
+        ways = settings.ways or max(len(data.classes), 2)
+        return Effective(data, ways=ways, effective_ways=settings.effective_ways, **sizes)
+    ways = settings.ways or DEFAULT_WAYS
+    if settings.protocol == "dirichlet":
+        return Dirichlet(data, ways=ways, concentration=settings.concentration, **sizes)
+    return Balanced(data, ways=ways, **sizes)
+
+
+def _base_source(settings: Settings, methods: list[Method]) -> FeatureSource | None:
+    if settings.base_features is None and any(method.base_statistics() for method in methods):
+        return find_split(settings.features, "train")
+    return settings.base_features
 
 
 def make_plan(settings: Settings) -> Plan:
@@ -102,26 +134,31 @@ def make_plan(settings: Settings) -> Plan:
     parameters = group_parameters(settings.parameters or {})
     embeddings = select_methods(Embedding, settings.embeddings, parameters)
     classifiers = select_methods(Classifier, settings.classifiers, parameters)
-    methods: list[Method] = [*embeddings, *classifiers]
 
     data = load_features(settings.features, settings.split)
     sampler = _make_sampler(settings, data)
-    dimensions, base = data.features.shape[1], None
-    if settings.base_features is not None:
-        base = load_base(settings.base_features, dimensions)
-    elif any(method.base_statistics() for method in methods):
-        base = load_base(find_split(settings.features, "train"), dimensions)
+    prior = None if settings.class_prior is None else class_weights(settings.class_prior, data)
+    dimensions = data.features.shape[1]
+    base = load_base(_base_source(settings, [*embeddings, *classifiers]), dimensions)
     task = Task(
         ways=sampler.ways,
         supports=sampler.supports,
         queries=sampler.queries,
         dimensions=dimensions,
-        has_base=base is not None,
+        base_rows=len(base.labels) if base else 0,
     )
 
-    notes = method_notes(methods, task)
+    memory = memory_limit(settings.memory_gib)
+    embeddings, notes = drop_inapplicable(embeddings, settings.embeddings, task, memory)
+    classifiers, skipped = drop_inapplicable(classifiers, settings.classifiers, task, memory)
+    methods = [*embeddings, *classifiers]
+    notes += skipped + method_notes(methods, task) + prior_notes(classifiers, prior, sampler, data)
     if unused := sorted(parameters.keys() - {method.name for method in methods}):
         notes.append(f"The settings of {', '.join(unused)} have no effect on this run's methods.")
     if (settings.episodes or 0) > sampler.count:
-        notes.append(f"There are only {sampler.count} episodes to run, not {settings.episodes}.")
-    return Plan(settings, data, base, sampler, task, embeddings, classifiers, notes)
+        notes.append(f"{settings.episodes} episodes were asked for; there are {sampler.count}.")
+
+    plan = Plan(settings, data, base, prior, sampler, task, embeddings, classifiers, notes)
+    if settings.baseline and settings.baseline not in plan.ids:
+        raise unknown_name("baseline", settings.baseline, plan.ids)
+    return plan

@@ -10,7 +10,7 @@ from hubjax.evaluation.engine import Figures
 from hubjax.evaluation.plan import Plan
 from hubjax.hubness import Hubness
 from hubjax.methods import Classifier, Embedding
-from hubjax.statistics import estimate
+from hubjax.statistics import Estimate, estimate, ranking_scores
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -24,6 +24,10 @@ class Row:
         parameters: Both methods' hyper-parameters, as `METHOD.FIELD`.
         accuracy: In per cent.
         ci95: Half the width of its 95% interval.
+        per_class_accuracy: The unweighted mean over the classes that have a query.
+        baseline: The id of the row that this one is compared with.
+        difference: This accuracy minus the baseline's, on the same episodes.
+        difference_ci95: Half the width of the 95% interval of that paired difference.
         hubness_ci95: The same for each hubness measure.
         undefined: For each measure that some episodes lack, how many were left out.
         seconds: Time in the embedding, its hubness and the classifier, without compilation.
@@ -37,6 +41,10 @@ class Row:
     parameters: dict[str, Any]
     accuracy: float
     ci95: float | None
+    per_class_accuracy: float
+    baseline: str | None
+    difference: float | None
+    difference_ci95: float | None
     skewness: float | None
     hub_occurrence: float | None
     antihub_occurrence: float | None
@@ -47,11 +55,27 @@ class Row:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class Rank:
+    """An embedding over all classifiers, as in Table 2 of the noHub paper.
+
+    Attributes:
+        accuracy: The mean of its rows' accuracies.
+        score: How many other embeddings it beats significantly, averaged over the classifiers;
+            None for a single episode, which allows no test.
+    """
+
+    embedding_id: str
+    accuracy: float
+    score: float | None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Results:
     """All rows of a run; `results["cl2/simpleshot"]` picks one by its id.
 
     Attributes:
         rows: In the order of the embeddings, then of the classifiers.
+        ranking: One entry for each embedding.
         data: The source, sizes and fingerprint of the features and of the base features.
         device: What computed them.
         notes: Where the run had to depart from what was asked.
@@ -61,6 +85,7 @@ class Results:
     """
 
     rows: list[Row]
+    ranking: list[Rank]
     data: dict[str, Any]
     device: dict[str, Any]
     notes: list[str]
@@ -78,6 +103,10 @@ class Results:
 def _make_row(plan: Plan, figures: Figures, embedding: Embedding, classifier: Classifier) -> Row:
     embedding_id, id = plan.id_of(embedding), plan.id_of(embedding, classifier)
     accuracies = figures.per_episode[f"{id}/accuracy"]
+    by_class = figures.per_episode.get(f"{id}/per_class_accuracy", accuracies)
+    difference = Estimate(None, None, 0)
+    if plan.baseline:
+        difference = estimate(accuracies - figures.per_episode[f"{plan.baseline}/accuracy"])
     hubness = {m: estimate(figures.per_episode[f"{embedding_id}/{m}"]) for m in Hubness._fields}
     means: dict[str, Any] = {measure: value.mean for measure, value in hubness.items()}
     return Row(
@@ -93,6 +122,10 @@ def _make_row(plan: Plan, figures: Figures, embedding: Embedding, classifier: Cl
         },
         accuracy=float(accuracies.mean()),
         ci95=estimate(accuracies).ci95,
+        per_class_accuracy=float(by_class.mean()),
+        baseline=plan.baseline,
+        difference=difference.mean,
+        difference_ci95=difference.ci95,
         **means,
         hubness_ci95={measure: value.ci95 for measure, value in hubness.items()},
         undefined={measure: v.undefined for measure, v in hubness.items() if v.undefined},
@@ -100,11 +133,28 @@ def _make_row(plan: Plan, figures: Figures, embedding: Embedding, classifier: Cl
     )
 
 
+def _rank(plan: Plan, figures: Figures) -> list[Rank]:
+    accuracies = np.reshape(
+        [figures.per_episode[f"{id}/accuracy"] for id in plan.ids],
+        (len(plan.embeddings), len(plan.classifiers), -1),
+    )
+    scores = ranking_scores(accuracies)
+    return [
+        Rank(
+            embedding_id=plan.id_of(embedding),
+            accuracy=float(own.mean()),
+            score=float(score) if plan.sampler.count > 1 else None,
+        )
+        for embedding, own, score in zip(plan.embeddings, accuracies, scores, strict=True)
+    ]
+
+
 def summarise(plan: Plan, layout: Layout, figures: Figures) -> Results:
     """Averages the figures of all episodes."""
     device = layout.devices[0]
     return Results(
         rows=[_make_row(plan, figures, e, c) for e in plan.embeddings for c in plan.classifiers],
+        ranking=_rank(plan, figures),
         data=plan.data_summary,
         device={
             "platform": device.platform,

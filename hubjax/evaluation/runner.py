@@ -7,8 +7,9 @@ from concurrent import futures
 
 import jax
 import numpy as np
+import threadpoolctl
 
-from hubjax.evaluation.devices import choose_layout
+from hubjax.evaluation.devices import choose_layout, memory_limit
 from hubjax.evaluation.engine import Engine, Figures, hubness_bytes
 from hubjax.evaluation.plan import Plan
 from hubjax.evaluation.results import Results, summarise
@@ -25,6 +26,8 @@ def _compute_all(
     """Yields each batch's figures in order, with few batches waiting at any time."""
     pool = futures.ThreadPoolExecutor(threads)
     submitted = ((batch, pool.submit(engine.compute, batch)) for batch in batches)
+    # LAPACK's own threads would compete with ours, and spin while they wait.
+    limits = threadpoolctl.threadpool_limits(1 if threads > 1 else None, "blas")
     try:
         pending = collections.deque(itertools.islice(submitted, 2 * threads))
         while pending:
@@ -33,6 +36,7 @@ def _compute_all(
             pending.extend(itertools.islice(submitted, 1))
     finally:
         pool.shutdown(cancel_futures=True)
+        limits.restore_original_limits()
 
 
 def _place(
@@ -48,7 +52,13 @@ def run(plan: Plan, progress: Callable[[int], object] | None = None) -> Results:
     """Computes a plan on all local devices. `progress` is told the size of each finished batch."""
     count = plan.sampler.count
     episode_bytes = max(hubness_bytes(plan), *(m.working_bytes(plan.task) for m in plan.methods))
-    layout = choose_layout(jax.local_devices(), count, episode_bytes, plan.settings.batch_size)
+    layout = choose_layout(
+        jax.local_devices(),
+        episodes=count,
+        episode_bytes=episode_bytes,
+        memory=memory_limit(plan.settings.memory_gib),
+        batch_size=plan.settings.batch_size,
+    )
     engine = Engine(plan, layout)
 
     total = Figures({}, {}, {}, collections.defaultdict(float))

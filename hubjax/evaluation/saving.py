@@ -93,6 +93,7 @@ def _summary(plan: Plan, results: Results) -> str:
         "settings": {
             **plan.settings.settings(),
             **plan.sampler.protocol(),
+            "class_prior": None if plan.prior is None else plan.prior.tolist(),
             "embeddings": [plan.id_of(method) for method in plan.embeddings],
             "classifiers": [plan.id_of(method) for method in plan.classifiers],
             "parameters": {plan.id_of(method): method.settings() for method in plan.methods},
@@ -106,6 +107,7 @@ def _summary(plan: Plan, results: Results) -> str:
         "device": results.device,
         "notes": results.notes,
         "results": [dataclasses.asdict(row) for row in results.rows],
+        "ranking": [dataclasses.asdict(rank) for rank in results.ranking],
     }
     return json.dumps(document, indent=2, allow_nan=False, default=_plain) + "\n"
 

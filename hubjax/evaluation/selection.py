@@ -4,6 +4,7 @@ import collections
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
+from hubjax.context import Task
 from hubjax.errors import InputError
 from hubjax.methods import Method
 
@@ -21,14 +22,18 @@ def group_parameters(parameters: Mapping[str, Any]) -> dict[str, dict[str, Any]]
     return dict(grouped)
 
 
+def _items(wanted: str | M | Sequence[str | M]) -> list[str | M]:
+    if isinstance(wanted, str):
+        return [name.strip() for name in wanted.split(",") if name.strip()]
+    return list(wanted) if isinstance(wanted, Sequence) else [wanted]
+
+
 def select_methods(
     kind: type[M], wanted: str | M | Sequence[str | M], parameters: Mapping[str, dict[str, Any]]
 ) -> list[M]:
     """The distinct methods that `wanted` lists, in order."""
-    if isinstance(wanted, str):
-        wanted = [name.strip() for name in wanted.split(",") if name.strip()]
     methods: list[M] = []
-    for item in wanted if isinstance(wanted, Sequence) else [wanted]:
+    for item in _items(wanted):
         if isinstance(item, str):
             names = kind.registered() if item == "all" else [item]
             methods += [kind.named(name, **parameters.get(name, {})) for name in names]
@@ -41,6 +46,39 @@ def select_methods(
     if not methods:
         raise InputError(f"No {kind.kind} is listed. Choose from: {', '.join(kind.registered())}.")
     return [method for i, method in enumerate(methods) if method not in methods[:i]]
+
+
+def obstacle_for(method: Method, task: Task, memory: int) -> str | None:
+    """Why a method cannot run on a task within `memory` bytes, or None if it can."""
+    needed = method.working_bytes(task)
+    if needed <= memory:
+        return method.obstacle(task)
+    return (
+        f"one task of {task.points:,} points needs about {needed / 2**30:.3g} GiB, and the limit "
+        f"(memory_gib) is {memory / 2**30:.3g} GiB. Use fewer points, or methods whose memory "
+        "grows slowly: cl2 with simpleshot or laplacianshot."
+    )
+
+
+def drop_inapplicable(
+    methods: list[M], wanted: str | M | Sequence[str | M], task: Task, memory: int
+) -> tuple[list[M], list[str]]:
+    """Skips, with a note, what only `all` asked for and cannot run. Anything else is an error."""
+    asked, kept = _items(wanted), []
+    notes: list[str] = []
+    for method in methods:
+        if (reason := obstacle_for(method, task, memory)) is None:
+            kept.append(method)
+        elif method in asked or method.name in asked or len(notes) + 1 == len(methods):
+            raise InputError(f"{method.name} cannot run: {reason}")
+        else:
+            notes.append(f"{method.name} is skipped: {reason}")
+    return kept, notes
+
+
+def method_notes(methods: Sequence[Method], task: Task) -> list[str]:
+    """What the methods have to say about a task, without repeats."""
+    return list(dict.fromkeys(f"{m.name}: {note}" for m in methods for note in m.notes(task)))
 
 
 def distinguishing_settings(method: Method, among: Sequence[Method]) -> list[str]:

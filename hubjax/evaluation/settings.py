@@ -8,7 +8,7 @@ from hubjax.features import FeatureSource
 from hubjax.methods import Classifier, Embedding
 from hubjax.parameters import Configurable, parameter
 
-DEFAULT_EPISODES = 10_000
+DEFAULT_WAYS, DEFAULT_EPISODES = 5, 10_000
 
 
 class Settings(Configurable):
@@ -34,10 +34,29 @@ class Settings(Configurable):
     parameters: Mapping[str, Any] | None = parameter(
         default=None, help='Hyper-parameters of the methods given by name: {"nohub.alpha": 0.3}.'
     )
-    protocol: Literal["balanced"] = parameter(default="balanced", help="How episodes are drawn.")
-    ways: int = parameter(default=5, at_least=2, help="Classes in an episode.")
+    protocol: Literal["balanced", "dirichlet", "effective", "whole"] = parameter(
+        default="balanced",
+        help="Equal queries for each class; random class shares; queries from only a few of the "
+        "classes; or all the data as one task.",
+    )
+    ways: int | None = parameter(
+        default=None,
+        at_least=2,
+        help=f"Classes in an episode. If unset: {DEFAULT_WAYS}, or all under effective.",
+    )
     shots: int = parameter(default=1, at_least=1, help="Labelled examples of each class.")
-    queries: int = parameter(default=15, at_least=1, help="Unlabelled examples of each class.")
+    queries: int = parameter(
+        default=15, at_least=1, help="Unlabelled examples of each class, on average."
+    )
+    concentration: float = parameter(
+        default=2.0, at_least=0.05, help="Under dirichlet: lower makes the classes less even."
+    )
+    effective_ways: int = parameter(
+        default=5, at_least=1, help="Under effective: the classes that the queries come from."
+    )
+    support_fraction: float = parameter(
+        default=0.2, above=0, below=1, help="Under whole: the labelled share of each class."
+    )
     episodes: int | None = parameter(
         default=None,
         at_least=1,
@@ -51,6 +70,20 @@ class Settings(Configurable):
         default=None,
         help="Replay an .npz with support (E, n_S) and query (E, n_Q) row indices, in place of "
         "the protocol, ways, shots and queries.",
+    )
+    class_prior: str | Mapping[Any, float] | None = parameter(
+        default=None,
+        help="How common each class is among the queries, for the classifiers that balance them: "
+        "LABEL:WEIGHT,LABEL:WEIGHT,... with every label of the features.",
+    )
+    baseline: str | None = parameter(
+        default=None,
+        help="The row that the others are compared with. If unset: cl2/simpleshot, if it runs.",
+    )
+    memory_gib: float | None = parameter(
+        default=None,
+        above=0,
+        help="Refuse a method that needs more working memory. If unset: 75% of the device's.",
     )
     batch_size: int | None = parameter(
         default=None,

@@ -5,7 +5,7 @@ from scipy.special import softmax, xlogy
 from sklearn.neighbors import kneighbors_graph
 
 from hubjax import Classifier, Context
-from tests.helpers import episode, unit
+from tests.helpers import apply, episode, unit
 
 
 def plain_original(z, labels, lam, rectify):
@@ -35,7 +35,7 @@ def test_the_original_variant_matches_a_float64_version(rectify, lam):
     method = Classifier.named(
         "laplacianshot", variant="original", lam=lam, rectify=rectify, tolerance=1e-4
     )
-    found = method(unit(x).astype(np.float32), labels, Context(ways=3))
+    found = apply(method, unit(x).astype(np.float32), labels, Context(ways=3))
     expected, steps = plain_original(unit(x), labels, lam, rectify)
     np.testing.assert_allclose(found.probabilities, expected, atol=1e-4)
     assert found.diagnostics.steps == steps
@@ -44,6 +44,7 @@ def test_the_original_variant_matches_a_float64_version(rectify, lam):
 def test_more_neighbours_than_queries_means_all_of_them():
     x, labels, _ = episode([1, 1], [3, 3])
     every, excess = (
-        Classifier.named("laplacianshot", neighbours=k)(x, labels, Context(ways=2)) for k in (5, 99)
+        apply(Classifier.named("laplacianshot", neighbours=k), x, labels, Context(ways=2))
+        for k in (5, 99)
     )
     np.testing.assert_allclose(excess.probabilities, every.probabilities, equal_nan=False)

@@ -21,7 +21,9 @@ def saved_results(folder):
 
 def test_the_quickstart_gives_the_figures_in_the_readme(tmp_path):
     flagfile = f"--flagfile={ROOT}/experiments/quickstart.flags"
-    done = run_python("-m", "experiments.main", flagfile, cwd=tmp_path)
+    done = run_python(
+        "-m", "experiments.main", flagfile, cwd=tmp_path, JAX_DISABLE_MOST_OPTIMIZATIONS="0"
+    )
     assert done.returncode == 0, done.stderr
     accuracy = {row["id"]: row["accuracy"] for row in saved_results(tmp_path)["results"]}
     assert accuracy["none/simpleshot"] == pytest.approx(74, abs=1)
@@ -42,6 +44,14 @@ def test_the_quickstart_gives_the_figures_in_the_readme(tmp_path):
         (["--shots"], "Missing value for flag --shots"),
         (["--embeddings=l2,", "cl2"], "Unexpected argument 'cl2'"),
         (["--protocol=even"], "one of balanced"),
+        (["--embeddings=tcpr"], "tcpr cannot run: it needs base features"),
+        (["--baseline=cl2"], "Unknown baseline 'cl2'"),
+        (["--protocol=effective", "--effective_ways=11"], "has only 10 classes"),
+        (["--protocol=whole", "--support_fraction=0.001"], "leaves it no support"),
+        (["--protocol=whole", "--memory_gib=0.05"], "nohub cannot run: one task of 1,797 points"),
+        (["--class_prior=0:1"], "no weight for 1, 2,"),
+        (["--class_prior=0:-1"], "one weight above 0"),
+        (["--class_prior=ten:1"], "Unknown class_prior label 'ten'"),
         (["--ways=11"], "10 classes, too few for 11 ways"),
         (["--queries=174"], "Class 8 of digits has 174 examples, but 1 shots + 174 queries need"),
         (["--episode_file=absent.npz"], "absent.npz does not exist"),
@@ -80,7 +90,7 @@ def test_missing_data_stops_and_offers_a_command_that_works(capsys, tmp_path):
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/*.flags")), ids=lambda p: p.stem)
 def test_every_flag_file_runs(path, feature_dir, tmp_path):
-    arguments = [f"--flagfile={path}", f"--features={feature_dir}", *CHEAP]
+    arguments = [f"--flagfile={path}", f"--features={feature_dir}", "--base_features=", *CHEAP]
     assert cli.main(["evaluate", *arguments]) == 0
     assert saved_results(tmp_path)["data"]["source"].startswith(str(feature_dir))
     assert f"--flagfile=experiments/{path.name}" in path.read_text()

@@ -4,11 +4,13 @@ import hypothesis
 import numpy as np
 import pytest
 from hypothesis import strategies as st
-from scipy.stats import chisquare
+from scipy.stats import beta, chisquare, kstest
 
 from hubjax import FeatureSet, InputError
-from hubjax.episodes import Balanced, Episodes, prepare_trials
+from hubjax.episodes import Balanced, Dirichlet, Effective, Episodes, Whole, prepare_trials
 from hubjax.episodes.draws import distinct, uniforms
+from hubjax.episodes.protocols import round_shares
+from hubjax.statistics import class_counts
 
 LABELS = np.random.default_rng(0).permutation(np.repeat([7, 42, 1000, -3, 5], [9, 30, 12, 9, 20]))
 DATA = FeatureSet(np.ones((len(LABELS), 1)), LABELS)
@@ -71,3 +73,68 @@ def test_too_little_data():
         InputError, match=r"1 \(bee\) .* 19 examples.* 5 shots \+ 15 queries need 20"
     ):
         balanced(named, ways=2, shots=5, queries=15)
+
+
+LARGE = FeatureSet(np.ones((3000, 1)), np.arange(3000) % 10)
+SMALL = {"ways": 4, "shots": 2, "queries": 5, "episodes": 100, "seed": 3}
+
+
+def query_counts(sampler, data, episodes):
+    return class_counts(
+        prepare_trials(sampler.draw(range(episodes)), data).query_labels, sampler.ways
+    )
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [Dirichlet(DATA, concentration=1.0, **SMALL), Effective(DATA, effective_ways=2, **SMALL)],
+)
+def test_uneven_episodes_are_disjoint_and_independent_of_their_batch(sampler):
+    whole = sampler.draw(range(100))
+    for number, (support, query) in enumerate(zip(*whole, strict=True)):
+        assert len({*support, *query}) == 8 + sampler.queries
+        assert collections.Counter(LABELS[support]) == dict.fromkeys(set(LABELS[support]), 2)
+        assert set(LABELS[query]) <= set(LABELS[support])
+        alone = sampler.draw(range(number, number + 1))
+        np.testing.assert_array_equal(np.hstack(alone)[0], np.r_[support, query])
+
+
+def test_dirichlet_shares_have_their_beta_marginal_and_can_be_zero():
+    sampler = Dirichlet(LARGE, concentration=2.0, **{**SMALL, "ways": 5, "queries": 15})
+    counts = query_counts(sampler, LARGE, 4000)
+    assert (counts.sum(1) == 75).all()
+    unrounded = counts[:, 0] + np.random.default_rng(0).uniform(-0.5, 0.5, 4000)
+    assert kstest(unrounded / 75, beta(2, 8).cdf).statistic < 0.03
+    assert (counts == 0).any(1).mean() == pytest.approx(0.008, abs=0.005)
+
+
+def test_shares_are_rounded_by_largest_remainder():
+    assert round_shares(np.array([[0.26, 0.37, 0.37], [0.04, 0.48, 0.48]]), 10).tolist() == [
+        [2, 4, 4],
+        [0, 5, 5],
+    ]
+
+
+def test_dirichlet_refuses_classes_that_only_fit_even_shares():
+    tight = FeatureSet(np.ones((100, 1)), np.arange(100) % 5)
+    with pytest.raises(InputError, match="has 20 examples, and the smallest classes"):
+        Dirichlet(tight, concentration=2.0, ways=5, shots=5, queries=15, episodes=1, seed=0)
+
+
+def test_effective_queries_come_from_a_few_classes_in_any_position():
+    counts = query_counts(Effective(LARGE, effective_ways=3, **{**SMALL, "ways": 10}), LARGE, 1000)
+    assert np.count_nonzero(counts, axis=1).max() == 3
+    assert chisquare(np.count_nonzero(counts, axis=0)).pvalue > 0.01
+
+
+def test_effective_queries_are_drawn_from_the_pooled_rows():
+    sampler = Effective(DATA, effective_ways=5, **{**SMALL, "ways": 5})
+    drawn = np.bincount(DATA.class_index[sampler.draw(range(500)).query].ravel())
+    np.testing.assert_allclose(drawn / drawn.sum(), (DATA.class_sizes - 2) / 70, atol=0.01)
+
+
+def test_the_whole_task_labels_the_first_fifth_of_each_class():
+    (support,), (query,) = Whole(DATA, support_fraction=0.2).draw(range(1))
+    rows = [np.flatnonzero(label == LABELS) for label in DATA.classes]
+    np.testing.assert_array_equal(support, np.concatenate([r[: len(r) // 5] for r in rows]))
+    assert sorted([*support, *query]) == list(range(len(LABELS)))

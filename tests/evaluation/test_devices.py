@@ -14,13 +14,17 @@ def device(platform, memory=None):
 
 def test_a_cpu_gets_a_thread_for_each_core_and_small_blocks(monkeypatch):
     monkeypatch.setattr(devices, "usable_cores", lambda: 8)
-    layout = choose_layout([device("cpu")], 10_000, MIB, None)
+    layout = choose_layout([device("cpu")], episodes=10_000, episode_bytes=MIB, memory=2**34)
     assert (layout.threads, layout.block(MIB), layout.block(MIB // 5)) == (8, 1, 4)
-    assert choose_layout([device("cpu")], 16, MIB, None).batch == 2
+    assert choose_layout([device("cpu")], episodes=16, episode_bytes=MIB, memory=2**34).batch == 2
+    tight = choose_layout([device("cpu")], episodes=99, episode_bytes=MIB, memory=3 * MIB)
+    assert (tight.threads, tight.batch) == (3, 1)
 
 
 @pytest.mark.parametrize("gib", [1, 16])
 def test_an_accelerators_batch_follows_its_memory(gib):
-    layout = choose_layout([device("gpu", {"bytes_limit": gib * 2**30})] * 4, 10**6, 8 * MIB, None)
+    gpu = device("gpu", {"bytes_limit": gib * 2**30})
+    memory = devices.memory_limit(device=gpu)
+    layout = choose_layout([gpu] * 4, episodes=10**6, episode_bytes=8 * MIB, memory=memory)
     assert layout.block(8 * MIB) == layout.per_device == 32 * gib
     assert layout.batch == 4 * layout.per_device

@@ -1,0 +1,128 @@
+"""Iterative label cleaning (Lazarou et al., ICCV 2021), with masks in place of growing lists."""
+
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from hubjax.context import Context, Task, too_few_queries
+from hubjax.geometry import gram, gram_multiplier, matmul
+from hubjax.methods import Classifier
+from hubjax.parameters import parameter
+from hubjax.records import Classified, Diagnostics
+from hubjax.transport import as_probabilities, sinkhorn
+
+_MIN_PICKS = 5
+_MOMENTUM, _WEIGHT_DECAY = 0.9, 5e-4
+
+_Pair = tuple[Array, Array]
+
+
+class _State(NamedTuple):
+    """`labelled` is (K, n) one-hot, with a zero column for each query that is still open."""
+
+    rounds: Array
+    labelled: Array
+    probabilities: Array
+    going: Array
+
+
+def _graph(z: Array, neighbours: int) -> Array:
+    products = gram(z)
+    cutoff = jax.lax.top_k(products, min(neighbours + 1, len(z)))[0].min(1, keepdims=True)
+    # The normalisation below cancels any scale; this one keeps the cubes in range.
+    scaled = jnp.maximum(products, 0) / jnp.maximum(products.max(), 1e-30)
+    weights = jnp.where((products >= cutoff) & ~jnp.eye(len(z), dtype=bool), scaled**3, 0)
+    weights = weights + weights.T
+    degrees = weights.sum(1)
+    scale = jax.lax.rsqrt(jnp.where(degrees > 0, degrees, 1))
+    return weights * scale * scale[:, None]
+
+
+class ILPC(Classifier, name="ilpc"):
+    """Propagates labels, accepts those that a linear classifier fits best, and repeats."""
+
+    assumes_balance: ClassVar[bool] = True
+    takes_prior: ClassVar[bool] = True
+
+    neighbours: int = parameter(default=20, at_least=1, help="Neighbours of a point in the graph.")
+    alpha: float = parameter(
+        default=0.8, above=0, below=1, help="How far labels travel along the graph."
+    )
+    power: float = parameter(default=3.0, above=0, help="Sharpens the scores before Sinkhorn.")
+    picks: int = parameter(default=3, at_least=1, help="Queries accepted per class and round.")
+    cleaning_steps: int = parameter(
+        default=50, at_least=1, help="Steps of the linear classifier in each round."
+    )
+    learning_rate: float = parameter(default=0.1, above=0, help="That classifier's step size.")
+
+    def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
+        n, supports, ways = len(z), len(support_labels), context.ways
+        system = jnp.eye(n, dtype=z.dtype) - self.alpha * _graph(z, self.neighbours)
+        propagator = jnp.linalg.inv(system)[:, supports:]
+        times_gram = gram_multiplier(z)
+        shares = (n - supports) * context.class_shares()
+
+        def advance(state: _State) -> _State:
+            known, accepted = jnp.split(state.labelled, [supports], axis=1)
+            still_open = accepted.sum(0) == 0
+            scores = matmul(state.labelled, propagator)
+            logits = self.power * jnp.log(jnp.maximum(scores, 1e-30))
+            if too_few_queries(n - supports, ways):
+                plan = jax.nn.softmax(logits, axis=0)
+            else:
+                budgets = jnp.maximum(shares - accepted.sum(1), 0)
+                plan = sinkhorn(logits, budgets, active=still_open, tolerance=1e-6, rounds=100)
+            probabilities = jnp.where(
+                still_open[:, None], as_probabilities(plan), state.probabilities
+            )
+            guesses = jax.nn.one_hot(probabilities.argmax(1), ways, dtype=z.dtype, axis=0)
+            losses = self._fitting_losses(times_gram, state.labelled, jnp.hstack([known, guesses]))
+            picked = self._pick(losses[supports:], (guesses > 0) & still_open)
+            going = (picked.sum() >= _MIN_PICKS) & (picked.sum() < still_open.sum())
+            labelled = jnp.hstack([known, accepted + picked])
+            return _State(state.rounds + 1, labelled, probabilities, going)
+
+        known = jax.nn.one_hot(support_labels, ways, dtype=z.dtype, axis=0)
+        empty = jnp.zeros((ways, n - supports), z.dtype)
+        start = _State(jnp.int32(0), jnp.hstack([known, empty]), empty.T, jnp.bool_(True))
+        last = jax.lax.while_loop(lambda state: state.going, advance, start)
+        return Classified(last.probabilities, Diagnostics(last.rounds))
+
+    def _fitting_losses(
+        self, times_gram: Callable[[Array], Array], labelled: Array, targets: Array
+    ) -> Array:
+        """Each point's total loss while a linear classifier is fitted to (K, n) targets.
+
+        Gradient descent keeps the weights in the span of the points, so they are held as (K, n)
+        coefficients, and a step costs n² and not nd for each class.
+        """
+
+        def step(_: Array, state: tuple[_Pair, _Pair, Array]) -> tuple[_Pair, _Pair, Array]:
+            parameters, velocity, losses = state
+            log_p = jax.nn.log_softmax(times_gram(parameters[0]) + parameters[1], axis=0)
+            errors = (jnp.exp(log_p) - targets) / targets.shape[1]
+            velocity = jax.tree.map(
+                lambda v, gradient, value: _MOMENTUM * v + gradient + _WEIGHT_DECAY * value,
+                velocity,
+                (errors, errors.sum(1, keepdims=True)),
+                parameters,
+            )
+            parameters = jax.tree.map(lambda p, v: p - self.learning_rate * v, parameters, velocity)
+            return parameters, velocity, losses - jnp.sum(targets * log_p, axis=0)
+
+        norms = jnp.sum(times_gram(labelled) * labelled, axis=1, keepdims=True)
+        start = (labelled * jax.lax.rsqrt(jnp.maximum(norms, 1e-24)), jnp.zeros_like(norms))
+        state = (start, jax.tree.map(jnp.zeros_like, start), jnp.zeros_like(targets[0]))
+        return jax.lax.fori_loop(0, self.cleaning_steps, step, state)[2]
+
+    def _pick(self, losses: Array, candidates: Array) -> Array:
+        """Of each class's (K, n_Q) candidates, those with the smallest losses."""
+        merit = jnp.where(candidates, -losses, -jnp.inf)
+        best = jax.lax.top_k(merit, min(self.picks, len(losses)))[1]
+        return candidates & (best[..., None] == jnp.arange(len(losses))).any(1)
+
+    def working_bytes(self, task: Task) -> int:
+        return super().working_bytes(task) + 20 * task.points**2

@@ -1,0 +1,90 @@
+"""TIM (Boudiaf et al., NeurIPS 2020) and α-TIM (Veilleux et al., NeurIPS 2021)."""
+
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from hubjax.context import Context, too_few_queries
+from hubjax.geometry import class_means, matmul, squared_norms
+from hubjax.information import InformationLoss
+from hubjax.methods import Classifier
+from hubjax.parameters import parameter
+from hubjax.records import Classified, Diagnostics
+
+_State = tuple[Array, optax.OptState]
+
+
+class _InformationMaximiser(Classifier):
+    """Fits prototypes to `InformationLoss` with Adam."""
+
+    takes_prior: ClassVar[bool] = True
+
+    cross_entropy_weight: float = parameter(
+        default=0.1, at_least=0, help="λ₁, the weight of the supports' cross-entropy."
+    )
+    marginal_weight: float = parameter(
+        default=1.0, at_least=0, help="λ₂, the reward for class shares near the prior."
+    )
+    conditional_weight: float = parameter(
+        default=0.1, at_least=0, help="λ₃, the reward for confident predictions."
+    )
+    tau: float = parameter(default=15.0, above=0, help="τ in the logits -τ distance² / 2.")
+    steps: int = parameter(default=1000, at_least=0, help="The number of Adam steps.")
+    learning_rate: float = parameter(default=1e-4, above=0, help="Adam's step size.")
+
+    def _fit(
+        self, z: Array, support_labels: Array, context: Context, order: float | None
+    ) -> Classified:
+        supports = len(support_labels)
+        loss = InformationLoss(
+            self.cross_entropy_weight,
+            0.0 if too_few_queries(len(z) - supports, context.ways) else self.marginal_weight,
+            self.conditional_weight,
+            context.class_shares(),
+            order,
+        )
+        z = z - z.mean(0)  # Changes no distance, and keeps the logits from cancelling.
+        adam = optax.adam(self.learning_rate)
+
+        def logits_of(prototypes: Array) -> Array:
+            return self.tau * (matmul(prototypes, z.T) - squared_norms(prototypes)[:, None] / 2)
+
+        def step(_: Array, state: _State) -> _State:
+            prototypes, moments = state
+            gradient = jax.grad(lambda w: loss.value(logits_of(w), support_labels))(prototypes)
+            change, moments = adam.update(gradient, moments)
+            return prototypes + change, moments
+
+        start = class_means(z[:supports], support_labels, context.ways)
+        prototypes, _ = jax.lax.fori_loop(0, self.steps, step, (start, adam.init(start)))
+        scores = logits_of(prototypes).T[supports:]
+        return Classified(jax.nn.softmax(scores), Diagnostics(jnp.int32(self.steps)), scores)
+
+
+class TIM(_InformationMaximiser, name="tim"):
+    """Moves the prototypes so that predictions are confident and the classes evenly used."""
+
+    assumes_balance: ClassVar[bool] = True
+
+    def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
+        return self._fit(z, support_labels, context, order=None)
+
+
+class AlphaTIM(_InformationMaximiser, name="alpha_tim"):
+    """TIM with Tsallis entropies, which tolerate uneven classes."""
+
+    cross_entropy_weight: float = 1.0
+    conditional_weight: float = 1.0
+    alpha: float | None = parameter(
+        default=None,
+        above=1,
+        help="The entropies' order. If unset: 2 below two shots, 7 from five, and 5 between.",
+    )
+
+    def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
+        shots = len(support_labels) / context.ways
+        usual = 2.0 if shots < 2 else 7.0 if shots >= 5 else 5.0
+        return self._fit(z, support_labels, context, usual if self.alpha is None else self.alpha)

@@ -1,0 +1,51 @@
+"""Task centroid projection removal (Xu et al., NeurIPS 2022)."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from hubjax.context import BaseStatistic, Context, Task
+from hubjax.errors import InputError
+from hubjax.geometry import matmul, normalize
+from hubjax.methods import Embedding
+from hubjax.parameters import parameter
+from hubjax.records import Embedded
+
+_NEEDS_BASE = "it needs base features. Pass base_features, or a folder with a train split."
+
+
+class TCPR(Embedding, name="tcpr"):
+    """Removes the direction of the task's centroid, estimated from nearby base features."""
+
+    neighbours: int = parameter(
+        default=15_000,
+        at_least=1,
+        help="How many base features estimate the centroid. A smaller base set gives a tenth.",
+    )
+
+    def _count(self, base_rows: int) -> int:
+        return self.neighbours if base_rows >= self.neighbours else max(base_rows // 10, 1)
+
+    def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
+        if (base := context.base.directions) is None:
+            raise InputError(f"tcpr cannot run: {_NEEDS_BASE}")
+        unit = normalize(x)
+        similarity = matmul(base, normalize(unit[: len(support_labels)].mean(0)))
+        cutoff = jax.lax.top_k(similarity, self._count(len(base)))[0].min()
+        weights = jnp.where(similarity >= cutoff, jnp.sqrt(jnp.maximum(similarity, 0)), 0)
+        centroid = normalize(matmul(weights, base))
+        return Embedded(normalize(unit - matmul(unit, centroid)[:, None] * centroid))
+
+    def base_statistics(self) -> tuple[BaseStatistic, ...]:
+        return ("directions",)
+
+    def obstacle(self, task: Task) -> str | None:
+        return None if task.has_base else _NEEDS_BASE
+
+    def notes(self, task: Task) -> list[str]:
+        if (count := self._count(task.base_rows)) != self.neighbours:
+            return [f"there are only {task.base_rows:,} base rows, so it uses the nearest {count}."]
+        return []
+
+    def working_bytes(self, task: Task) -> int:
+        return super().working_bytes(task) + 12 * task.base_rows

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
+from scipy.stats import zscore
+from sklearn.decomposition import PCA
+
+from hubjax import Embedding
+from tests.helpers import apply, base_features, context, episode, unit
+
+X, LABELS, _ = episode([2, 2], [6, 6])
+
+
+def embed(name, **settings):
+    return apply(Embedding.named(name, **settings), X, LABELS, context(2)).points
+
+
+@pytest.mark.parametrize("centre", ["base", "episode", "vector"])
+def test_cl2(centre):
+    means = {"base": base_features().mean(0), "episode": X.mean(0), "vector": X.mean(1)[:, None]}
+    np.testing.assert_allclose(embed("cl2", centre=centre), unit(X - means[centre]), atol=1e-5)
+
+
+def test_zn():
+    np.testing.assert_allclose(embed("zn"), zscore(X, axis=1, ddof=1), atol=1e-5)
+
+
+def test_pca():
+    expected = X @ PCA(3).fit(base_features()).components_.T
+    np.testing.assert_allclose(abs(embed("pca", dimensions=3)), abs(expected), atol=1e-3)
+    own = embed("pca", dimensions=3, basis="episode")
+    np.testing.assert_allclose(abs(own), abs(PCA(3).fit_transform(X)), atol=1e-3)
+
+
+def test_rerep_moves_the_queries_and_then_the_supports():
+    support, query = X[:4], X[4:]
+    distances = cdist(query, query, "sqeuclidean") + np.diag(np.full(12, np.inf))
+    query = 0.5 * query + 0.5 * softmax(-0.1 * distances, axis=1) @ query
+    attention = softmax(-0.1 * cdist(support, query, "sqeuclidean"), axis=1)
+    expected = np.vstack([0.1 * support + 0.9 * attention @ query, query])
+    np.testing.assert_allclose(embed("rerep"), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(("neighbours", "used"), [(15_000, 60), (25, 25), (600, 600)])
+def test_tcpr(neighbours, used):
+    base = unit(base_features())
+    similarity = base @ unit(unit(X[:4]).mean(0))
+    nearest = np.argsort(-similarity)[:used]
+    centroid = unit(np.sqrt(similarity[nearest].clip(0)) @ base[nearest])
+    expected = unit(unit(X) - np.outer(unit(X) @ centroid, centroid))
+    np.testing.assert_allclose(embed("tcpr", neighbours=neighbours), expected, atol=1e-5)
