@@ -62,8 +62,7 @@ def baseline_ms(program: Path, features: Path, batch: int) -> float:
     return float(json.loads(output)["ms_per_episode"])
 
 
-def hubjax_ms(features: Path, episodes: int, **settings: Any) -> float:
-    """Milliseconds per 5-way 5-shot episode of one pipeline, its hubness measures included."""
-    settings = {"classifiers": "simpleshot", "shots": 5, **settings}
-    (row,) = hubjax.evaluate(features, episodes=episodes, **settings).rows
-    return 1e3 * row.seconds / episodes
+def stage_ms(features: Path, stage: str, episodes: int, **settings: Any) -> float:
+    """Milliseconds per 5-way 5-shot episode that `hubjax.evaluate` spends in one stage."""
+    results = hubjax.evaluate(features, shots=5, episodes=episodes, **settings)
+    return 1e3 * results.seconds[stage] / episodes

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from hubjax.geometry import gram, normalize
+from hubjax.geometry import gram, inverse_norms
 
 _MAX_TRIALS = 20
 _PROBABILITY_FLOOR = 1e-12
@@ -93,7 +93,9 @@ def joint_probabilities(
     """
     chex.assert_rank(x, 2)
     n = len(x)
-    similarity = gram(normalize(x.astype(jnp.promote_types(x.dtype, jnp.float32))))
+    x = x.astype(jnp.promote_types(x.dtype, jnp.float32))
+    scale = inverse_norms(x)
+    similarity = gram(x) * scale * scale[:, None]
     if support_labels is not None:
         same, different = label_pairs(support_labels, n)
         similarity = jnp.where(same, 1, jnp.where(different, -1, similarity))

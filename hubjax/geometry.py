@@ -24,9 +24,14 @@ def squared_norms(x: Array) -> Array:
     return jnp.sum(x * x, axis=-1)
 
 
+def inverse_norms(x: Array) -> Array:
+    """(..., d) -> (...), finite also for zero vectors."""
+    return jax.lax.rsqrt(jnp.maximum(squared_norms(x), _NORM_FLOOR**2))
+
+
 def normalize(x: Array) -> Array:
     """Scales the last axis to unit length. Zero stays zero, with a finite gradient."""
-    return x * jax.lax.rsqrt(jnp.maximum(squared_norms(x), _NORM_FLOOR**2))[..., None]
+    return x * inverse_norms(x)[..., None]
 
 
 def gram(x: Array) -> Array:
@@ -48,10 +53,17 @@ def gram_multiplier(x: Array) -> Callable[[Array], Array]:
     return lambda weights: matmul(weights, products)
 
 
+def _first_row(x: Array) -> Array:
+    """An origin within the data, from which a large common offset cannot cancel in float32.
+
+    A product, because XLA's CPU code for `x - x[0]` is not vectorised.
+    """
+    return matmul(jax.nn.one_hot(0, len(x), dtype=x.dtype), x)
+
+
 def squared_distances(a: Array, b: Array) -> Array:
     """(n, d), (m, d) -> (n, m)."""
-    # Moving the origin into the data keeps a large common offset from cancelling in float32.
-    origin = b[0]
+    origin = _first_row(b)
     a, b = a - origin, b - origin
     return jnp.maximum(squared_norms(a)[:, None] + squared_norms(b) - 2 * matmul(a, b.T), 0)
 
@@ -75,7 +87,7 @@ def map_distance_rows(function: Callable[[Array], T], x: Array) -> T:
         The function's outputs, stacked along a new first axis with an entry per block.
     """
     n = len(x)
-    x = x - x[0]
+    x = x - _first_row(x)
     norms, columns = squared_norms(x), jnp.arange(n)
 
     def apply(rows: Array, row_norms: Array, products: Array) -> T:
@@ -84,7 +96,7 @@ def map_distance_rows(function: Callable[[Array], T], x: Array) -> T:
 
     size = distance_block_rows(n)
     if size == n:
-        return jax.tree.map(lambda leaf: leaf[None], apply(columns, norms, matmul(x, x.T)))
+        return jax.tree.map(lambda leaf: leaf[None], apply(columns, norms, gram(x)))
     blocks = jnp.arange(-(-n // size) * size).reshape(-1, size)
     return jax.lax.map(lambda rows: apply(rows, norms[rows], matmul(x[rows], x.T)), blocks)
 

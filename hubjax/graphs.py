@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Literal, get_args
 
 import chex
@@ -39,6 +40,14 @@ def propagate(graph: Graph, y: Array) -> Array:
 
     total, _ = jax.lax.scan(add, jnp.zeros_like(y), graph.neighbours.T)
     return total / 2 if graph.symmetric else total
+
+
+def transposed_propagator(graph: Graph) -> Callable[[Array], Array]:
+    """Returns Yᵀ ↦ (W Y)ᵀ, for use in a loop."""
+    if isinstance(graph, SparseGraph):
+        return lambda values: propagate(graph, values.T).T
+    transposed = graph.T
+    return lambda values: matmul(values, transposed)
 
 
 @functools.partial(jax.jit, static_argnames=("neighbours", "kind", "sparse"))

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from hubjax.geometry import matmul, normalize
-from hubjax.graphs import Graph, neighbour_graph, propagate
+from hubjax.geometry import inverse_norms, matmul, normalize
+from hubjax.graphs import Graph, neighbour_graph, propagate, transposed_propagator
 from hubjax.records import Classified, Diagnostics
 
 __all__ = ["bound", "energy", "neighbour_graph", "rectify_prototypes", "solve", "update"]
@@ -36,12 +36,12 @@ def rectify_prototypes(points: Array, prototypes: Array, *, unit: bool = True) -
         (K, d) prototypes.
     """
     chex.assert_rank([points, prototypes], 2)
-    cosines = matmul(normalize(points), normalize(prototypes).T)
-    members = jax.nn.one_hot(cosines.argmax(1), len(prototypes), dtype=points.dtype)
-    totals = matmul((members * jax.nn.softmax(_RECTIFICATION_SHARPNESS * cosines)).T, points)
+    cosines = matmul(points, normalize(prototypes).T).T * inverse_norms(points)
+    members = jax.nn.one_hot(cosines.argmax(0), len(prototypes), dtype=points.dtype, axis=0)
+    totals = matmul(members * jax.nn.softmax(_RECTIFICATION_SHARPNESS * cosines, axis=0), points)
     if unit:
         return normalize(totals)
-    counts = members.sum(0)[:, None]
+    counts = members.sum(1, keepdims=True)
     return jnp.where(counts > 0, totals / jnp.maximum(counts, 1), prototypes)
 
 
@@ -111,22 +111,28 @@ def solve(
     chex.assert_rank(unary, 2)
     first_test = 3 if original_test else 2
 
+    start = jax.nn.softmax(-unary)
+    value = energy(start, unary, graph, lam)
+    # Inside the loop classes come first, which lets a CPU vectorise over the queries.
+    unary, spread = unary.T, transposed_propagator(graph)
+
     def advance(state: _State) -> _State:
         taken = state.steps + 1
-        y = jax.nn.softmax(state.votes * lam - unary)
-        votes, own = propagate(graph, y), _own_terms(y, unary)
-        monitored = own - jnp.sum(y * (votes if original_test else state.votes)) * lam
+        logits = state.votes * lam - unary
+        shifted = logits - logits.max(0)
+        kernel = jnp.exp(shifted)
+        totals = kernel.sum(0)
+        y = kernel / totals
+        votes, own = spread(y), y * (shifted - jnp.log(totals) + unary)
+        monitored = jnp.sum(own - y * (votes if original_test else state.votes) * lam)
         settled = jnp.abs(monitored - state.monitored) <= jnp.abs(state.monitored) * tolerance
         energies = state.energies
         if energies is not None:
-            value = own - jnp.sum(y * votes) * lam / 2
-            energies = jnp.where(jnp.arange(steps + 1) >= taken, value, energies)
+            relaxed = jnp.sum(own - y * votes * lam / 2)
+            energies = jnp.where(jnp.arange(steps + 1) >= taken, relaxed, energies)
         return _State(taken, y, votes, monitored, settled & (taken >= first_test), energies)
 
-    y = jax.nn.softmax(-unary)
-    value = energy(y, unary, graph, lam)
     energies = jnp.full(steps + 1, value) if history else None
-    start = _State(jnp.int32(0), y, propagate(graph, y), value, jnp.bool_(False), energies)
-    last = jax.lax.while_loop(lambda s: ~s.converged & (s.steps < steps), advance, start)
-    diagnostics = Diagnostics(last.steps, last.converged, last.energies)
-    return Classified(last.y, diagnostics)
+    first = _State(jnp.int32(0), start.T, spread(start.T), value, jnp.bool_(False), energies)
+    last = jax.lax.while_loop(lambda s: ~s.converged & (s.steps < steps), advance, first)
+    return Classified(last.y.T, Diagnostics(last.steps, last.converged, last.energies))

@@ -66,15 +66,17 @@ def nohub_s_loss(
 
 
 class PairLoss(NamedTuple):
-    """Either loss as a function of the Gram matrix G, with its constants worked out once.
+    """Either loss as a function of the Gram matrix G of unit rows, with its constants worked out.
 
-    L(G) = weight · ln Σ exp(scale ∘ G + mask) - Σ attraction ∘ G. Solvers use this form because
-    its gradient takes one matrix product, where reverse mode takes two.
+    L(G) = weight · ln Σ exp(scale ∘ G) - Σ attraction ∘ G, without the pairs whose scale is 0.
+    The scale is κ, times `exaggeration` among the supports. Solvers use this form because its
+    gradient takes one matrix product, where reverse mode takes two.
     """
 
     attraction: Array
+    exaggeration: Array
     scale: Array
-    mask: Array
+    kappa: Array
     weight: Array
 
     @classmethod
@@ -88,17 +90,19 @@ class PairLoss(NamedTuple):
         epsilon: ArrayLike,
     ) -> "PairLoss":
         """Equals `nohub_s_loss`, or `nohub_loss` when there are no labels."""
-        scale, mask = jnp.asarray(kappa, p.dtype), jnp.zeros((), p.dtype)
-        if support_labels is not None:
-            same, different = label_pairs(support_labels, len(p))
-            scale, mask = jnp.where(different, scale * epsilon, scale), jnp.where(same, -jnp.inf, 0)
-        return cls((p + p.T) * alpha * kappa / 2, scale, mask, 1 - jnp.asarray(alpha, p.dtype))
+        labels = jnp.zeros(0) if support_labels is None else support_labels
+        exaggeration = jnp.where(labels[:, None] == labels, 0, epsilon).astype(p.dtype)
+        alpha, kappa = jnp.asarray(alpha, p.dtype), jnp.asarray(kappa, p.dtype)
+        scale = kappa * jnp.pad(exaggeration, (0, len(p) - len(labels)), constant_values=1)
+        return cls((p + p.T) * (alpha * kappa / 2), exaggeration, scale, kappa, 1 - alpha)
 
     def value_and_forces(self, products: Array) -> tuple[Array, Array]:
         """Returns L at the (n, n) Gram matrix of Z, and the (n, n) F with ∇_Z L = F Z."""
-        logits = self.scale * products + self.mask
-        peak = logits.max()
-        kernel = jnp.exp(logits - peak)
+        supports = len(self.exaggeration)
+        among_supports = self.exaggeration * products[:supports, :supports]
+        peak = self.kappa * among_supports.max(initial=1)  # No other product exceeds 1.
+        kernel = jnp.where(self.scale == 0, 0, jnp.exp(self.scale * products - peak))
         total = kernel.sum()
-        value = self.weight * (jnp.log(total) + peak) - jnp.sum(self.attraction * products)
+        attracted = jnp.sum(self.attraction * products, axis=0).sum()
+        value = self.weight * (jnp.log(total) + peak) - attracted
         return value, (2 * self.weight / total) * self.scale * kernel - 2 * self.attraction

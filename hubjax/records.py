@@ -12,11 +12,13 @@ class Diagnostics(NamedTuple):
         steps: The number of steps taken.
         converged: Whether the method's own stopping test was met.
         history: The objective at each step, on request. After a stop the last value repeats.
+        objective: Its value at the result.
     """
 
     steps: Array | None = None
     converged: Array | None = None
     history: Array | None = None
+    objective: Array | None = None
 
 
 class Embedded(NamedTuple):

@@ -29,6 +29,11 @@ def compile_quickly(request):
     jax.config.update("jax_disable_most_optimizations", "reference" not in request.fixturenames)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def shared() -> Path:
     """Reference material that lies beside the checkout and is not distributed."""

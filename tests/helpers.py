@@ -62,17 +62,21 @@ def close_to(scalar, tolerance):
     return pytest.approx(float(scalar), abs=tolerance)
 
 
-def run_python(*arguments, cwd=ROOT, **environment):
+def environment(**variables):
+    return {
+        **os.environ,
+        "PYTHONPATH": str(ROOT),
+        "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
+        **variables,
+    }
+
+
+def run_python(*arguments, cwd=ROOT, **variables):
     """Runs a fresh interpreter that imports this checkout."""
     return subprocess.run(
         [sys.executable, *map(str, arguments)],
         cwd=cwd,
-        env={
-            **os.environ,
-            "PYTHONPATH": str(ROOT),
-            "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
-            **environment,
-        },
+        env=environment(**variables),
         capture_output=True,
         text=True,
         timeout=300,

@@ -14,6 +14,7 @@ from tests.helpers import context, episode, unit
 METHODS = {name: method() for name, method in Method.registered().items()} | {
     "nohub-episode": Embedding.named("nohub", start="episode"),
     "laplacianshot-original": Classifier.named("laplacianshot", variant="original"),
+    "nohub_s-lowrank": Embedding.named("nohub_s", solver="lowrank"),
     "oblique-query": Classifier.named("oblique", first_anchor="query"),
     "laplacianshot-psd": Classifier.named("laplacianshot", graph="psd"),
 }

@@ -77,7 +77,7 @@ def test_the_history_follows_the_updates_and_then_repeats():
     graph, unary, *_ = problem(0, "symmetric")
     found = laplacian.solve(unary, graph, 0.7, history=True)
     y = laplacian.update(np.zeros_like(unary), unary, graph, 0.0)
-    steps, converged, history = found.diagnostics
+    steps, converged, history, _ = found.diagnostics
     for step in range(steps):
         assert history[step] == close_to(laplacian.energy(y, unary, graph, 0.7), 1e-3)
         y = laplacian.update(y, unary, graph, 0.7)

@@ -73,7 +73,7 @@ def test_the_closed_form_gradient_is_that_of_the_public_loss(
     loss = PairLoss.build(
         p.astype(np.float32), labels if supervised else None, epsilon=epsilon, **weights
     )
-    value, forces = loss.value_and_forces((z @ z.T).astype(np.float32))
+    value, forces = jax.jit(PairLoss.value_and_forces)(loss, (z @ z.T).astype(np.float32))
     assert value == pytest.approx(float(expected[0]), rel=1e-5, abs=1e-5)
     np.testing.assert_allclose(forces @ z, expected[1], atol=1e-4 * abs(expected[1]).max())
 

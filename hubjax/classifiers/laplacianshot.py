@@ -7,7 +7,7 @@ from jax import Array
 
 from hubjax import laplacian
 from hubjax.context import Context, Task, too_few_queries
-from hubjax.geometry import class_means, distance_block_rows, normalize, squared_distances
+from hubjax.geometry import class_means, distance_block_rows, matmul, normalize, squared_distances
 from hubjax.graphs import GraphKind, neighbour_graph
 from hubjax.methods import Classifier
 from hubjax.parameters import parameter
@@ -60,12 +60,13 @@ class LaplacianShot(Classifier, name="laplacianshot"):
             prototypes = normalize(prototypes)
         if self.rectify:
             if not too_few_queries(len(query), context.ways):
-                query = query + (support.mean(0) - query.mean(0))
-            points = jnp.vstack([support, query])
-            prototypes = laplacian.rectify_prototypes(points, prototypes, unit=not original)
+                is_query = jnp.arange(len(z)) >= len(support)
+                contrast = jnp.where(is_query, -1 / len(query), 1 / len(support))
+                z = z + is_query[:, None] * matmul(contrast, z)
+            prototypes = laplacian.rectify_prototypes(z, prototypes, unit=not original)
 
         return laplacian.solve(
-            squared_distances(query, prototypes),
+            squared_distances(z[len(support) :], prototypes),
             graph,
             self.lam,
             steps=(20 if original else 50) if self.steps is None else self.steps,

@@ -47,14 +47,16 @@ class _InformationMaximiser(Classifier):
             order,
         )
         z = z - z.mean(0)  # Changes no distance, and keeps the logits from cancelling.
+        columns = z.T  # Both products of a step then run along rows, which is twice as fast.
         adam = optax.adam(self.learning_rate)
 
         def logits_of(prototypes: Array) -> Array:
-            return self.tau * (matmul(prototypes, z.T) - squared_norms(prototypes)[:, None] / 2)
+            return self.tau * (matmul(prototypes, columns) - squared_norms(prototypes)[:, None] / 2)
 
         def step(_: Array, state: _State) -> _State:
             prototypes, moments = state
-            gradient = jax.grad(lambda w: loss.value(logits_of(w), support_labels))(prototypes)
+            errors = jax.grad(loss.value)(logits_of(prototypes), support_labels)
+            gradient = self.tau * (matmul(errors, z) - errors.sum(1, keepdims=True) * prototypes)
             change, moments = adam.update(gradient, moments)
             return prototypes + change, moments
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from hubjax.cli import evaluate
+from hubjax.cli.runtime import leave_other_processes
 from hubjax.errors import InputError, unknown_name
 from hubjax.version import __version__
 
@@ -40,9 +41,11 @@ def main(arguments: Sequence[str] | None = None, program: str | None = None) -> 
         sys.stdout.flush()
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
+        leave_other_processes(2)
         return 2
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
+        leave_other_processes(130)
         return 130
     except BrokenPipeError:
         # The reader, such as `head`, has left; keep Python's final flush quiet too.

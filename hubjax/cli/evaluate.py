@@ -10,9 +10,11 @@ import tqdm
 
 from hubjax import evaluation
 from hubjax.cli.flag_sets import FlagSet, wants_help
+from hubjax.cli.runtime import Runtime
 from hubjax.cli.tables import format_plan, format_results
 from hubjax.errors import InputError, MissingDataError
 from hubjax.evaluation import Plan, Settings
+from hubjax.evaluation.processes import is_writer
 from hubjax.parameters import parameters_of
 
 SUMMARY = "Compare embeddings and classifiers over many few-shot episodes."
@@ -24,15 +26,17 @@ def _flag_set() -> FlagSet:
     flag_set = FlagSet()
     specs = parameters_of(Settings).values()
     flag_set.add("Settings of the run:", (spec for spec in specs if spec.name != "parameters"))
+    flag_set.add("Where it runs:", parameters_of(Runtime).values())
     flag_set.add_methods()
     return flag_set
 
 
-def _parse(arguments: Sequence[str]) -> Settings:
+def _parse(arguments: Sequence[str]) -> tuple[Settings, Runtime]:
     given = _flag_set().parse(arguments)
     parameters = {name: given.pop(name) for name in list(given) if "." in name}
     given.update({name: None for name in _DATA_FLAGS if given.get(name) == ""})
-    return Settings(**given, parameters=parameters)
+    runtime = {name: given.pop(name) for name in parameters_of(Runtime) if name in given}
+    return Settings(**given, parameters=parameters), Runtime(**runtime)
 
 
 def _how_to_get_data(settings: Settings, arguments: Sequence[str], program: str) -> str:
@@ -70,11 +74,15 @@ def main(arguments: Sequence[str], program: str) -> None:
         print(f"{SUMMARY}\n\nUsage: {program} [--flagfile=FILE] [--flag=value ...]\n")
         print(_flag_set().help())
         return
-    settings = _parse(arguments)
+    settings, runtime = _parse(arguments)
+    runtime.start()
     try:
         plan = evaluation.make_plan(settings)
     except MissingDataError as error:
         raise InputError(f"{error}\n{_how_to_get_data(settings, arguments, program)}") from None
+    if not is_writer():
+        evaluation.run(plan)
+        return
     folder = _output_dir(plan)
     print(format_plan(plan), flush=True)
 

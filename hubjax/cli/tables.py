@@ -103,4 +103,8 @@ def format_results(results: Results) -> str:
         for row in results.rows
         for measure, count in row.undefined.items()
     )
+    for rank in results.ranking:
+        converged = results.per_episode.get(f"{rank.embedding_id}/converged")
+        if converged is not None and (count := (~converged).sum()):
+            footnotes.append(f"{rank.embedding_id}: {count} episodes ran out of steps.")
     return "\n\n".join([_row_table(results.rows), _embedding_table(results), "\n".join(footnotes)])

@@ -1,6 +1,6 @@
 """noHub and noHub-S (Trosten et al., CVPR 2023)."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,8 @@ from hubjax.geometry import matmul, principal_coordinates
 from hubjax.methods import Embedding
 from hubjax.parameters import parameter
 from hubjax.records import Embedded
-from hubjax.solvers import solve_adam
+from hubjax.solvers import solve_adam, solve_lowrank
+from hubjax.solvers.lowrank import default_rank
 
 # A perplexity near n makes every row of p uniform, which leaves nothing to preserve.
 _MAX_PERPLEXITY_SHARE = 0.6
@@ -44,8 +45,11 @@ class _Hyperspherical(Embedding):
         help="Start from the principal components of the base features or of the episode, or "
         "from random points.",
     )
+    solver: Literal["adam", "lowrank"] = parameter(
+        default="adam", help="The paper's solver, or a much faster one for the same loss."
+    )
     dimensions: int = parameter(
-        default=400, at_least=1, help="d, the size of the embedding, if the features have as many."
+        default=400, at_least=1, help="d, Adam's dimensions, if the features have as many."
     )
     steps: int = parameter(default=50, at_least=0, help="The number of Adam steps.")
     learning_rate: float = parameter(default=0.1, above=0, help="Adam's step size.")
@@ -54,6 +58,30 @@ class _Hyperspherical(Embedding):
         above=0,
         help="Adam's epsilon. The default equals the authors' 1e-8 in their batches of 500.",
     )
+
+    rank: int | None = parameter(
+        default=None, at_least=1, help="lowrank's dimensions. If unset, chosen from the task."
+    )
+    tolerance: float = parameter(
+        default=0.003, at_least=0, help="The size of the scaled gradient at which lowrank stops."
+    )
+    max_steps: int = parameter(default=200, at_least=1, help="The most steps of lowrank.")
+
+    def _start(self, x: Array, context: Context) -> tuple[Array, Array]:
+        """The features that the affinities see, and the solver's first points."""
+        lowrank = self.solver == "lowrank"
+        wanted = (self.rank or default_rank(len(x), context.ways)) if lowrank else self.dimensions
+        dimensions = min(wanted, x.shape[1])
+        if self.start == "random":
+            if context.key is None:
+                raise InputError("A random start needs a key: pass Context(key=...).")
+            return x, jax.random.normal(context.key, (len(x), dimensions), x.dtype)
+        if self.start == "base" and context.base.components is not None:
+            start = matmul(x, context.base.components[:, :dimensions])
+            return x, start - start.mean(0) if lowrank else start
+        # As in the authors' program, the affinities then see the centred features too.
+        x = x - x.mean(0)
+        return x, principal_coordinates(x, dimensions)
 
     def _embed(
         self,
@@ -67,35 +95,26 @@ class _Hyperspherical(Embedding):
     ) -> Embedded:
         if len(x) - len(support_labels) < _MIN_QUERIES:
             return CL2()(x, support_labels, context)
-        dimensions = min(self.dimensions, x.shape[1])
-        if self.start == "random":
-            if context.key is None:
-                raise InputError("A random start needs a key: pass Context(key=...).")
-            start = jax.random.normal(context.key, (len(x), dimensions), x.dtype)
-        elif self.start == "base" and context.base.components is not None:
-            start = matmul(x, context.base.components[:, :dimensions])
-        else:
-            # As in the authors' program, the affinities then see the centred features too.
-            x = x - x.mean(0)
-            start = principal_coordinates(x, dimensions)
+        x, start = self._start(x, context)
         p = joint_probabilities(
             x,
             jnp.minimum(self.perplexity, _MAX_PERPLEXITY_SHARE * len(x)),
             support_labels=support_labels if labels_in_similarity else None,
             tolerance=self.entropy_tolerance,
         )
-        return solve_adam(
-            start,
-            p,
-            support_labels=support_labels if labels_in_uniformity else None,
-            alpha=self.alpha,
-            kappa=self.kappa,
-            epsilon=epsilon,
-            steps=self.steps,
-            learning_rate=self.learning_rate,
-            adam_epsilon=self.adam_epsilon,
-            history=context.history,
-        )
+        problem: dict[str, Any] = {
+            "support_labels": support_labels if labels_in_uniformity else None,
+            "alpha": self.alpha,
+            "kappa": self.kappa,
+            "epsilon": epsilon,
+            "history": context.history,
+        }
+        if self.solver == "lowrank":
+            return solve_lowrank(
+                start, p, steps=self.max_steps, tolerance=self.tolerance, **problem
+            )
+        adam = {"learning_rate": self.learning_rate, "adam_epsilon": self.adam_epsilon}
+        return solve_adam(start, p, steps=self.steps, **adam, **problem)
 
     def base_statistics(self) -> tuple[BaseStatistic, ...]:
         return ("components",) if self.start == "base" else ()
@@ -114,7 +133,8 @@ class _Hyperspherical(Embedding):
         return notes
 
     def working_bytes(self, task: Task) -> int:
-        return 4 * task.points * (7 * task.points + 6 * task.dimensions)
+        copies = 2 if self.solver == "lowrank" else 6
+        return 4 * task.points * (7 * task.points + copies * task.dimensions)
 
 
 class NoHub(_Hyperspherical, name="nohub"):

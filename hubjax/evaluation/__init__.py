@@ -6,6 +6,7 @@ from typing import Any
 
 from hubjax.errors import unknown_name
 from hubjax.evaluation.plan import Plan, make_plan
+from hubjax.evaluation.processes import is_writer
 from hubjax.evaluation.results import Results, Row
 from hubjax.evaluation.runner import run
 from hubjax.evaluation.saving import check_output_dir, save_results
@@ -49,7 +50,7 @@ def evaluate(
     plan = make_plan(Settings(features=features, **settings))
     for note in plan.notes:
         warnings.warn(note, stacklevel=2)
-    output_dir = plan.settings.output_dir
+    output_dir = plan.settings.output_dir if is_writer() else None
     if output_dir:
         check_output_dir(output_dir, plan)
     results = run(plan, progress)

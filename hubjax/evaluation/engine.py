@@ -34,7 +34,7 @@ class Figures(NamedTuple):
         per_episode: (E,) values under `ID/NAME`.
         predictions: (E, n_Q) positions in the feature set's `classes`, if they are kept.
         diagnostics: The Gram matrices and histories of the run's first episode.
-        seconds: How long a thread waited for the device.
+        seconds: How long a thread waited for each stage.
     """
 
     per_episode: dict[str, np.ndarray]
@@ -119,9 +119,10 @@ class Engine:
             start = time.perf_counter()
             shared = (self._embeddings[i], self._context, self._seed, self._table)
             points, diagnostics = self._embed[i](shared, (episode, rows))
+            name, embedded = plan.id_of(embedding), time.perf_counter()
             hubness, finite = fetch(self._measure[i](None, points))
-            name = plan.id_of(embedding)
-            figures.seconds[name] = time.perf_counter() - start
+            figures.seconds[name] = embedded - start
+            figures.seconds[f"{name}/hubness"] = time.perf_counter() - embedded
             _record(figures, name, episodes, finite, fetch(diagnostics))
             for measure, values in zip(Hubness._fields, hubness.T, strict=True):
                 figures.per_episode[f"{name}/{measure}"] = values
@@ -162,7 +163,7 @@ def _record(
             f"{name} gave NaN or infinite values in episode {episodes[int(finite.argmin())]}. "
             "Use less extreme hyper-parameters, or rescale the features."
         )
-    for field in ("steps", "converged"):
+    for field in ("steps", "converged", "objective"):
         if (values := getattr(diagnostics, field)) is not None:
             figures.per_episode[f"{name}/{field}"] = values
     if episodes.start == 0 and diagnostics.history is not None:

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+import jax
 import numpy as np
 
 from hubjax.evaluation.devices import Layout, usable_cores
@@ -28,7 +29,7 @@ class Row:
         baseline: The id of the row that this one is compared with.
         difference: This accuracy minus the baseline's, on the same episodes.
         difference_ci95: Half the width of the 95% interval of that paired difference.
-        hubness_ci95: The same for each hubness measure.
+        hubness_ci95: Half the width of the 95% interval of each hubness measure.
         undefined: For each measure that some episodes lack, how many were left out.
         seconds: Time in the embedding, its hubness and the classifier, without compilation.
     """
@@ -79,6 +80,7 @@ class Results:
         data: The source, sizes and fingerprint of the features and of the base features.
         device: What computed them.
         notes: Where the run had to depart from what was asked.
+        seconds: The time of each stage, such as `cl2`, `cl2/hubness` and `cl2/simpleshot`.
         per_episode: (E,) arrays, such as `cl2/simpleshot/accuracy` and `cl2/skewness`.
         predictions: (E, n_Q) predicted labels for each id, with `save_predictions`.
         diagnostics: For the first episode, `EMBEDDING/gram` and each `ID/history`.
@@ -89,6 +91,7 @@ class Results:
     data: dict[str, Any]
     device: dict[str, Any]
     notes: list[str]
+    seconds: dict[str, float] = dataclasses.field(repr=False)
     per_episode: dict[str, np.ndarray] = dataclasses.field(repr=False)
     predictions: dict[str, np.ndarray] = dataclasses.field(repr=False)
     diagnostics: dict[str, np.ndarray] = dataclasses.field(repr=False)
@@ -129,7 +132,7 @@ def _make_row(plan: Plan, figures: Figures, embedding: Embedding, classifier: Cl
         **means,
         hubness_ci95={measure: value.ci95 for measure, value in hubness.items()},
         undefined={measure: v.undefined for measure, v in hubness.items() if v.undefined},
-        seconds=figures.seconds[embedding_id] + figures.seconds[id],
+        seconds=sum(figures.seconds[key] for key in (embedding_id, f"{embedding_id}/hubness", id)),
     )
 
 
@@ -160,10 +163,12 @@ def summarise(plan: Plan, layout: Layout, figures: Figures) -> Results:
             "platform": device.platform,
             "kind": device.device_kind,
             "count": len(layout.devices),
+            "processes": jax.process_count(),
             "cpu_cores": usable_cores(),
             "batch_size": layout.per_device,
         },
         notes=plan.notes,
+        seconds=dict(figures.seconds),
         per_episode=figures.per_episode,
         predictions={id: plan.data.classes[found] for id, found in figures.predictions.items()},
         diagnostics=figures.diagnostics,

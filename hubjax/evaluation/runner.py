@@ -4,20 +4,22 @@ import collections
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
+from typing import Any
 
 import jax
 import numpy as np
 import threadpoolctl
 
+from hubjax.evaluation import processes
 from hubjax.evaluation.devices import choose_layout, memory_limit
 from hubjax.evaluation.engine import Engine, Figures, hubness_bytes
 from hubjax.evaluation.plan import Plan
 from hubjax.evaluation.results import Results, summarise
 
 
-def chunks(count: int, size: int) -> Iterator[range]:
-    """Cuts range(count) into consecutive pieces of at most `size`."""
-    return (range(start, min(start + size, count)) for start in range(0, count, size))
+def chunks(episodes: range, size: int) -> Iterator[range]:
+    """Cuts a range into consecutive pieces of at most `size`."""
+    return (episodes[start : start + size] for start in range(0, len(episodes), size))
 
 
 def _compute_all(
@@ -39,35 +41,55 @@ def _compute_all(
         limits.restore_original_limits()
 
 
-def _place(
-    whole: dict[str, np.ndarray], part: dict[str, np.ndarray], at: range, count: int
-) -> None:
-    for name, values in part.items():
-        if name not in whole:
-            whole[name] = np.zeros((count, *values.shape[1:]), values.dtype)
-        whole[name][at.start : at.stop] = values
+def _add(total: Figures, part: Figures, at: range, count: int, side_by_side: int) -> None:
+    """Enters the figures of some episodes, computed by one of `side_by_side` workers."""
+    pairs = ((total.per_episode, part.per_episode), (total.predictions, part.predictions))
+    for whole, piece in pairs:
+        for name, values in piece.items():
+            if name not in whole:
+                whole[name] = np.zeros((count, *values.shape[1:]), values.dtype)
+            whole[name][at.start : at.stop] = values
+    total.diagnostics.update(part.diagnostics)
+    for name, seconds in part.seconds.items():
+        total.seconds[name] = total.seconds.get(name, 0) + float(seconds) / side_by_side
+
+
+def _gather(own: Figures, shares: list[range]) -> Figures:
+    """Joins the figures of all processes."""
+    kinds: list[Any] = list(own)
+    flat = {
+        f"{i}{name}": np.asarray(v) for i, group in enumerate(kinds) for name, v in group.items()
+    }
+    total, busy = Figures({}, {}, {}, {}), sum(map(bool, shares))
+    for share, arrays in zip(shares, processes.exchange_arrays(flat), strict=True):
+        groups: list[Any] = [{} for _ in own]
+        for key, values in arrays.items():
+            groups[int(key[0])][key[1:]] = values
+        _add(total, Figures(*groups), share, sum(map(len, shares)), busy)
+    return total
 
 
 def run(plan: Plan, progress: Callable[[int], object] | None = None) -> Results:
-    """Computes a plan on all local devices. `progress` is told the size of each finished batch."""
-    count = plan.sampler.count
-    episode_bytes = max(hubness_bytes(plan), *(m.working_bytes(plan.task) for m in plan.methods))
+    """Computes a plan on all devices and processes. `progress` is told of finished episodes."""
+    shares = processes.shares(plan.sampler.count)
+    own = shares[jax.process_index()]
+    if len(shares) > 1:
+        processes.check_agreement(f"{plan.fingerprint} {plan.settings.save_predictions}")
     layout = choose_layout(
         jax.local_devices(),
-        episodes=count,
-        episode_bytes=episode_bytes,
+        episodes=max(len(own), 1),
+        episode_bytes=max(hubness_bytes(plan), *(m.working_bytes(plan.task) for m in plan.methods)),
         memory=memory_limit(plan.settings.memory_gib),
         batch_size=plan.settings.batch_size,
     )
     engine = Engine(plan, layout)
 
-    total = Figures({}, {}, {}, collections.defaultdict(float))
-    for batch, figures in _compute_all(engine, chunks(count, layout.batch), layout.threads):
-        _place(total.per_episode, figures.per_episode, batch, count)
-        _place(total.predictions, figures.predictions, batch, count)
-        total.diagnostics.update(figures.diagnostics)
-        for name, seconds in figures.seconds.items():
-            total.seconds[name] += seconds / layout.threads  # The threads wait side by side.
+    total, reported = Figures({}, {}, {}, {}), 0
+    for batch, figures in _compute_all(engine, chunks(own, layout.batch), layout.threads):
+        at = range(batch.start - own.start, batch.stop - own.start)
+        _add(total, figures, at, len(own), layout.threads)
         if progress is not None:
-            progress(len(batch))
-    return summarise(plan, layout, total)
+            done = plan.sampler.count * at.stop // len(own)  # The others keep about the same pace.
+            progress(done - reported)
+            reported = done
+    return summarise(plan, layout, _gather(total, shares) if len(shares) > 1 else total)

@@ -75,7 +75,7 @@ def _write_episodes(path: Path, sampler: Sampler) -> None:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
                 header = {"descr": "<i4", "fortran_order": False, "shape": (sampler.count, width)}
                 npy.write_array_header_1_0(stream, header)
-                for episodes in chunks(sampler.count, size):
+                for episodes in chunks(range(sampler.count), size):
                     stream.write(getattr(sampler.draw(episodes), name).astype("<i4").tobytes())
 
 

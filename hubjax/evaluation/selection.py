@@ -56,7 +56,7 @@ def obstacle_for(method: Method, task: Task, memory: int) -> str | None:
     return (
         f"one task of {task.points:,} points needs about {needed / 2**30:.3g} GiB, and the limit "
         f"(memory_gib) is {memory / 2**30:.3g} GiB. Use fewer points, or methods whose memory "
-        "grows slowly: cl2 with simpleshot or laplacianshot."
+        "grows only with their number: cl2 with simpleshot or laplacianshot."
     )
 
 

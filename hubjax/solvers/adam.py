@@ -65,4 +65,5 @@ def solve_adam(
 
     z = normalize(start.astype(p.dtype))
     (z, _), losses = jax.lax.scan(step, (z, adam.init(z)), length=steps)
-    return Embedded(z, Diagnostics(steps=jnp.int32(steps), history=losses))
+    final, _ = loss.value_and_forces(gram(z))
+    return Embedded(z, Diagnostics(steps=jnp.int32(steps), history=losses, objective=final))

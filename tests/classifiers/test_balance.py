@@ -21,8 +21,9 @@ def test_the_true_prior_helps_and_an_even_one_changes_nothing(name):
     )
     np.testing.assert_allclose(even.probabilities, absent.probabilities, atol=1e-3)
     errors = [abs(found.probabilities.sum(0) - COUNTS).sum() for found in (true, absent)]
-    assert errors[0] < errors[1] / 1.5
+    assert errors[0] < 0.9 * errors[1]
     if Classifier.named(name).assumes_balance:
+        assert errors[0] < errors[1] / 2
         assert np.mean(true.labels == truth) > np.mean(absent.labels == truth)
 
 

@@ -52,6 +52,7 @@ def test_the_quickstart_gives_the_figures_in_the_readme(tmp_path):
         (["--class_prior=0:1"], "no weight for 1, 2,"),
         (["--class_prior=0:-1"], "one weight above 0"),
         (["--class_prior=ten:1"], "Unknown class_prior label 'ten'"),
+        (["--num_processes=2"], "Give all of --coordinator"),
         (["--ways=11"], "10 classes, too few for 11 ways"),
         (["--queries=174"], "Class 8 of digits has 174 examples, but 1 shots + 174 queries need"),
         (["--episode_file=absent.npz"], "absent.npz does not exist"),

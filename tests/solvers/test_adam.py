@@ -29,6 +29,7 @@ def test_follows_adam_on_the_public_loss(supervised):
     found = solve_adam(x, p, support_labels=labels if supervised else None, steps=12, history=True)
     np.testing.assert_allclose(found.points, z, atol=1e-3)
     np.testing.assert_allclose(found.diagnostics.history, losses, atol=1e-4)
+    assert found.diagnostics.objective == pytest.approx(float(loss(z)), abs=1e-4)
     assert solve_adam(x, p, steps=12).diagnostics.history is None
 
 

@@ -1,0 +1,47 @@
+"""The low-rank solver against Adam on the same episodes: final loss and accuracy."""
+
+import dataclasses
+import itertools
+from pathlib import Path
+from typing import Any
+
+import hubjax
+from hubjax.statistics import estimate
+
+_SETS = ("cifar_fs", "cub", "mini_conv4", "grocery_dinov2")
+_CLASSIFIERS = ("simpleshot", "laplacianshot", "siamese")
+
+
+def _nohub_s(perplexity: float, alpha: float, kappa: float, epsilon: float) -> hubjax.Embedding:
+    return hubjax.Embedding.named(
+        "nohub_s", perplexity=perplexity, alpha=alpha, kappa=kappa, epsilon=epsilon
+    )
+
+
+# Published settings at one shot and at five. The last pair is the farthest from the usual ones.
+SETTINGS = {
+    "nohub": (hubjax.Embedding.named("nohub"),) * 2,
+    "nohub_s": (_nohub_s(45, 0.3, 0.5, 8), _nohub_s(45, 0.2, 0.5, 8)),
+    "tiered_wrn": (_nohub_s(40, 0.25, 0.5, 5), _nohub_s(35, 0.15, 0.2, 12)),
+}
+
+
+def _compare(features: Path, method: Any, **protocol: Any) -> str:
+    solvers = [dataclasses.replace(method, solver=name) for name in ("adam", "lowrank")]
+    results = hubjax.evaluate(features, embeddings=solvers, classifiers=_CLASSIFIERS, **protocol)
+    found = results.per_episode
+    adam, lowrank = (found[f"{rank.embedding_id}/objective"] for rank in results.ranking)
+    cells = [f"loss {(lowrank - adam).mean():+.1e}"]
+    for name in _CLASSIFIERS:
+        adam, lowrank = (found[f"{r.id}/accuracy"] for r in results.rows if r.classifier == name)
+        mean, ci95, _ = estimate(lowrank - adam)
+        cells.append(f"{name} {mean:+.2f} ± {ci95:.2f}")
+    return "  ".join(cells)
+
+
+def report(shared: Path, settings: list[str], ways: list[int], episodes: int) -> None:
+    """Prints lowrank minus Adam for each setting, number of ways, set and number of shots."""
+    for name, way, data, shots in itertools.product(settings, ways, _SETS, (1, 5)):
+        features, method = shared / "features" / data, SETTINGS[name][shots == 5]
+        found = _compare(features, method, ways=way, shots=shots, episodes=episodes)
+        print(f"{name:<11}{data:<15}{way:>2}-way {shots}-shot  {found}", flush=True)

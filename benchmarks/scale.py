@@ -1,0 +1,70 @@
+"""Time and peak memory of large tasks on synthetic data, each in a process of its own."""
+
+import multiprocessing
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+import numpy as np
+
+import hubjax
+from hubjax.cli.tables import align
+
+_DIMENSIONS = 512
+_CHEAP = {"embeddings": "cl2", "classifiers": "laplacianshot"}
+
+# Classes, rows of each, and settings.
+_TASKS: dict[str, tuple[int, int, dict[str, Any]]] = {
+    "iNat size: 227 ways, 9,080 + 37,001 points": (
+        227,
+        203,
+        {**_CHEAP, "protocol": "whole", "parameters": {"laplacianshot.neighbours": 9}},
+    ),
+    "Low-rank noHub, 8,000 points": (
+        20,
+        400,
+        {
+            "protocol": "whole",
+            "embeddings": "nohub",
+            "classifiers": "simpleshot",
+            "parameters": {"nohub.solver": "lowrank"},
+        },
+    ),
+    "1,000 ways, 5 + 15 each, both classifiers": (
+        1000,
+        20,
+        {"embeddings": "cl2", "ways": 1000, "shots": 5, "episodes": 1},
+    ),
+    "10,000 episodes": (20, 600, {**_CHEAP, "episodes": 10_000}),
+    "100,000 episodes": (20, 600, {**_CHEAP, "episodes": 100_000}),
+}
+
+
+def _clusters(classes: int, size: int, seed: int) -> hubjax.FeatureSet:
+    rng = np.random.default_rng(seed)
+    labels = np.repeat(np.arange(classes), size)
+    centres = 0.4 * rng.standard_normal((classes, _DIMENSIONS), np.float32)
+    noise = rng.standard_normal((len(labels), _DIMENSIONS), np.float32)
+    return hubjax.FeatureSet(centres[labels] + noise, labels)
+
+
+def _measure(name: str) -> list[str]:
+    classes, size, settings = _TASKS[name]
+    data, base = _clusters(classes, size, 0), _clusters(100, 20, 1)
+    start = time.perf_counter()
+    results = hubjax.evaluate(data, base_features=base, **settings)
+    wall, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    gib = peak / (2**30 if sys.platform == "darwin" else 2**20)
+    computing, accuracy = sum(results.seconds.values()), results.rows[-1].accuracy
+    return [name, f"{computing:.1f}", f"{wall:.1f}", f"{gib:.2f}", f"{accuracy:.1f}"]
+
+
+def report() -> None:
+    """Prints a line for each task. Times include the hubness measures."""
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
+        rows = list(pool.map(_measure, _TASKS))
+    titles = ("Task", "Computing s", "Wall s", "Peak GiB", "Accuracy %")
+    print(align(dict(zip(titles, zip(*rows, strict=True), strict=True))))

@@ -1,0 +1,63 @@
+"""Shares a run among the processes of `jax.distributed`.
+
+Episodes are independent, so each process computes its own on its own devices. They talk only
+through the coordinator's key-value store, which works alike on every platform. If one dies, its
+heartbeat stops, and JAX ends the others.
+"""
+
+import io
+import itertools
+from collections.abc import Callable
+
+import jax
+import numpy as np
+from jax._src.distributed import global_state  # JAX has no public handle on the store.
+
+from hubjax.errors import InputError
+
+_PIECE_BYTES = 2**20
+_WAIT_MS = 30 * 24 * 3600 * 1000
+_exchange_numbers = itertools.count()
+
+
+def is_writer() -> bool:
+    """Whether this is the one process that reports and saves."""
+    return jax.process_index() == 0
+
+
+def shares(count: int) -> list[range]:
+    """Each process's consecutive episodes. The first is never empty; the last ones may be."""
+    size = -(-count // jax.process_count())
+    return [range(count)[i * size : (i + 1) * size] for i in range(jax.process_count())]
+
+
+def _exchange(data: bytes) -> list[bytes]:
+    """Every process's bytes, in order. All processes must call this equally often."""
+    store, prefix = global_state.client, f"hubjax/{next(_exchange_numbers)}"
+    assert store is not None
+    own, starts = f"{prefix}/{jax.process_index()}", range(0, len(data), _PIECE_BYTES)
+    for piece, start in enumerate(starts):
+        store.key_value_set_bytes(f"{own}/{piece}", data[start : start + _PIECE_BYTES])
+    store.key_value_set(f"{own}/pieces", str(len(starts)))
+
+    def read(key: str) -> bytes:
+        pieces = range(int(store.blocking_key_value_get(f"{key}/pieces", _WAIT_MS)))
+        return b"".join(store.blocking_key_value_get_bytes(f"{key}/{i}", _WAIT_MS) for i in pieces)
+
+    return [read(f"{prefix}/{process}") for process in range(jax.process_count())]
+
+
+def check_agreement(description: str) -> None:
+    """Fails on every process unless all describe the same run."""
+    if len(set(_exchange(description.encode()))) > 1:
+        raise InputError(
+            "The processes have different settings or data. Give each the same command and files."
+        )
+
+
+def exchange_arrays(arrays: dict[str, np.ndarray]) -> list[dict[str, np.ndarray]]:
+    """Every process's arrays, in order."""
+    buffer = io.BytesIO()
+    save: Callable[..., None] = np.savez
+    save(buffer, **arrays)
+    return [dict(np.load(io.BytesIO(data))) for data in _exchange(buffer.getvalue())]

@@ -1,0 +1,132 @@
+"""A fast solver for the same losses: preconditioned heavy-ball descent in few dimensions.
+
+The losses are convex in the Gram matrix ZZᵀ, and their minimiser has low rank. So a narrow Z
+reaches it, in steps that cost n² times the rank.
+"""
+
+import functools
+import math
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from hubjax.geometry import gram, matmul, normalize
+from hubjax.losses import PairLoss
+from hubjax.records import Diagnostics, Embedded
+
+# Steps are measured in units of each point's own curvature, so these suit every α, κ, P and ε.
+# They were chosen on validation classes.
+_STEP, _MOMENTUM = 1.4, 0.55
+_BACKOFF, _RECOVERY = 0.5, 1.1
+# Moving all points one way is the stiffest direction by far. Only this share of it is taken,
+# which lets every other direction take a longer step.
+_COMMON_SHARE = 0.25
+_KERNEL_CURVATURE = 0.3
+
+
+class _Point(NamedTuple):
+    """Points, their loss, and their gradient along the sphere divided by the curvature."""
+
+    z: Array
+    value: Array
+    slope: Array
+    squared_gradient: Array
+
+
+class _State(NamedTuple):
+    steps: Array
+    best: _Point
+    trial: Array
+    step_size: Array
+    converged: Array
+    losses: Array | None
+
+
+def default_rank(points: int, ways: int) -> int:
+    """32 for 5 ways and 64 for 20; never below √(2n), at which some minimiser always exists."""
+    return 16 * math.ceil(max(20 + 2 * ways, math.sqrt(2 * points)) / 16)
+
+
+def _curvature(loss: PairLoss, forces: Array, attraction: Array) -> Array:
+    """How fast each point's gradient changes as it moves, estimated from the pulls on it."""
+    supports = len(loss.exaggeration)
+    repulsion = forces.sum(1) + 2 * attraction
+    among_supports = forces[:supports, :supports] + 2 * loss.attraction[:supports, :supports]
+    excess = jnp.sum((loss.exaggeration - 1) * among_supports, axis=1)
+    exaggerated = repulsion + jnp.pad(excess, (0, len(forces) - supports))
+    total = _COMMON_SHARE * repulsion + _KERNEL_CURVATURE * loss.kappa * exaggerated + attraction
+    return jnp.maximum(total, 1e-20)
+
+
+@functools.partial(jax.jit, static_argnames=("steps", "history"))
+def solve_lowrank(
+    start: Array,
+    p: Array,
+    *,
+    support_labels: Array | None = None,
+    alpha: ArrayLike = 0.2,
+    kappa: ArrayLike = 0.5,
+    epsilon: ArrayLike = 5.0,
+    steps: int = 200,
+    tolerance: float | Array = 0.003,
+    history: bool = False,
+) -> Embedded:
+    """Minimises `nohub_loss`, or `nohub_s_loss` when given labels. No reverse-mode gradient.
+
+    Args:
+        start: (n, r) points; r is the rank. Centred principal components are a good start.
+        p: (n, n) neighbour probabilities.
+        support_labels: (n_S,) labels for noHub-S's uniformity term.
+        alpha: The weight of L_LSP.
+        kappa: The concentration.
+        epsilon: The exaggeration between supports of different classes.
+        steps: The most steps.
+        tolerance: Stops when the points' gradients along the sphere have a root mean square of
+            this times κ / n. It is about the angle that a point would move in a plain step.
+        history: Whether to keep the (steps,) losses, which never rise.
+
+    Returns:
+        The (n, r) unit points, with diagnostics.
+    """
+    chex.assert_rank(start, 2)
+    chex.assert_shape(p, (len(start), len(start)))
+    loss = PairLoss.build(p, support_labels, alpha=alpha, kappa=kappa, epsilon=epsilon)
+    attraction = loss.attraction.sum(1)
+
+    def visit(z: Array) -> _Point:
+        value, forces = loss.value_and_forces(gram(z))
+        curvature = _curvature(loss, forces, attraction)
+        gradient = matmul(forces, z)
+        tangent = gradient - z * jnp.sum(gradient * z, axis=1, keepdims=True)
+        common = (1 - _COMMON_SHARE) * tangent.sum(0) / curvature.sum()
+        return _Point(z, value, tangent / curvature[:, None] - common, jnp.sum(tangent * tangent))
+
+    def advance(state: _State) -> _State:
+        trial = visit(state.trial)
+        accepted = trial.value <= state.best.value + 1e-6 * jnp.abs(trial.value)
+        best = jax.tree.map(functools.partial(jnp.where, accepted), trial, state.best)
+        step_size = jnp.minimum(jnp.where(accepted, _RECOVERY, _BACKOFF) * state.step_size, _STEP)
+        # Nothing has moved before the first step or after a rejected one: no momentum then.
+        move = _MOMENTUM * (best.z - state.best.z) - step_size * best.slope
+        losses = state.losses
+        if losses is not None:
+            losses = jnp.where(jnp.arange(steps) >= state.steps, best.value, losses)
+        converged = len(best.z) * best.squared_gradient <= (tolerance * kappa) ** 2
+        return _State(state.steps + 1, best, normalize(best.z + move), step_size, converged, losses)
+
+    z, unknown = normalize(start.astype(p.dtype)), jnp.asarray(jnp.inf, p.dtype)
+    first = _State(
+        steps=jnp.int32(0),
+        best=_Point(z, unknown, jnp.zeros_like(z), unknown),
+        trial=z,
+        step_size=jnp.asarray(_STEP, z.dtype),
+        converged=jnp.bool_(False),
+        losses=jnp.zeros(steps, z.dtype) if history else None,
+    )
+    last = jax.lax.while_loop(lambda s: ~s.converged & (s.steps < steps), advance, first)
+    diagnostics = Diagnostics(last.steps, last.converged, last.losses, last.best.value)
+    return Embedded(last.best.z, diagnostics)

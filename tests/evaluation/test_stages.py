@@ -1,0 +1,53 @@
+import jax
+import numpy as np
+import pytest
+
+from hubjax import Classifier, Embedding
+from hubjax.context import Task
+from hubjax.evaluation import stages
+from hubjax.evaluation.devices import Layout
+from hubjax.methods import Method
+from tests.helpers import context
+
+METHODS = [
+    *(method() for method in Method.registered().values()),
+    Embedding.named("nohub_s", solver="lowrank"),
+]
+
+
+def program(method, batch, supports, queries):
+    """A method's batched stage, and arguments for it."""
+    n = supports + queries
+    episode = stages.EpisodeInput(np.arange(batch), np.zeros((batch, supports), int), None)
+    shared = (method, context(5, history=True), np.uint32(0))
+    points = np.zeros((batch, n, 24), np.float32)
+    if isinstance(method, Embedding):
+        stage, rows = stages.embed_episode, np.zeros((batch, n), int)
+        arguments = (*shared, points[0]), (episode, rows)
+    elif isinstance(method, Classifier):
+        stage, arguments = stages.classify_episode, (shared, (episode, points))
+    else:
+        stage, arguments = stages.measure_episode, (None, points)
+    return stages.batched(stage, Layout(tuple(jax.devices()[:1]), 1, batch), batch), arguments
+
+
+@pytest.mark.parametrize("method", [*METHODS, None], ids=lambda m: m.name if m else "hubness")
+def test_lowers_for_accelerators_at_full_precision(method):
+    function, arguments = program(method, 4, 25, 75)
+    for platform in ("cuda", "tpu"):
+        text = jax.export.export(function, platforms=[platform])(*arguments).mlir_module()
+        products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
+        assert all("HIGHEST" in line for line in products)
+        assert "lapack" not in text
+
+
+@pytest.mark.parametrize(
+    "method",
+    [m for m in METHODS if m.name in ("nohub_s", "laplacianshot", "rerep")],
+    ids=lambda m: m.name,
+)
+def test_the_memory_estimate_is_a_fair_upper_limit(method):
+    function, arguments = program(method, 1, 500, 5500)
+    used = function.lower(*arguments).compile().memory_analysis().temp_size_in_bytes
+    task = Task(ways=5, supports=500, queries=5500, dimensions=24, base_rows=600)
+    assert used <= method.working_bytes(task) <= 4 * used

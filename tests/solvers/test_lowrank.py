@@ -1,0 +1,67 @@
+import jax
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+
+import hubjax
+from hubjax.affinity import joint_probabilities
+from hubjax.geometry import normalize
+from hubjax.losses import nohub_loss, nohub_s_loss
+from hubjax.solvers import solve_adam, solve_lowrank
+from tests.helpers import close_to, episode, unit
+
+X, LABELS, _ = episode([5] * 5, [15] * 5, 64, noise=2)
+START = (X - X.mean(0))[:, :32]
+
+
+@pytest.mark.parametrize(
+    ("perplexity", "alpha", "kappa", "epsilon"),
+    [
+        (45, 0.3, 0.5, 8),
+        (40, 0.25, 0.5, 5),
+        (45, 0.2, 0.5, 8),
+        (30, 0.15, 0.2, 8),
+        (35, 0.15, 0.2, 12),
+        (45, 0.9, 0.05, 1),
+        (45, 0.2, 2.0, 20),
+    ],
+)
+def test_descends_below_adams_loss_with_nothing_tuned(perplexity, alpha, kappa, epsilon):
+    p = joint_probabilities(X, float(perplexity), support_labels=LABELS)
+    weights = {"alpha": alpha, "kappa": kappa, "epsilon": float(epsilon)}
+    found = solve_lowrank(START, p, support_labels=LABELS, history=True, **weights)
+    adam = solve_adam(X, p, support_labels=LABELS, steps=150, **weights).points
+    value = nohub_s_loss(found.points, p, LABELS, **weights)
+    assert value <= nohub_s_loss(adam, p, LABELS, **weights)
+    assert found.diagnostics.converged
+    assert found.diagnostics.history[-1] == close_to(value, 1e-5)
+    assert found.diagnostics.objective == close_to(value, 1e-5)
+    assert np.diff(found.diagnostics.history).max() < 2e-5
+
+
+def test_reaches_the_minimum_that_scipy_finds_at_full_rank():
+    p = joint_probabilities(X, 45.0)
+    with jax.enable_x64():
+        loss = jax.jit(
+            jax.value_and_grad(lambda z: 1e3 * nohub_loss(normalize(z.reshape(X.shape)), p))
+        )
+        best = minimize(loss, unit(X).ravel(), jac=True, method="L-BFGS-B").fun / 1e3
+    found = solve_lowrank(START, p, tolerance=1e-4).points
+    assert nohub_loss(found, p) == close_to(best, 1e-5)
+
+
+def test_says_when_it_runs_out_of_steps():
+    found = solve_lowrank(START, joint_probabilities(X, 45.0), steps=3)
+    assert (found.diagnostics.steps, found.diagnostics.converged) == (3, False)
+
+
+def test_is_as_accurate_as_adam_on_real_episodes(shared):
+    solvers = [hubjax.Embedding.named("nohub", solver=name) for name in ("adam", "lowrank")]
+    adam, lowrank = hubjax.evaluate(
+        shared / "features/cub",
+        split="val",
+        embeddings=solvers,
+        classifiers="simpleshot",
+        episodes=100,
+    ).rows
+    assert lowrank.accuracy == pytest.approx(adam.accuracy, abs=0.5)
