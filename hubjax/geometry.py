@@ -34,6 +34,15 @@ def normalize(x: Array) -> Array:
     return x * inverse_norms(x)[..., None]
 
 
+def below_peak(scores: Array, axis: int = -1) -> Array:
+    """Scores minus their maximum. Use it before scaling scores for a softmax.
+
+    XLA can fuse the scaling with softmax's own subtraction, and round the two sides differently;
+    for scores near 1e9 that difference overflows the exponential.
+    """
+    return scores - jax.lax.stop_gradient(scores.max(axis, keepdims=True))
+
+
 def gram(x: Array) -> Array:
     """All inner products, (n, d) -> (n, n)."""
     n, d = x.shape

@@ -46,6 +46,7 @@ def rectify_prototypes(points: Array, prototypes: Array, *, unit: bool = True) -
 
 
 def _own_terms(y: Array, unary: Array) -> Array:
+    chex.assert_equal_shape([y, unary])
     return jnp.sum(y * (jnp.log(jnp.maximum(y, 1e-20)) + unary))
 
 
@@ -67,6 +68,7 @@ def bound(y: Array, previous: Array, unary: Array, graph: Graph, lam: ArrayLike)
 @jax.jit
 def update(previous: Array, unary: Array, graph: Graph, lam: ArrayLike) -> Array:
     """The assignment that minimises `bound`: softmax(λ W previous - unary), by rows."""
+    chex.assert_equal_shape([previous, unary])
     return jax.nn.softmax(propagate(graph, previous) * lam - unary)
 
 

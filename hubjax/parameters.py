@@ -74,6 +74,8 @@ class Parameter:
             raise InputError(f"{label} must be {self.requirement}, not {value!r}.")
         if self.kind is float and value != 0 and not _SMALLEST <= abs(value) <= _LARGEST:
             raise InputError(f"{label} is {value!r}, which float32 cannot hold.")
+        if self.kind is int and abs(value) >= self.limits.get("below", 2**31):
+            raise InputError(f"{label} is {value!r}, which int32 cannot hold.")
         return self.kind(value)
 
     def _accepts(self, value: Any) -> bool:

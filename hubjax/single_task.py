@@ -11,9 +11,11 @@ from hubjax.context import BaseStatistics, Context, Task, base_statistics
 from hubjax.errors import InputError
 from hubjax.evaluation.devices import memory_limit
 from hubjax.evaluation.plan import load_base
-from hubjax.evaluation.selection import method_notes, obstacle_for
+from hubjax.evaluation.selection import method_notes, obstacle_for, select_methods
+from hubjax.evaluation.settings import Settings
 from hubjax.features import FeatureSet, FeatureSource, check_features
 from hubjax.methods import Embedding
+from hubjax.parameters import parameters_of
 
 
 @jax.jit
@@ -45,7 +47,10 @@ def embed(
     Returns:
         (n_S + n_Q, d) points: the supports, then the queries.
     """
-    method = Embedding.named(embedding) if isinstance(embedding, str) else embedding
+    method, *others = select_methods(Embedding, embedding, {})
+    if others:
+        raise InputError("embed takes one embedding; call it once for each.")
+    seed = parameters_of(Settings)["seed"].check(seed, "seed")
     labelled = FeatureSet(support, support_labels, source="the support set")
     queries = check_features(query, "The queries")
     dimensions = labelled.features.shape[1]

@@ -86,7 +86,7 @@ def assert_sound(method, output):
         pytest.param(lambda x: x[np.arange(len(x)) // 3], id="duplicate rows"),
         pytest.param(np.zeros_like, id="all zero"),
         pytest.param(np.ones_like, id="all equal"),
-        pytest.param(lambda x: x * 1e4, id="large"),
+        pytest.param(lambda x: x * 1e13, id="large"),
         pytest.param(lambda x: x * 1e-6, id="small"),
     ],
 )
@@ -139,6 +139,15 @@ def test_a_float_sweep_traces_once(method):
         swept = dataclasses.replace(method, **{name: v * factor for name, v in floats.items()})
         traced.trace(swept, x, labels, context(4))
     assert len(traces) == 1
+
+
+def test_large_features_are_still_classified(method):
+    x, labels, truth = task()
+    output = np.asarray(call(method, x * 1e9, labels, context(4)))
+    if isinstance(method, Classifier):
+        assert np.mean(output.argmax(1) == truth) > 0.7
+    else:
+        assert np.ptp(output) > 0.1 * abs(output).max()
 
 
 def single_query_accuracy(method):

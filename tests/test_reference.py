@@ -122,3 +122,10 @@ def test_ease_is_exact_and_as_near_the_reference_as_float64_is(reference):
         exact = plain_ease(x)
         np.testing.assert_allclose(z @ z.T, exact @ exact.T, atol=1e-4)
         np.testing.assert_allclose(z @ z.T, reference.expected["ease/gram"][number], atol=0.025)
+
+
+@pytest.mark.parametrize("name", ["simpleshot", "tim"])
+def test_large_logits_survive_the_optimising_compiler(reference, name):
+    x, labels = reference.episode(0)
+    found = jax.jit(hubjax.Classifier.named(name))(x * 1e5, labels, hubjax.Context(ways=5))
+    assert np.isfinite(found.probabilities).all()

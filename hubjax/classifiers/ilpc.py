@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from hubjax.classifiers.simpleshot import SimpleShot
 from hubjax.context import Context, Task, too_few_queries
 from hubjax.geometry import gram, gram_multiplier, matmul
 from hubjax.methods import Classifier
@@ -60,6 +61,9 @@ class ILPC(Classifier, name="ilpc"):
 
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
         n, supports, ways = len(z), len(support_labels), context.ways
+        if too_few_queries(n - supports, ways):
+            # Without Sinkhorn, propagation favours the supports with the most links.
+            return SimpleShot()(z, support_labels, context)
         system = jnp.eye(n, dtype=z.dtype) - self.alpha * _graph(z, self.neighbours)
         propagator = jnp.linalg.inv(system)[:, supports:]
         times_gram = gram_multiplier(z)
@@ -70,11 +74,8 @@ class ILPC(Classifier, name="ilpc"):
             still_open = accepted.sum(0) == 0
             scores = matmul(state.labelled, propagator)
             logits = self.power * jnp.log(jnp.maximum(scores, 1e-30))
-            if too_few_queries(n - supports, ways):
-                plan = jax.nn.softmax(logits, axis=0)
-            else:
-                budgets = jnp.maximum(shares - accepted.sum(1), 0)
-                plan = sinkhorn(logits, budgets, active=still_open, tolerance=1e-6, rounds=100)
+            budgets = jnp.maximum(shares - accepted.sum(1), 0)
+            plan = sinkhorn(logits, budgets, active=still_open, tolerance=1e-6, rounds=100)
             probabilities = jnp.where(
                 still_open[:, None], as_probabilities(plan), state.probabilities
             )
@@ -123,6 +124,11 @@ class ILPC(Classifier, name="ilpc"):
         merit = jnp.where(candidates, -losses, -jnp.inf)
         best = jax.lax.top_k(merit, min(self.picks, len(losses)))[1]
         return candidates & (best[..., None] == jnp.arange(len(losses))).any(1)
+
+    def notes(self, task: Task) -> list[str]:
+        if too_few_queries(task.queries, task.ways):
+            return ["there are fewer than two queries a class, so it gives simpleshot's answer."]
+        return []
 
     def working_bytes(self, task: Task) -> int:
         return super().working_bytes(task) + 20 * task.points**2

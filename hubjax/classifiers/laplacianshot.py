@@ -7,13 +7,28 @@ from jax import Array
 
 from hubjax import laplacian
 from hubjax.context import Context, Task, too_few_queries
-from hubjax.geometry import class_means, distance_block_rows, matmul, normalize, squared_distances
+from hubjax.geometry import (
+    class_means,
+    distance_block_rows,
+    matmul,
+    normalize,
+    squared_distances,
+    squared_norms,
+)
 from hubjax.graphs import GraphKind, neighbour_graph
 from hubjax.methods import Classifier
 from hubjax.parameters import parameter
 from hubjax.records import Classified
 
 _MAX_DENSE_QUERIES = 256
+_MAX_SQUARED_NORM = 1e6
+
+
+def _distances_to_unit(query: Array, prototypes: Array) -> Array:
+    """Squared distances. A query's own norm is the same for every class, so it is capped where
+    it would swamp the rest in float32."""
+    own = jnp.minimum(squared_norms(query), _MAX_SQUARED_NORM)
+    return own[:, None] + squared_norms(prototypes) - 2 * matmul(query, prototypes.T)
 
 
 class LaplacianShot(Classifier, name="laplacianshot"):
@@ -66,7 +81,7 @@ class LaplacianShot(Classifier, name="laplacianshot"):
             prototypes = laplacian.rectify_prototypes(z, prototypes, unit=not original)
 
         return laplacian.solve(
-            squared_distances(z[len(support) :], prototypes),
+            (squared_distances if original else _distances_to_unit)(z[len(support) :], prototypes),
             graph,
             self.lam,
             steps=(20 if original else 50) if self.steps is None else self.steps,

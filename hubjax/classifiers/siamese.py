@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from hubjax.context import Context, too_few_queries
-from hubjax.geometry import gram_multiplier
+from hubjax.geometry import below_peak, gram_multiplier
 from hubjax.methods import Classifier
 from hubjax.parameters import parameter
 from hubjax.records import Classified, Diagnostics
@@ -54,7 +54,7 @@ class Siamese(Classifier, name="siamese"):
             prototypes = state[0]
             products = times_gram(prototypes)
             norms = jnp.sum(products * prototypes, axis=1, keepdims=True)
-            plan = assign(self.lam * (2 * products[:, supports:] - norms))
+            plan = assign(self.lam * below_peak(2 * products[:, supports:] - norms, axis=0))
             return prototypes + self.rate * (means(plan) - prototypes), plan
 
         empty = jnp.zeros((context.ways, queries), z.dtype)

@@ -4,7 +4,7 @@ import jax
 from jax import Array
 
 from hubjax.context import Context
-from hubjax.geometry import class_means, squared_distances
+from hubjax.geometry import below_peak, class_means, squared_distances
 from hubjax.methods import Classifier
 from hubjax.parameters import parameter
 from hubjax.records import Classified
@@ -23,4 +23,4 @@ class SimpleShot(Classifier, name="simpleshot"):
         supports = len(support_labels)
         prototypes = class_means(z[:supports], support_labels, context.ways)
         scores = -squared_distances(z[supports:], prototypes)
-        return Classified(jax.nn.softmax(scores / self.temperature), scores=scores)
+        return Classified(jax.nn.softmax(below_peak(scores) / self.temperature), scores=scores)

@@ -8,7 +8,7 @@ import optax
 from jax import Array
 
 from hubjax.context import Context, too_few_queries
-from hubjax.geometry import class_means, matmul, squared_norms
+from hubjax.geometry import below_peak, class_means, matmul, squared_norms
 from hubjax.information import InformationLoss
 from hubjax.methods import Classifier
 from hubjax.parameters import parameter
@@ -51,7 +51,8 @@ class _InformationMaximiser(Classifier):
         adam = optax.adam(self.learning_rate)
 
         def logits_of(prototypes: Array) -> Array:
-            return self.tau * (matmul(prototypes, columns) - squared_norms(prototypes)[:, None] / 2)
+            scores = matmul(prototypes, columns) - squared_norms(prototypes)[:, None] / 2
+            return self.tau * below_peak(scores, axis=0)
 
         def step(_: Array, state: _State) -> _State:
             prototypes, moments = state

@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 
 from hubjax.cli import evaluate
@@ -39,16 +40,19 @@ def main(arguments: Sequence[str] | None = None, program: str | None = None) -> 
     try:
         _dispatch(sys.argv[1:] if arguments is None else arguments, program)
         sys.stdout.flush()
+        return 0
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
-        leave_other_processes(2)
-        return 2
+        status = 2
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
-        leave_other_processes(130)
-        return 130
+        status = 130
     except BrokenPipeError:
         # The reader, such as `head`, has left; keep Python's final flush quiet too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    return 0
+        status = 141
+    except Exception:  # A fault of ours, which must not leave other processes waiting either.
+        traceback.print_exc()
+        status = 1
+    leave_other_processes(status)
+    return status

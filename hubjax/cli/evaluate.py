@@ -19,7 +19,7 @@ from hubjax.parameters import parameters_of
 
 SUMMARY = "Compare embeddings and classifiers over many few-shot episodes."
 
-_DATA_FLAGS = ("base_features", "episode_file")
+_DATA_FLAGS = ("base_features", "episode_file", "class_prior")
 
 
 def _flag_set() -> FlagSet:

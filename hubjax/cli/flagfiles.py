@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from hubjax.errors import InputError
+from hubjax.paths import user_path
 from hubjax.text_files import decode_text
 
 _LONE_VALUE = re.compile(r"(--?[\w.]+)\s*=\s*(?!.*\s--\w)([^\"'\s].*)")
@@ -60,7 +61,7 @@ def expand_flagfiles(arguments: Sequence[str], parents: tuple[Path, ...] = ()) -
             continue
         if not (value := value if equals else next(remaining, "")):
             raise InputError("--flagfile needs a path, as in --flagfile=my.flags.")
-        path = Path(value).expanduser()
+        path = user_path(value)
         if parents and not path.exists() and (parents[-1].parent / path).exists():
             path = parents[-1].parent / path
         if path.resolve() in parents:

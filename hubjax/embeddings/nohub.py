@@ -12,7 +12,7 @@ from hubjax.embeddings.cl2 import CL2
 from hubjax.errors import InputError
 from hubjax.geometry import matmul, principal_coordinates
 from hubjax.methods import Embedding
-from hubjax.parameters import parameter
+from hubjax.parameters import parameter, parameters_of
 from hubjax.records import Embedded
 from hubjax.solvers import solve_adam, solve_lowrank
 from hubjax.solvers.lowrank import default_rank
@@ -21,6 +21,10 @@ from hubjax.solvers.lowrank import default_rank
 _MAX_PERPLEXITY_SHARE = 0.6
 # With fewer queries there is no neighbourhood to learn from, and the solver only adds noise.
 _MIN_QUERIES = 3
+_IDLE_FIELDS = {
+    "adam": ("rank", "tolerance", "max_steps"),
+    "lowrank": ("dimensions", "steps", "learning_rate", "adam_epsilon"),
+}
 
 
 class _Hyperspherical(Embedding):
@@ -94,7 +98,9 @@ class _Hyperspherical(Embedding):
         epsilon: float = 1.0,
     ) -> Embedded:
         if len(x) - len(support_labels) < _MIN_QUERIES:
-            return CL2()(x, support_labels, context)
+            return CL2(centre="base" if self.start == "base" else "episode")(
+                x, support_labels, context
+            )
         x, start = self._start(x, context)
         p = joint_probabilities(
             x,
@@ -123,6 +129,9 @@ class _Hyperspherical(Embedding):
         if task.queries < _MIN_QUERIES:
             return [f"there are fewer than {_MIN_QUERIES} queries, so it gives cl2's points."]
         notes = []
+        specs = parameters_of(type(self))
+        if idle := [f for f in _IDLE_FIELDS[self.solver] if getattr(self, f) != specs[f].default]:
+            notes.append(f"{', '.join(idle)}: no effect with solver={self.solver}.")
         if self.start == "base" and not task.has_base:
             notes.append("there are no base features, so it starts from each episode's own PCA.")
         if self.perplexity > (cap := _MAX_PERPLEXITY_SHARE * task.points):

@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hubjax.context import Context, Task
-from hubjax.geometry import matmul, squared_distances
+from hubjax.context import Context, Task, too_few_queries
+from hubjax.geometry import below_peak, matmul, squared_distances
 from hubjax.methods import Embedding
 from hubjax.parameters import parameter
 from hubjax.records import Embedded
@@ -30,13 +30,24 @@ class ReRep(Embedding, name="rerep"):
     def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
         support, query = jnp.split(x, [len(support_labels)])
 
-        def attend(points: Array, to: Array, step: float, allowed: Array | None = None) -> Array:
-            weights = jax.nn.softmax(-self.tau * squared_distances(points, to), where=allowed)
+        if too_few_queries(len(query), context.ways):
+            return Embedded(x)
+
+        def attend(points: Array, step: float, distances: Array, to: Array) -> Array:
+            weights = jax.nn.softmax(self.tau * below_peak(-distances))
             return points + step * (matmul(weights, to) - points)
 
-        if len(query) > 1:
-            query = attend(query, query, self.query_step, ~jnp.eye(len(query), dtype=bool))
-        return Embedded(jnp.vstack([attend(support, query, self.support_step), query]))
+        to_others = jnp.where(
+            jnp.eye(len(query), dtype=bool), jnp.inf, squared_distances(query, query)
+        )
+        query = attend(query, self.query_step, to_others, query)
+        support = attend(support, self.support_step, squared_distances(support, query), query)
+        return Embedded(jnp.vstack([support, query]))
+
+    def notes(self, task: Task) -> list[str]:
+        if too_few_queries(task.queries, task.ways):
+            return ["there are fewer than two queries a class, so it moves no point."]
+        return []
 
     def working_bytes(self, task: Task) -> int:
         return super().working_bytes(task) + 12 * task.points * task.queries

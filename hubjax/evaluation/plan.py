@@ -5,7 +5,6 @@ import functools
 import hashlib
 import json
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,13 +20,25 @@ from hubjax.evaluation.selection import (
     drop_inapplicable,
     group_parameters,
     method_notes,
+    named_in,
     select_methods,
 )
 from hubjax.evaluation.settings import DEFAULT_EPISODES, DEFAULT_WAYS, Settings
 from hubjax.features import FeatureSet, FeatureSource, check_features, find_split, load_features
 from hubjax.methods import Classifier, Embedding, Method
+from hubjax.parameters import parameters_of
+from hubjax.paths import user_path
 
 _USUAL_BASELINE = "cl2/simpleshot"
+_PROTOCOL_SETTINGS = (
+    "protocol",
+    "ways",
+    "shots",
+    "queries",
+    "concentration",
+    "effective_ways",
+    "support_fraction",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,6 +91,7 @@ class Plan:
             data["base"] and data["base"]["fingerprint"],
             self.sampler.protocol(),
             self.settings.seed,
+            self.baseline,
             None if self.prior is None else self.prior.tolist(),
             sorted([self.id_of(method), method.settings()] for method in self.methods),
         ]
@@ -105,7 +117,7 @@ def load_base(source: FeatureSource | ArrayLike | None, dimensions: int) -> Feat
 
 def _make_sampler(settings: Settings, data: FeatureSet) -> Sampler:
     if settings.episode_file:
-        return Replay(data, Path(settings.episode_file).expanduser(), settings.episodes)
+        return Replay(data, user_path(settings.episode_file), settings.episodes)
     if settings.protocol == "whole":
         return Whole(data, support_fraction=settings.support_fraction)
     sizes = {
@@ -129,6 +141,17 @@ def _base_source(settings: Settings, methods: list[Method]) -> FeatureSource | N
     return settings.base_features
 
 
+def _idle_settings_notes(settings: Settings, sampler: Sampler) -> list[str]:
+    """Names the settings that were changed but do not apply."""
+    protocol, specs = sampler.protocol(), parameters_of(Settings)
+    idle = [
+        name
+        for name in _PROTOCOL_SETTINGS
+        if getattr(settings, name) not in (specs[name].default, protocol.get(name))
+    ]
+    return [f"{', '.join(idle)}: no effect under protocol={protocol['protocol']}."] if idle else []
+
+
 def make_plan(settings: Settings) -> Plan:
     """Loads the data and checks the settings against it."""
     parameters = group_parameters(settings.parameters or {})
@@ -136,6 +159,8 @@ def make_plan(settings: Settings) -> Plan:
     classifiers = select_methods(Classifier, settings.classifiers, parameters)
 
     data = load_features(settings.features, settings.split)
+    if settings.split != "test" and find_split(settings.features, settings.split) is None:
+        raise InputError(f"{data.source} has no splits. Drop split, or pass a folder of splits.")
     sampler = _make_sampler(settings, data)
     prior = None if settings.class_prior is None else class_weights(settings.class_prior, data)
     dimensions = data.features.shape[1]
@@ -153,8 +178,16 @@ def make_plan(settings: Settings) -> Plan:
     classifiers, skipped = drop_inapplicable(classifiers, settings.classifiers, task, memory)
     methods = [*embeddings, *classifiers]
     notes += skipped + method_notes(methods, task) + prior_notes(classifiers, prior, sampler, data)
-    if unused := sorted(parameters.keys() - {method.name for method in methods}):
+    named = named_in(settings.embeddings, Embedding) | named_in(settings.classifiers, Classifier)
+    if unused := sorted(parameters.keys() - named):
         notes.append(f"The settings of {', '.join(unused)} have no effect on this run's methods.")
+    notes += _idle_settings_notes(settings, sampler)
+    if (
+        base is not None
+        and base.source == data.source
+        and not isinstance(settings.features, FeatureSet)
+    ):
+        notes.append("The base features are the very rows that are evaluated.")
     if (settings.episodes or 0) > sampler.count:
         notes.append(f"{settings.episodes} episodes were asked for; there are {sampler.count}.")
 

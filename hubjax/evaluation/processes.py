@@ -11,7 +11,6 @@ from collections.abc import Callable
 
 import jax
 import numpy as np
-from jax._src.distributed import global_state  # JAX has no public handle on the store.
 
 from hubjax.errors import InputError
 
@@ -33,6 +32,8 @@ def shares(count: int) -> list[range]:
 
 def _exchange(data: bytes) -> list[bytes]:
     """Every process's bytes, in order. All processes must call this equally often."""
+    from jax._src.distributed import global_state  # JAX has no public handle on the store.
+
     store, prefix = global_state.client, f"hubjax/{next(_exchange_numbers)}"
     assert store is not None
     own, starts = f"{prefix}/{jax.process_index()}", range(0, len(data), _PIECE_BYTES)

@@ -21,6 +21,7 @@ from hubjax.evaluation.plan import Plan
 from hubjax.evaluation.results import Results
 from hubjax.evaluation.runner import chunks
 from hubjax.features import FeatureSet
+from hubjax.paths import user_path
 from hubjax.version import __version__
 
 RESULTS_FORMAT_VERSION = 1
@@ -55,7 +56,7 @@ def _holds_same_run(folder: Path, plan: Plan) -> bool:
 
 def check_output_dir(output_dir: str | os.PathLike[str], plan: Plan) -> None:
     """Fails now if saving would fail later, or would replace something other than this run."""
-    folder = Path(output_dir).expanduser()
+    folder = user_path(output_dir)
     with _writing_to(folder):
         existing = [name for name in _FILES if (folder / name).exists()]
     if existing and not plan.settings.overwrite and not _holds_same_run(folder, plan):
@@ -93,7 +94,9 @@ def _summary(plan: Plan, results: Results) -> str:
         "settings": {
             **plan.settings.settings(),
             **plan.sampler.protocol(),
-            "class_prior": None if plan.prior is None else plan.prior.tolist(),
+            "class_prior": None
+            if plan.prior is None
+            else dict(zip(map(str, plan.data.classes), plan.prior.tolist(), strict=True)),
             "embeddings": [plan.id_of(method) for method in plan.embeddings],
             "classifiers": [plan.id_of(method) for method in plan.classifiers],
             "parameters": {plan.id_of(method): method.settings() for method in plan.methods},
@@ -114,7 +117,7 @@ def _summary(plan: Plan, results: Results) -> str:
 
 def save_results(output_dir: str | os.PathLike[str], plan: Plan, results: Results) -> None:
     """Saves a run. If writing fails, what the folder held before is untouched."""
-    folder = Path(output_dir).expanduser()
+    folder = user_path(output_dir)
     check_output_dir(folder, plan)  # Another run may have finished there in the meantime.
     save_arrays: Callable[..., None] = np.savez
     with _writing_to(folder) as scratch:

@@ -13,9 +13,11 @@ M = TypeVar("M", bound=Method)
 
 def group_parameters(parameters: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """Checks {"METHOD.FIELD": value} and returns {METHOD: {FIELD: value}}."""
+    if not isinstance(parameters, Mapping):
+        raise InputError('parameters must be a dictionary such as {"nohub.alpha": 0.3}.')
     grouped: dict[str, dict[str, Any]] = collections.defaultdict(dict)
     for key, value in parameters.items():
-        method, _, field = key.partition(".")
+        method, _, field = str(key).partition(".")
         grouped[method][field] = value
     for method, settings in grouped.items():
         Method.named(method, **settings)
@@ -55,8 +57,8 @@ def obstacle_for(method: Method, task: Task, memory: int) -> str | None:
         return method.obstacle(task)
     return (
         f"one task of {task.points:,} points needs about {needed / 2**30:.3g} GiB, and the limit "
-        f"(memory_gib) is {memory / 2**30:.3g} GiB. Use fewer points, or methods whose memory "
-        "grows only with their number: cl2 with simpleshot or laplacianshot."
+        f"(memory_gib) is {memory / 2**30:.3g} GiB. Raise that or use fewer points. The "
+        "methods that need least are cl2 with simpleshot or laplacianshot."
     )
 
 
@@ -79,6 +81,12 @@ def drop_inapplicable(
 def method_notes(methods: Sequence[Method], task: Task) -> list[str]:
     """What the methods have to say about a task, without repeats."""
     return list(dict.fromkeys(f"{m.name}: {note}" for m in methods for note in m.notes(task)))
+
+
+def named_in(wanted: str | M | Sequence[str | M], kind: type[M]) -> set[str]:
+    """The methods that are asked for by name, and so take dotted hyper-parameters."""
+    names = {item for item in _items(wanted) if isinstance(item, str)}
+    return set(kind.registered()) if "all" in names else names
 
 
 def distinguishing_settings(method: Method, among: Sequence[Method]) -> list[str]:

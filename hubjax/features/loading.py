@@ -10,6 +10,7 @@ from hubjax.errors import InputError, MissingDataError
 from hubjax.features.feature_set import FeatureSet
 from hubjax.features.numpy_files import DAMAGE, damaged, read_npz
 from hubjax.features.torch_files import LEGACY_MAGIC, Tensor, read_torch
+from hubjax.paths import user_path
 
 FeatureSource = str | os.PathLike[str] | FeatureSet
 
@@ -21,7 +22,7 @@ def find_split(source: FeatureSource, split: str) -> Path | None:
     """The file that holds a split, if `source` is a folder that has one."""
     if isinstance(source, FeatureSet) or source == DIGITS:
         return None
-    folder = Path(source).expanduser()
+    folder = user_path(source)
     found = [path for name in _SPLIT_FILES if (path := folder / name.format(split)).is_file()]
     if len(found) > 1:
         raise InputError(
@@ -43,13 +44,15 @@ def load_features(path: FeatureSource, split: str = "test") -> FeatureSet:
     """
     if isinstance(path, FeatureSet):
         return path
+    if not isinstance(path, str | os.PathLike) or path == "":
+        raise InputError(
+            "Give features as a path, 'digits' or hubjax.FeatureSet(features, labels)."
+        )
     if path == DIGITS:
         from sklearn.datasets import load_digits  # Slow to import, and seldom needed.
 
         return FeatureSet(*load_digits(return_X_y=True), source=DIGITS)
-    if not isinstance(path, str | os.PathLike) or path == "":
-        raise InputError("Features must be given as a path, 'digits' or a hubjax.FeatureSet.")
-    location = Path(path).expanduser()
+    location = user_path(path)
     try:
         if location.is_file():
             return _read_file(location)

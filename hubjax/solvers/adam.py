@@ -39,7 +39,7 @@ def solve_adam(
         start: (n, d) points; rows are scaled to unit length.
         p: (n, n) neighbour probabilities.
         support_labels: (n_S,) labels for noHub-S's uniformity term.
-        alpha: The weight of L_LSP.
+        alpha: The weight of L_LSP. The default is noHub's; `nohub_s_loss` has 0.3.
         kappa: The concentration.
         epsilon: The exaggeration between supports of different classes.
         steps: How many steps to take. There is no convergence test.

@@ -81,7 +81,7 @@ def solve_lowrank(
         start: (n, r) points; r is the rank. Centred principal components are a good start.
         p: (n, n) neighbour probabilities.
         support_labels: (n_S,) labels for noHub-S's uniformity term.
-        alpha: The weight of L_LSP.
+        alpha: The weight of L_LSP. The default is noHub's; `nohub_s_loss` has 0.3.
         kappa: The concentration.
         epsilon: The exaggeration between supports of different classes.
         steps: The most steps.

@@ -41,6 +41,11 @@ def test_rerep_moves_the_queries_and_then_the_supports():
     np.testing.assert_allclose(embed("rerep"), expected, atol=1e-4)
 
 
+def test_rerep_does_not_pull_all_supports_onto_a_few_queries():
+    found = apply(Embedding.named("rerep"), X[:7], LABELS, context(2)).points
+    np.testing.assert_array_equal(found, X[:7])
+
+
 @pytest.mark.parametrize(("neighbours", "used"), [(15_000, 60), (25, 25), (600, 600)])
 def test_tcpr(neighbours, used):
     base = unit(base_features())

@@ -124,6 +124,7 @@ class BareArray(Classifier):
         ({"classifiers": BareArray()}, r"must return hubjax.Classified .* \(75, 5\)"),
         ({"embeddings": NotANumber}, "nor an instance"),
         ({"embeddings": []}, "No embedding is listed"),
+        ({"parameters": "nohub.alpha=1"}, "must be a dictionary"),
         ({"shot": 5}, "Did you mean shots"),
         ({"parameters": {"nohub.alpha": 2}}, "at most 1"),
         ({"base_features": "digits"}, "64 dimensions, but the features have 24"),

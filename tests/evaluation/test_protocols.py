@@ -71,3 +71,21 @@ def test_base_features_can_come_from_another_set(feature_dir):
         UNEVEN, base_features=feature_dir, embeddings="cl2", ways=3, episodes=2
     )
     assert results.data["base"]["source"] == str(feature_dir / "train.npz")
+
+
+@pytest.mark.parametrize(
+    ("settings", "note"),
+    [
+        ({"concentration": 0.5}, "concentration: no effect under protocol=balanced"),
+        ({"protocol": "whole", "shots": 5}, "shots: no effect under protocol=whole"),
+        ({"parameters": {"nohub.rank": 8}}, "rank: no effect with solver=adam"),
+        (
+            {"embeddings": hubjax.Embedding.named("nohub"), "parameters": {"nohub.alpha": 0.9}},
+            "settings of nohub have no effect",
+        ),
+        ({"split": "train"}, "the very rows that are evaluated"),
+    ],
+)
+def test_a_setting_that_does_not_apply_is_named(feature_dir, settings, note):
+    (found,) = make_plan(Settings(features=feature_dir, **settings)).notes
+    assert note in found
