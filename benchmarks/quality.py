@@ -18,11 +18,12 @@ def _nohub_s(perplexity: float, alpha: float, kappa: float, epsilon: float) -> h
     )
 
 
-# Published settings at one shot and at five. The last pair is the farthest from the usual ones.
+# Published settings at one shot and at five. The last two are the farthest from the usual ones.
 SETTINGS = {
     "nohub": (hubjax.Embedding.named("nohub"),) * 2,
     "nohub_s": (_nohub_s(45, 0.3, 0.5, 8), _nohub_s(45, 0.2, 0.5, 8)),
     "tiered_wrn": (_nohub_s(40, 0.25, 0.5, 5), _nohub_s(35, 0.15, 0.2, 12)),
+    "mini_wrn": (None, _nohub_s(30, 0.15, 0.2, 8)),  # At one shot it equals nohub_s.
 }
 
 
@@ -43,5 +44,7 @@ def report(shared: Path, settings: list[str], ways: list[int], episodes: int) ->
     """Prints lowrank minus Adam for each setting, number of ways, set and number of shots."""
     for name, way, data, shots in itertools.product(settings, ways, _SETS, (1, 5)):
         features, method = shared / "features" / data, SETTINGS[name][shots == 5]
+        if method is None:
+            continue
         found = _compare(features, method, ways=way, shots=shots, episodes=episodes)
         print(f"{name:<11}{data:<15}{way:>2}-way {shots}-shot  {found}", flush=True)

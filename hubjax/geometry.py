@@ -34,6 +34,41 @@ def normalize(x: Array) -> Array:
     return x * inverse_norms(x)[..., None]
 
 
+def tangent(vectors: Array, at: Array) -> Array:
+    """The part of each of the (n, d) vectors that lies along the sphere at its unit row of `at`."""
+    return vectors - jnp.sum(vectors * at, axis=1, keepdims=True) * at
+
+
+def _passes_beat_sorting(values: Array, k: int) -> bool:
+    """A CPU sorts one row at a time; k vectorised passes are faster while they stay in cache."""
+    return k <= 8 and values.size <= 2**16
+
+
+def kth_largest(values: Array, k: int) -> Array:
+    """The k-th largest entry along the last axis, which is kept with length 1."""
+    if not _passes_beat_sorting(values, k):
+        return jax.lax.top_k(values, k)[0].min(-1, keepdims=True)
+    cutoff = values.max(-1, keepdims=True)
+    for _ in range(k - 1):
+        reached = jnp.sum(values >= cutoff, -1, keepdims=True, dtype=jnp.float32) >= k
+        runner_up = jnp.where(values < cutoff, values, -jnp.inf).max(-1, keepdims=True)
+        cutoff = jnp.where(reached, cutoff, runner_up)
+    return cutoff
+
+
+def _smallest_positions(values: Array, k: int) -> Array:
+    """(m, n) -> (m, k) columns, by rising value. Ties go to the lowest."""
+    if not _passes_beat_sorting(values, k):
+        return jax.lax.top_k(-values, k)[1]
+    n, found = values.shape[1], []
+    columns = jnp.arange(n, dtype=jnp.float32)
+    for _ in range(k):  # argmin is not vectorised either.
+        is_least = values == values.min(1, keepdims=True)
+        found.append(jnp.where(is_least, columns, n - 1).min(1, keepdims=True))
+        values = jnp.where(columns == found[-1], jnp.inf, values)
+    return jnp.hstack(found).astype(jnp.int32)
+
+
 def below_peak(scores: Array, axis: int = -1) -> Array:
     """Scores minus their maximum. Use it before scaling scores for a softmax.
 
@@ -116,7 +151,7 @@ def nearest_neighbours(x: Array, count: int) -> Array:
     count = min(count, n - 1)
     if count == 0:
         return jnp.zeros((n, 0), jnp.int32)
-    indices = map_distance_rows(lambda block: jax.lax.top_k(-block, count)[1], x)
+    indices = map_distance_rows(lambda block: _smallest_positions(block, count), x)
     return indices.reshape(-1, count)[:n]
 
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hubjax.geometry import map_distance_rows
+from hubjax.geometry import kth_largest, map_distance_rows
 
 
 class Hubness(NamedTuple):
@@ -34,7 +34,7 @@ def k_occurrence(z: Array, k: int) -> Array:
     """
 
     def count(distances: Array) -> Array:
-        radius = -jax.lax.top_k(-distances, k)[0].min(1, keepdims=True)
+        radius = -kth_largest(-distances, k)
         return jnp.sum((distances <= radius) & (distances < jnp.inf), axis=0, dtype=jnp.float32)
 
     return map_distance_rows(count, z).sum(0)

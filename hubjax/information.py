@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from hubjax.context import too_few_queries
+
 _FLOOR = 1e-12
 
 
@@ -14,7 +16,7 @@ class InformationLoss(NamedTuple):
 
     Attributes:
         cross_entropy_weight: λ₁.
-        marginal_weight: λ₂.
+        marginal_weight: λ₂. The term is left out when the queries are too few to meet a prior.
         conditional_weight: λ₃.
         prior: (K,) class shares at which the marginal term is least.
         order: Tsallis's α for both entropies, or None for Shannon's.
@@ -49,8 +51,9 @@ class InformationLoss(NamedTuple):
             excess = self.order - 1
             marginal = jnp.sum(mean * (self.order * prior**excess - mean**excess)) / excess
             conditional = (1 - jnp.sum((query + _FLOOR) ** self.order, axis=0)) / excess
+        marginal_weight = 0.0 if too_few_queries(query.shape[1], ways) else self.marginal_weight
         return (
             self.cross_entropy_weight * cross_entropy
-            - self.marginal_weight * marginal
+            - marginal_weight * marginal
             + self.conditional_weight * conditional.mean()
         )

@@ -83,6 +83,10 @@ class Method(Configurable, abc.ABC):
         """Sentences that tell the user where this task makes the method depart from its paper."""
         return []
 
+    def settings_for(self, task: Task) -> dict[str, Any]:
+        """The hyper-parameters, with the values that the method picks for any that are unset."""
+        return self.settings()
+
     def working_bytes(self, task: Task) -> int:
         """Roughly how much memory one episode takes. Batches are sized from it."""
         return 4 * task.points * (3 * task.dimensions + 4 * task.ways)

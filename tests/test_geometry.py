@@ -46,3 +46,10 @@ def test_principal_coordinates_match_scikit_learn(dimensions):
     x, _ = blobs([10, 10], dimensions)
     found = geometry.principal_coordinates(x - x.mean(0), 5)
     np.testing.assert_allclose(abs(found), abs(PCA(5).fit_transform(x)), atol=1e-3)
+
+
+@pytest.mark.parametrize("k", [1, 5, 9])
+def test_kth_largest_counts_ties(k):
+    values = np.random.default_rng(0).integers(0, 12, (30, 20)).astype(np.float32)
+    found = jax.jit(geometry.kth_largest, static_argnums=1)(values, k)
+    np.testing.assert_array_equal(found, np.sort(values)[:, [-k]])

@@ -9,7 +9,7 @@ from jax import Array
 
 from hubjax.classifiers.simpleshot import SimpleShot
 from hubjax.context import Context, Task, too_few_queries
-from hubjax.geometry import gram, gram_multiplier, matmul
+from hubjax.geometry import gram, gram_multiplier, kth_largest, matmul
 from hubjax.methods import Classifier
 from hubjax.parameters import parameter
 from hubjax.records import Classified, Diagnostics
@@ -32,7 +32,7 @@ class _State(NamedTuple):
 
 def _graph(z: Array, neighbours: int) -> Array:
     products = gram(z)
-    cutoff = jax.lax.top_k(products, min(neighbours + 1, len(z)))[0].min(1, keepdims=True)
+    cutoff = kth_largest(products, min(neighbours + 1, len(z)))
     # The normalisation below cancels any scale; this one keeps the cubes in range.
     scaled = jnp.maximum(products, 0) / jnp.maximum(products.max(), 1e-30)
     weights = jnp.where((products >= cutoff) & ~jnp.eye(len(z), dtype=bool), scaled**3, 0)

@@ -1,6 +1,6 @@
 """LaplacianShot (Ziko et al., ICML 2020)."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import jax.numpy as jnp
 from jax import Array
@@ -59,6 +59,15 @@ class LaplacianShot(Classifier, name="laplacianshot"):
         default=1e-6, at_least=0, help="The relative change in energy at which to stop."
     )
 
+    @property
+    def _graph(self) -> GraphKind:
+        return self.graph or ("directed" if self.variant == "original" else "symmetric")
+
+    @property
+    def _steps(self) -> int:
+        usual = 20 if self.variant == "original" else 50
+        return usual if self.steps is None else self.steps
+
     def _is_sparse(self, queries: int) -> bool:
         return queries > _MAX_DENSE_QUERIES and self.graph != "psd"
 
@@ -66,9 +75,8 @@ class LaplacianShot(Classifier, name="laplacianshot"):
         original = self.variant == "original"
         support, query = jnp.split(z, [len(support_labels)])
         # A common shift changes no distance between queries, so the graph can come first.
-        kind = self.graph or ("directed" if original else "symmetric")
         sparse = self._is_sparse(len(query))
-        graph = neighbour_graph(query, neighbours=self.neighbours, kind=kind, sparse=sparse)
+        graph = neighbour_graph(query, neighbours=self.neighbours, kind=self._graph, sparse=sparse)
 
         prototypes = class_means(support, support_labels, context.ways)
         if not original:
@@ -84,7 +92,7 @@ class LaplacianShot(Classifier, name="laplacianshot"):
             (squared_distances if original else _distances_to_unit)(z[len(support) :], prototypes),
             graph,
             self.lam,
-            steps=(20 if original else 50) if self.steps is None else self.steps,
+            steps=self._steps,
             tolerance=self.tolerance,
             original_test=original,
             history=context.history,
@@ -95,7 +103,12 @@ class LaplacianShot(Classifier, name="laplacianshot"):
             return ["there are fewer than two queries a class, so it does not shift them."]
         return []
 
+    def settings_for(self, task: Task) -> dict[str, Any]:
+        return {**self.settings(), "graph": self._graph, "steps": self._steps}
+
     def working_bytes(self, task: Task) -> int:
         n = task.queries
         graph_rows = distance_block_rows(n) if self._is_sparse(n) else 2 * n
-        return super().working_bytes(task) + 4 * n * (3 * graph_rows + 4 * task.ways)
+        return super().working_bytes(task) + 4 * (
+            n * (3 * graph_rows + 4 * task.ways) + self._steps
+        )

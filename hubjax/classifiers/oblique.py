@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hubjax.context import Context, Task, too_few_queries
-from hubjax.geometry import class_means, matmul, normalize, squared_norms
+from hubjax.context import Context, Task
+from hubjax.geometry import class_means, matmul, normalize, squared_norms, tangent
 from hubjax.information import InformationLoss
 from hubjax.methods import Classifier
 from hubjax.parameters import parameter
@@ -24,18 +24,14 @@ class _Adam(NamedTuple):
     second: Array
 
     def step(self, gradient: Array, rate: Array, count: Array) -> "_Adam":
-        gradient = _tangent(gradient, self.points)
+        gradient = tangent(gradient, self.points)
         first = 0.9 * self.first + 0.1 * gradient
         second = 0.999 * self.second + 0.001 * squared_norms(gradient)[:, None]
         correction = jnp.sqrt(1 - 0.999**count) / (1 - 0.9**count)
         move = -rate * correction * first / (jnp.sqrt(second) + 1e-8)
         angle = jnp.sqrt(squared_norms(move))[:, None]
         points = normalize(self.points * jnp.cos(angle) + move * jnp.sinc(angle / jnp.pi))
-        return _Adam(points, _tangent(first, points), second)
-
-
-def _tangent(vectors: Array, at: Array) -> Array:
-    return vectors - jnp.sum(vectors * at, axis=1, keepdims=True) * at
+        return _Adam(points, tangent(first, points), second)
 
 
 def _log_map(cosines: Array, norms: Array) -> tuple[Array, Array]:
@@ -102,9 +98,8 @@ class Oblique(Classifier, name="oblique"):
 
         trust = 0.9 * (1.1 - share * (2 * share - 1) ** 2) / 1.1
         weights = jnp.where(jnp.arange(len(z)) < supports, trust, 1 - trust) / trust.sum()
-        marginal_weight = 0.0 if too_few_queries(len(z) - supports, ways) else self.marginal_weight
         loss = InformationLoss(
-            1.0, marginal_weight, 1.0, context.class_shares(), floor_cross_entropy=False
+            1.0, self.marginal_weight, 1.0, context.class_shares(), floor_cross_entropy=False
         )
 
         def logits_of(points: Array) -> Array:

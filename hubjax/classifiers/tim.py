@@ -1,13 +1,13 @@
 """TIM (Boudiaf et al., NeurIPS 2020) and α-TIM (Veilleux et al., NeurIPS 2021)."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
 
-from hubjax.context import Context, too_few_queries
+from hubjax.context import Context, Task
 from hubjax.geometry import below_peak, class_means, matmul, squared_norms
 from hubjax.information import InformationLoss
 from hubjax.methods import Classifier
@@ -41,7 +41,7 @@ class _InformationMaximiser(Classifier):
         supports = len(support_labels)
         loss = InformationLoss(
             self.cross_entropy_weight,
-            0.0 if too_few_queries(len(z) - supports, context.ways) else self.marginal_weight,
+            self.marginal_weight,
             self.conditional_weight,
             context.class_shares(),
             order,
@@ -87,7 +87,13 @@ class AlphaTIM(_InformationMaximiser, name="alpha_tim"):
         help="The entropies' order. If unset: 2 below two shots, 7 from five, and 5 between.",
     )
 
-    def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
-        shots = len(support_labels) / context.ways
+    def _order(self, shots: float) -> float:
         usual = 2.0 if shots < 2 else 7.0 if shots >= 5 else 5.0
-        return self._fit(z, support_labels, context, usual if self.alpha is None else self.alpha)
+        return usual if self.alpha is None else self.alpha
+
+    def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
+        order = self._order(len(support_labels) / context.ways)
+        return self._fit(z, support_labels, context, order)
+
+    def settings_for(self, task: Task) -> dict[str, Any]:
+        return {**self.settings(), "alpha": self._order(task.supports / task.ways)}

@@ -37,7 +37,8 @@ def format_plan(plan: Plan) -> str:
         ("Protocol", plan.sampler.describe()),
     ]
     for method in plan.methods:
-        if values := [f"{k}={v}" for k, v in method.settings().items() if v is not None]:
+        settings = method.settings_for(plan.task)
+        if values := [f"{name}={value}" for name, value in settings.items() if value is not None]:
             entries.append((method.name, " ".join(values)))
     entries += [("Note", note) for note in plan.notes]
     indent = max(len(title) for title, _ in entries) + 2

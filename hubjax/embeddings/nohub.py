@@ -141,9 +141,16 @@ class _Hyperspherical(Embedding):
             )
         return notes
 
+    def settings_for(self, task: Task) -> dict[str, Any]:
+        if self.solver != "lowrank":
+            return self.settings()
+        rank = self.rank or default_rank(task.points, task.ways)
+        return {**self.settings(), "rank": min(rank, task.dimensions)}
+
     def working_bytes(self, task: Task) -> int:
         copies = 2 if self.solver == "lowrank" else 6
-        return 4 * task.points * (7 * task.points + copies * task.dimensions)
+        history = self.max_steps if self.solver == "lowrank" else self.steps
+        return 4 * (task.points * (7 * task.points + copies * task.dimensions) + history)
 
 
 class NoHub(_Hyperspherical, name="nohub"):

@@ -1,12 +1,11 @@
 """Task centroid projection removal (Xu et al., NeurIPS 2022)."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from hubjax.context import BaseStatistic, Context, Task
 from hubjax.errors import InputError
-from hubjax.geometry import matmul, normalize
+from hubjax.geometry import kth_largest, matmul, normalize
 from hubjax.methods import Embedding
 from hubjax.parameters import parameter
 from hubjax.records import Embedded
@@ -31,7 +30,7 @@ class TCPR(Embedding, name="tcpr"):
             raise InputError(f"tcpr cannot run: {_NEEDS_BASE}")
         unit = normalize(x)
         similarity = matmul(base, normalize(unit[: len(support_labels)].mean(0)))
-        cutoff = jax.lax.top_k(similarity, self._count(len(base)))[0].min()
+        cutoff = kth_largest(similarity, self._count(len(base)))
         weights = jnp.where(similarity >= cutoff, jnp.sqrt(jnp.maximum(similarity, 0)), 0)
         centroid = normalize(matmul(weights, base))
         return Embedded(normalize(unit - matmul(unit, centroid)[:, None] * centroid))

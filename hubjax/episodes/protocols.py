@@ -29,8 +29,6 @@ class _Seeded(Sampler):
         self.count, self.ways = episodes, ways
         self.supports, self.queries = ways * shots, ways * queries
         self._data, self._shots, self._queries_per_class, self._seed = data, shots, queries, seed
-        self._rows_by_class = np.argsort(data.class_index, kind="stable").astype(np.int32)
-        self._class_starts = np.cumsum(data.class_sizes) - data.class_sizes
         if len(data.classes) < ways:
             raise InputError(
                 f"{data.source} has {len(data.classes)} class{'es' * (len(data.classes) > 1)}, "
@@ -69,9 +67,9 @@ class _Seeded(Sampler):
         uniform = np.zeros(used.shape)
         total = self.supports + self.queries
         uniform[used] = uniforms(self._seed, _ROW_STREAM, episodes, total).ravel()
-        places = self._class_starts[classes][..., None] + distinct(uniform, sizes[classes])
-        support = self._rows_by_class[places[..., :shots]].reshape(len(episodes), -1)
-        query = self._rows_by_class[places[..., shots:][used[..., shots:]]]
+        places = self._data.class_starts[classes][..., None] + distinct(uniform, sizes[classes])
+        support = self._data.rows_by_class[places[..., :shots]].reshape(len(episodes), -1)
+        query = self._data.rows_by_class[places[..., shots:][used[..., shots:]]]
         query = query.reshape(len(episodes), -1)
         return Episodes(support, np.take_along_axis(query, scrambled_order(query), 1))
 

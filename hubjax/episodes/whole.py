@@ -27,8 +27,8 @@ class Whole(Sampler):
                 f"examples, so a support_fraction of {support_fraction} leaves it no support. "
                 "Raise that, or remove the class."
             )
-        rows = np.argsort(data.class_index, kind="stable").astype(np.int32)
-        labelled = np.arange(len(rows)) < np.repeat(np.cumsum(sizes) - sizes + shots, sizes)
+        rows = data.rows_by_class
+        labelled = np.arange(len(rows)) < np.repeat(data.class_starts + shots, sizes)
         query = rows[None, ~labelled]
         self._task = Episodes(rows[None, labelled], query[:, scrambled_order(query)[0]])
         self._fraction = support_fraction

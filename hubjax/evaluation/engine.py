@@ -10,7 +10,7 @@ from hubjax.context import BaseStatistics, Context, base_statistics
 from hubjax.episodes import Trials, prepare_trials
 from hubjax.errors import InputError
 from hubjax.evaluation.devices import Layout
-from hubjax.evaluation.plan import Plan
+from hubjax.evaluation.plan import Plan, hubness_bytes
 from hubjax.evaluation.priors import episode_shares
 from hubjax.evaluation.stages import (
     EpisodeInput,
@@ -19,8 +19,8 @@ from hubjax.evaluation.stages import (
     embed_episode,
     measure_episode,
 )
-from hubjax.geometry import distance_block_rows
 from hubjax.hubness import Hubness
+from hubjax.methods import Method
 from hubjax.records import Diagnostics
 from hubjax.statistics import per_class_accuracy
 
@@ -42,11 +42,19 @@ class Figures(NamedTuple):
     diagnostics: dict[str, np.ndarray]
     seconds: dict[str, float]
 
+    def as_arrays(self) -> dict[str, np.ndarray]:
+        """All figures in one dictionary, under `FIELD/KEY`."""
+        fields = self._asdict().items()
+        return {f"{field}/{k}": np.asarray(v) for field, group in fields for k, v in group.items()}
 
-def hubness_bytes(plan: Plan) -> int:
-    """The memory that one episode's hubness measures take."""
-    n = plan.task.points
-    return 4 * n * (2 * plan.task.dimensions + 3 * distance_block_rows(n))
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Figures":
+        """The inverse of `as_arrays`."""
+        groups: dict[str, Any] = {field: {} for field in cls._fields}
+        for name, values in arrays.items():
+            field, _, key = name.partition("/")
+            groups[field][key] = values
+        return cls(**groups)
 
 
 class Engine:
@@ -70,24 +78,28 @@ class Engine:
     def _compile(self) -> None:
         plan, layout, task = self._plan, self._layout, self._plan.task
         _, episode, rows = self._inputs(range(1))
+        hubness_block = layout.block(hubness_bytes(task))
+
+        def block(method: Method) -> int:
+            # Episodes that all read the whole base set are best done together, in one pass.
+            reads_base = "directions" in method.base_statistics()
+            return layout.per_device if reads_base else layout.block(method.working_bytes(task))
+
         self._embed, self._measure, self._classify = [], [], []
         for embedding, placed in zip(plan.embeddings, self._embeddings, strict=True):
             shared = (placed, self._context, self._seed, self._table)
-            # Episodes that all read the whole base set are best done together, in one pass.
-            reads_base = "directions" in embedding.base_statistics()
-            episode_bytes = 1 if reads_base else embedding.working_bytes(task)
-            embed = compile_stage(embed_episode, layout, episode_bytes, shared, (episode, rows))
+            embed = compile_stage(embed_episode, layout, block(embedding), shared, (episode, rows))
             points = embed.program.out_info.points
             self._embed.append(embed)
             self._measure.append(
-                compile_stage(measure_episode, layout, hubness_bytes(plan), None, points)
+                compile_stage(measure_episode, layout, hubness_block, None, points)
             )
             self._classify.append(
                 [
                     compile_stage(
                         classify_episode,
                         layout,
-                        classifier.working_bytes(task),
+                        block(classifier),
                         (placed, self._context, self._seed),
                         (episode, points),
                     )

@@ -22,9 +22,11 @@ from hubjax.evaluation.selection import (
     method_notes,
     named_in,
     select_methods,
+    too_large,
 )
 from hubjax.evaluation.settings import DEFAULT_EPISODES, DEFAULT_WAYS, Settings
 from hubjax.features import FeatureSet, FeatureSource, check_features, find_split, load_features
+from hubjax.geometry import distance_block_rows
 from hubjax.methods import Classifier, Embedding, Method
 from hubjax.parameters import parameters_of
 from hubjax.paths import user_path
@@ -96,6 +98,11 @@ class Plan:
             sorted([self.id_of(method), method.settings()] for method in self.methods),
         ]
         return hashlib.sha256(json.dumps(deciding, default=repr).encode()).hexdigest()
+
+
+def hubness_bytes(task: Task) -> int:
+    """The memory that one episode's hubness measures take."""
+    return 4 * task.points * (2 * task.dimensions + 3 * distance_block_rows(task.points))
 
 
 def load_base(source: FeatureSource | ArrayLike | None, dimensions: int) -> FeatureSet | None:
@@ -176,6 +183,8 @@ def make_plan(settings: Settings) -> Plan:
     memory = memory_limit(settings.memory_gib)
     embeddings, notes = drop_inapplicable(embeddings, settings.embeddings, task, memory)
     classifiers, skipped = drop_inapplicable(classifiers, settings.classifiers, task, memory)
+    if (needed := hubness_bytes(task)) > memory:
+        raise InputError(f"Hubness cannot be measured: {too_large(task, needed, memory)}")
     methods = [*embeddings, *classifiers]
     notes += skipped + method_notes(methods, task) + prior_notes(classifiers, prior, sampler, data)
     named = named_in(settings.embeddings, Embedding) | named_in(settings.classifiers, Classifier)

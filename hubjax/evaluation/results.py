@@ -121,7 +121,7 @@ def _make_row(plan: Plan, figures: Figures, embedding: Embedding, classifier: Cl
         parameters={
             f"{method.name}.{field}": value
             for method in (embedding, classifier)
-            for field, value in method.settings().items()
+            for field, value in method.settings_for(plan.task).items()
         },
         accuracy=float(accuracies.mean()),
         ci95=estimate(accuracies).ci95,

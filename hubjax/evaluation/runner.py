@@ -4,7 +4,6 @@ import collections
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
-from typing import Any
 
 import jax
 import numpy as np
@@ -12,8 +11,8 @@ import threadpoolctl
 
 from hubjax.evaluation import processes
 from hubjax.evaluation.devices import choose_layout, memory_limit
-from hubjax.evaluation.engine import Engine, Figures, hubness_bytes
-from hubjax.evaluation.plan import Plan
+from hubjax.evaluation.engine import Engine, Figures
+from hubjax.evaluation.plan import Plan, hubness_bytes
 from hubjax.evaluation.results import Results, summarise
 
 
@@ -56,29 +55,22 @@ def _add(total: Figures, part: Figures, at: range, count: int, side_by_side: int
 
 def _gather(own: Figures, shares: list[range]) -> Figures:
     """Joins the figures of all processes."""
-    kinds: list[Any] = list(own)
-    flat = {
-        f"{i}{name}": np.asarray(v) for i, group in enumerate(kinds) for name, v in group.items()
-    }
     total, busy = Figures({}, {}, {}, {}), sum(map(bool, shares))
-    for share, arrays in zip(shares, processes.exchange_arrays(flat), strict=True):
-        groups: list[Any] = [{} for _ in own]
-        for key, values in arrays.items():
-            groups[int(key[0])][key[1:]] = values
-        _add(total, Figures(*groups), share, sum(map(len, shares)), busy)
+    for share, arrays in zip(shares, processes.exchange_arrays(own.as_arrays()), strict=True):
+        _add(total, Figures.from_arrays(arrays), share, sum(map(len, shares)), busy)
     return total
 
 
 def run(plan: Plan, progress: Callable[[int], object] | None = None) -> Results:
     """Computes a plan on all devices and processes. `progress` is told of finished episodes."""
     shares = processes.shares(plan.sampler.count)
-    own = shares[jax.process_index()]
+    own, task = shares[jax.process_index()], plan.task
     if len(shares) > 1:
         processes.check_agreement(f"{plan.fingerprint} {plan.settings.save_predictions}")
     layout = choose_layout(
         jax.local_devices(),
         episodes=max(len(own), 1),
-        episode_bytes=max(hubness_bytes(plan), *(m.working_bytes(plan.task) for m in plan.methods)),
+        episode_bytes=max(hubness_bytes(task), *(m.working_bytes(task) for m in plan.methods)),
         memory=memory_limit(plan.settings.memory_gib),
         batch_size=plan.settings.batch_size,
     )

@@ -50,15 +50,22 @@ def select_methods(
     return [method for i, method in enumerate(methods) if method not in methods[:i]]
 
 
+def too_large(task: Task, needed: int, memory: int) -> str:
+    """Why something that needs more than `memory` bytes is refused."""
+    return (
+        f"one task of {task.points:,} points needs about {needed / 2**30:.3g} GiB, and the limit "
+        f"(memory_gib) is {memory / 2**30:.3g} GiB. Raise that or use fewer points."
+    )
+
+
 def obstacle_for(method: Method, task: Task, memory: int) -> str | None:
     """Why a method cannot run on a task within `memory` bytes, or None if it can."""
     needed = method.working_bytes(task)
     if needed <= memory:
         return method.obstacle(task)
     return (
-        f"one task of {task.points:,} points needs about {needed / 2**30:.3g} GiB, and the limit "
-        f"(memory_gib) is {memory / 2**30:.3g} GiB. Raise that or use fewer points. The "
-        "methods that need least are cl2 with simpleshot or laplacianshot."
+        f"{too_large(task, needed, memory)} The methods that need least are cl2 with simpleshot "
+        "or laplacianshot."
     )
 
 

@@ -123,10 +123,8 @@ def _compile(
     return CompiledStage(lowered.compile(), exclusive)
 
 
-def compile_stage(
-    stage: Stage, layout: Layout, episode_bytes: int, shared: Any, own: Any
-) -> CompiledStage:
+def compile_stage(stage: Stage, layout: Layout, block: int, shared: Any, own: Any) -> CompiledStage:
     """Compiles a stage for arguments of these shapes, or finds it compiled already."""
     leaves, structure = jax.tree.flatten((shared, own))
     shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
-    return _compile(stage, layout, layout.block(episode_bytes), structure, shapes)
+    return _compile(stage, layout, block, structure, shapes)

@@ -104,6 +104,16 @@ class FeatureSet:
         """(C,) rows in each class."""
         return np.bincount(self.class_index)
 
+    @functools.cached_property
+    def rows_by_class(self) -> np.ndarray:
+        """(N,) row numbers, class after class; class c begins at `class_starts[c]`."""
+        return np.argsort(self.class_index, kind="stable").astype(np.int32)
+
+    @functools.cached_property
+    def class_starts(self) -> np.ndarray:
+        """(C,) positions in `rows_by_class`."""
+        return np.cumsum(self.class_sizes) - self.class_sizes
+
     def name_class(self, index: int) -> str:
         """How a message refers to `classes[index]`."""
         label = self.classes[index].item()

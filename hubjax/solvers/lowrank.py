@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from hubjax.geometry import gram, matmul, normalize
+from hubjax.geometry import gram, matmul, normalize, tangent
 from hubjax.losses import PairLoss
 from hubjax.records import Diagnostics, Embedded
 
@@ -100,10 +100,9 @@ def solve_lowrank(
     def visit(z: Array) -> _Point:
         value, forces = loss.value_and_forces(gram(z))
         curvature = _curvature(loss, forces, attraction)
-        gradient = matmul(forces, z)
-        tangent = gradient - z * jnp.sum(gradient * z, axis=1, keepdims=True)
-        common = (1 - _COMMON_SHARE) * tangent.sum(0) / curvature.sum()
-        return _Point(z, value, tangent / curvature[:, None] - common, jnp.sum(tangent * tangent))
+        gradient = tangent(matmul(forces, z), z)
+        common = (1 - _COMMON_SHARE) * gradient.sum(0) / curvature.sum()
+        return _Point(z, value, gradient / curvature[:, None] - common, jnp.sum(gradient**2))
 
     def advance(state: _State) -> _State:
         trial = visit(state.trial)

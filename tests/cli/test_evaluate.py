@@ -48,6 +48,7 @@ def test_the_quickstart_gives_the_figures_in_the_readme(tmp_path):
         (["--baseline=cl2"], "Unknown baseline 'cl2'"),
         (["--protocol=effective", "--effective_ways=11"], "has only 10 classes"),
         (["--protocol=whole", "--support_fraction=0.001"], "leaves it no support"),
+        (["--protocol=whole", "--memory_gib=0.01", *CHEAP], "Hubness cannot be measured"),
         (["--protocol=whole", "--memory_gib=0.05"], "nohub cannot run: one task of 1,797 points"),
         (["--class_prior=0:1"], "no weight for 1, 2,"),
         (["--class_prior=0:-1"], "one weight above 0"),
