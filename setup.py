@@ -6,6 +6,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 ROOT = Path(__file__).parent
+FORMATS = ["h5py>=3.11", "pyarrow>=17"]
 
 setup(
     name="hubjax",
@@ -19,8 +20,17 @@ setup(
     package_data={"hubjax": ["py.typed"]},
     install_requires=(ROOT / "requirements.txt").read_text(encoding="utf-8").split(),
     extras_require={
+        "formats": FORMATS,
         # The checkers are held to one series, so that a new rule cannot fail an unchanged tree.
-        "test": ["hypothesis", "mypy~=2.5.0", "pytest", "pytest-xdist", "ruff~=0.17.8"],
+        "test": [
+            *FORMATS,
+            "hypothesis",
+            "mypy~=2.5.0",
+            "pandas",
+            "pytest",
+            "pytest-xdist",
+            "ruff~=0.17.8",
+        ],
     },
     entry_points={"console_scripts": ["hubjax = hubjax.cli:main"]},
 )

@@ -13,8 +13,8 @@ import jax
 import numpy as np
 
 import hubjax
-from hubjax.evaluation.devices import usable_cores
 from hubjax.geometry import matmul
+from hubjax.machine import usable_cores
 
 # The 5-shot settings of the paper, which the baseline program has built in.
 NOHUB_S = {"nohub_s.perplexity": 45, "nohub_s.alpha": 0.2, "nohub_s.epsilon": 8}

@@ -1,5 +1,7 @@
 """Transductive few-shot classification in JAX. docs/api.md lists the public interface."""
 
+from typing import TYPE_CHECKING, Any
+
 from hubjax import affinity, hubness, laplacian, losses, solvers
 from hubjax import classifiers as classifiers  # Importing these two registers the methods.
 from hubjax import embeddings as embeddings
@@ -13,6 +15,9 @@ from hubjax.records import Classified, Diagnostics, Embedded
 from hubjax.single_task import embed
 from hubjax.version import __version__
 
+if TYPE_CHECKING:
+    from hubjax.estimator import TransductiveClassifier
+
 __all__ = [
     "Classified",
     "Classifier",
@@ -23,6 +28,7 @@ __all__ = [
     "FeatureSet",
     "InputError",
     "Results",
+    "TransductiveClassifier",
     "__version__",
     "affinity",
     "embed",
@@ -34,3 +40,11 @@ __all__ = [
     "parameter",
     "solvers",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "TransductiveClassifier":  # scikit-learn takes a second to import.
+        from hubjax.estimator import TransductiveClassifier
+
+        return TransductiveClassifier
+    raise AttributeError(f"module 'hubjax' has no attribute {name!r}")

@@ -11,6 +11,8 @@ from jax import Array
 
 BaseStatistic = Literal["mean", "components", "directions"]
 
+NO_BASE = "there are no base features"
+
 _ROWS_PER_PASS = 8192
 
 
@@ -80,6 +82,7 @@ class Task:
     queries: int
     dimensions: int
     base_rows: int
+    stored_mean: bool = False
 
     @property
     def has_base(self) -> bool:

@@ -1,14 +1,20 @@
 """How unevenly points occur among one another's nearest neighbours."""
 
 import functools
-from typing import NamedTuple
+import numbers
+from typing import Any, Literal, NamedTuple, get_args
 
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
-from hubjax.geometry import kth_largest, map_distance_rows
+from hubjax.errors import InputError, unknown_name
+from hubjax.geometry import distance_block_rows, kth_largest, map_distance_rows, normalize
+
+Metric = Literal["euclidean", "cosine"]
 
 
 class Hubness(NamedTuple):
@@ -27,31 +33,89 @@ class Hubness(NamedTuple):
     robinhood_index: Array
 
 
-def k_occurrence(z: Array, k: int) -> Array:
+def _capped(k: Any, n: int) -> int:
+    if not isinstance(k, numbers.Integral) or k < 1:
+        raise InputError(f"k must be a whole number at least 1, not {k!r}.")
+    if n < 2:
+        raise InputError("Hubness needs at least two points.")
+    return min(int(k), n - 1)
+
+
+@functools.partial(jax.jit, static_argnames="k")
+def summarise_occurrences(counts: Array, k: int) -> Hubness:
+    """The four measures of (n,) k-occurrences."""
+    counts = counts.astype(jnp.float32)
+    deviations = counts - counts.mean()
+    skewness = jnp.mean(deviations**3) / jnp.mean(deviations**2) ** 1.5
+    return Hubness(
+        skewness=jnp.where(counts.min() == counts.max(), jnp.nan, skewness),
+        hub_occurrence=jnp.sum(counts * (counts >= 2 * k)) / (len(counts) * k),
+        antihub_occurrence=jnp.mean(counts == 0),
+        robinhood_index=jnp.abs(deviations).sum() / (2 * counts.sum()),
+    )
+
+
+@functools.partial(jax.jit, static_argnames=("k", "metric"))
+def k_occurrence(z: Array, *, k: int = 5, metric: Metric = "euclidean") -> Array:
     """How many other points have each of the (n, d) points among their k nearest; (n,).
 
-    All points tied at the k-th distance count, so the mean can exceed k.
+    All points tied at the k-th distance count, so the mean can exceed k. k is capped at n - 1.
     """
+    chex.assert_rank(z, 2)
+    if metric not in get_args(Metric):
+        raise unknown_name("metric", metric, get_args(Metric))
+    k, z = _capped(k, len(z)), z.astype(jnp.promote_types(z.dtype, jnp.float32))
 
     def count(distances: Array) -> Array:
         radius = -kth_largest(-distances, k)
         return jnp.sum((distances <= radius) & (distances < jnp.inf), axis=0, dtype=jnp.float32)
 
-    return map_distance_rows(count, z).sum(0)
+    if metric == "cosine":
+        # A zero vector gets an axis of its own, where its cosine with every other point is 0.
+        z = jnp.hstack([normalize(z), ~z.any(1, keepdims=True)])
+    return map_distance_rows(count, z).sum(0).astype(jnp.int32)
 
 
-@functools.partial(jax.jit, static_argnames="k")
-def measure_hubness(z: Array, *, k: int = 5) -> Hubness:
-    """The four measures for (n, d) points under Euclidean distance; k is capped at n - 1."""
-    chex.assert_rank(z, 2)
-    chex.assert_axis_dimension_gt(z, 0, 1)
-    k = min(k, len(z) - 1)
-    counts = k_occurrence(z.astype(jnp.promote_types(z.dtype, jnp.float32)), k)
-    deviations = counts - counts.mean()
-    skewness = jnp.mean(deviations**3) / jnp.mean(deviations**2) ** 1.5
-    return Hubness(
-        skewness=jnp.where(counts.min() == counts.max(), jnp.nan, skewness),
-        hub_occurrence=jnp.sum(counts * (counts >= 2 * k)) / (len(z) * k),
-        antihub_occurrence=jnp.mean(counts == 0),
-        robinhood_index=jnp.abs(deviations).sum() / (2 * counts.sum()),
-    )
+@functools.partial(jax.jit, static_argnames=("k", "metric"))
+def measure_hubness(z: Array, *, k: int = 5, metric: Metric = "euclidean") -> Hubness:
+    """The four measures for (n, d) points."""
+    return summarise_occurrences(k_occurrence(z, k=k, metric=metric), _capped(k, len(z)))
+
+
+def hubness_from_distances(distances: ArrayLike, *, k: int = 5) -> Hubness:
+    """The measures for (n, n) distances; row i is from point i, and the diagonal is ignored."""
+    distances = np.asarray(distances)
+    if distances.ndim != 2 or len(set(distances.shape)) > 1 or distances.dtype.kind not in "iuf":
+        raise InputError(
+            f"distances must be a square matrix of numbers, not {distances.shape} of "
+            f"{distances.dtype}. For points, use measure_hubness."
+        )
+    n = len(distances)
+    k, counts = _capped(k, n), np.zeros(n, np.int32)
+    for start in range(0, n, distance_block_rows(n)):
+        block = distances[start : start + distance_block_rows(n)].astype(np.float64)
+        np.fill_diagonal(block[:, start:], np.inf)
+        radius = np.partition(block, k - 1, axis=1)[:, [k - 1]]
+        if np.isnan(block).any() or (radius == np.inf).any():
+            raise InputError(f"Each row of distances needs {k} finite values, and no NaN.")
+        counts += (block <= radius).sum(0)
+    return summarise_occurrences(counts, k)
+
+
+def hubness_from_neighbours(neighbours: ArrayLike, *, k: int | None = None) -> Hubness:
+    """The measures for (n, m) lists of each point's neighbours, nearest first.
+
+    A point that lists itself is passed over. k is, by default, as many as every list then has.
+    """
+    lists = np.asarray(neighbours)
+    usable = lists.ndim == 2 and lists.size and lists.dtype.kind in "iu"
+    if not usable or lists.min() < 0 or lists.max() >= len(lists):
+        raise InputError("neighbours must be (n, m) whole numbers from 0 to n - 1, a row a point.")
+    if (np.diff(np.sort(lists, axis=1), axis=1) == 0).any():
+        raise InputError("A row of neighbours names a point twice. List each once.")
+    others = lists != np.arange(len(lists))[:, None]
+    available = int(others.sum(1).min())
+    if (k := _capped(max(available, 1) if k is None else k, len(lists))) > available:
+        raise InputError(f"k is {k}, but some points list only {available} others. Lower k.")
+    kept = lists[others & (others.cumsum(1) <= k)].astype(np.intp)
+    return summarise_occurrences(np.bincount(kept, minlength=len(lists)), k)

@@ -1,27 +1,136 @@
-"""Runs a method on one task that the user brings."""
+"""Runs methods on one task that the user brings."""
 
 import warnings
+from collections.abc import Mapping
+from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from hubjax.context import BaseStatistics, Context, Task, base_statistics
+from hubjax.context import Context, Task
 from hubjax.errors import InputError
 from hubjax.evaluation.devices import memory_limit
-from hubjax.evaluation.plan import load_base
-from hubjax.evaluation.selection import method_notes, obstacle_for, select_methods
+from hubjax.evaluation.priors import class_weights
+from hubjax.evaluation.selection import (
+    group_parameters,
+    method_notes,
+    named_in,
+    obstacle_for,
+    select_one,
+)
 from hubjax.evaluation.settings import Settings
-from hubjax.features import FeatureSet, FeatureSource, check_features
-from hubjax.methods import Embedding
+from hubjax.evaluation.stages import EpisodeInput, checked_classification, embed_episode
+from hubjax.features import BaseSet, Contents, FeatureSet, FeatureSource, load_base
+from hubjax.methods import Classifier, Embedding, Method
 from hubjax.parameters import parameters_of
+
+DEFAULT_EMBEDDING, DEFAULT_CLASSIFIER = "cl2", "laplacianshot"
 
 
 @jax.jit
-def _embed(embedding: Embedding, x: Array, support_labels: Array, context: Context) -> Array:
+def _run(
+    embedding: Embedding,
+    classifier: Classifier | None,
+    context: Context,
+    seed: Array,
+    episode: EpisodeInput,
+    x: Array,
+) -> Any:
+    """The embedded points, or with a classifier the probabilities and the winning classes."""
     with jax.default_matmul_precision("highest"):
-        return embedding(x, support_labels, context).points
+        rows = jax.numpy.arange(len(x))
+        points = embed_episode((embedding, context, seed, x), (episode, rows)).points
+        if classifier is None:
+            return points
+        result = checked_classification((classifier, context, seed), (episode, points))
+        return result.probabilities, result.labels
+
+
+class Learner:
+    """Supports, with the methods that are to place or label queries beside them."""
+
+    def __init__(
+        self,
+        support: FeatureSet,
+        base: BaseSet,
+        *,
+        embedding: str | Embedding,
+        classifier: str | Classifier | None = None,
+        parameters: Mapping[str, Any] | None = None,
+        class_prior: str | Mapping[Any, float] | None = None,
+        seed: int = 0,
+    ) -> None:
+        grouped = group_parameters({} if parameters is None else parameters)
+        self.support, self.base = support, base
+        self.embedding = select_one(Embedding, embedding, grouped)
+        self.classifier = (
+            None if classifier is None else select_one(Classifier, classifier, grouped)
+        )
+        if self.classifier is not None and len(support.classes) < 2:
+            raise InputError(f"{support.source} has only one class. Give supports of two or more.")
+        self._seed = np.uint32(parameters_of(Settings)["seed"].check(seed, "seed"))
+        self._prior = None if class_prior is None else class_weights(class_prior, support)
+        wanted = {name for method in self._methods for name in method.base_statistics()}
+        self._context = Context(ways=len(support.classes), base=base.statistics(wanted))
+
+        self._idle = []
+        named = named_in(embedding, Embedding) | named_in(classifier or (), Classifier)
+        if unused := sorted(grouped.keys() - named):
+            self._idle.append(f"The settings of {', '.join(unused)} have no effect here.")
+        if self._prior is not None and not (self.classifier and self.classifier.takes_prior):
+            self._idle.append("class_prior has no effect on this classifier.")
+
+    @property
+    def _methods(self) -> list[Method]:
+        return [self.embedding, *([self.classifier] if self.classifier else [])]
+
+    def _task(self, queries: int) -> Task:
+        supports, dimensions = self.support.features.shape
+        return self.base.task(
+            ways=self._context.ways, supports=supports, queries=queries, dimensions=dimensions
+        )
+
+    def notes(self, queries: int) -> list[str]:
+        """What the user should know about a task with so many queries."""
+        notes = [*method_notes(self._methods, self._task(queries)), *self._idle]
+        if self.classifier and self.classifier.assumes_balance and self._prior is None:
+            notes.append(
+                f"{self.classifier.name}: assumes equally many queries of each class. If that is "
+                "not so, give a class_prior or use another classifier."
+            )
+        return notes
+
+    def _compute(self, classifier: Classifier | None, queries: np.ndarray) -> Any:
+        for method in self._methods:
+            if reason := obstacle_for(method, self._task(len(queries)), memory_limit()):
+                raise InputError(f"{method.name} cannot run: {reason}")
+        prior = None if self._prior is None else self._prior.astype(np.float32)
+        episode: Any = (np.int32(0), self.support.class_index.astype(np.int32), prior)
+        x = np.vstack([self.support.features, queries])
+        found = _run(
+            self.embedding, classifier, self._context, self._seed, EpisodeInput(*episode), x
+        )
+        found = jax.tree.map(np.array, found)
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(found)):
+            names = "/".join(method.name for method in self._methods)
+            raise InputError(f"{names} gave NaN or infinite values. Use less extreme settings.")
+        return found
+
+    def embed(self, queries: np.ndarray) -> np.ndarray:
+        """(n_S + n_Q, d) points, for checked (n_Q, D) queries."""
+        return self._compute(None, queries)
+
+    def classify(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(n_Q, K) probabilities and (n_Q,) positions in `support.classes`."""
+        # In an order of their own, so that not even rounding or ties depend on the user's.
+        queries = np.ascontiguousarray(queries)
+        order = queries.view(f"V{queries.itemsize * queries.shape[1]}")[:, 0].argsort(kind="stable")
+        found = self._compute(self.classifier, queries[order])
+        probabilities, winners = (values[order.argsort()] for values in found)
+        probabilities = probabilities.astype(np.float64)
+        return probabilities / probabilities.sum(1, keepdims=True), winners
 
 
 def embed(
@@ -47,37 +156,9 @@ def embed(
     Returns:
         (n_S + n_Q, d) points: the supports, then the queries.
     """
-    method, *others = select_methods(Embedding, embedding, {})
-    if others:
-        raise InputError("embed takes one embedding; call it once for each.")
-    seed = parameters_of(Settings)["seed"].check(seed, "seed")
     labelled = FeatureSet(support, support_labels, source="the support set")
-    queries = check_features(query, "The queries")
-    dimensions = labelled.features.shape[1]
-    if queries.shape[1] != dimensions:
-        raise InputError(
-            f"The queries have {queries.shape[1]} dimensions, but the supports have {dimensions}. "
-            "Both must come from the same backbone."
-        )
-    base = load_base(base_features, dimensions)
-    task = Task(
-        ways=len(labelled.classes),
-        supports=len(labelled.labels),
-        queries=len(queries),
-        dimensions=dimensions,
-        base_rows=len(base.labels) if base else 0,
-    )
-    if reason := obstacle_for(method, task, memory_limit()):
-        raise InputError(f"{method.name} cannot run: {reason}")
-    for note in method_notes([method], task):
+    queries = labelled.align(Contents(features=query, source="the query set"))
+    learner = Learner(labelled, load_base(base_features, labelled), embedding=embedding, seed=seed)
+    for note in learner.notes(len(queries)):
         warnings.warn(note, stacklevel=2)
-    context = Context(
-        ways=task.ways,
-        base=base_statistics(base.features, method.base_statistics()) if base else BaseStatistics(),
-        key=jax.random.key(seed),
-    )
-    x = np.vstack([labelled.features, queries])
-    points = np.array(_embed(method, x, labelled.class_index, context))
-    if not np.isfinite(points).all():
-        raise InputError(f"{method.name} gave NaN or infinite values. Use less extreme settings.")
-    return points
+    return learner.embed(queries)

@@ -6,12 +6,13 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from hubjax.cli import evaluate
+from hubjax.cli import evaluate, hubness, predict
+from hubjax.cli.flag_sets import wants_help
 from hubjax.cli.runtime import leave_other_processes
 from hubjax.errors import InputError, unknown_name
 from hubjax.version import __version__
 
-_COMMANDS = {"evaluate": evaluate}
+_COMMANDS = {"evaluate": evaluate, "predict": predict, "hubness": hubness}
 
 
 def _overview() -> str:
@@ -28,7 +29,12 @@ def _dispatch(arguments: Sequence[str], program: str | None) -> None:
     elif arguments[0] == "--version":
         print(f"hubjax {__version__}")
     elif arguments[0] in _COMMANDS:
-        _COMMANDS[arguments[0]].main(arguments[1:], program or f"hubjax {arguments[0]}")
+        command, program = _COMMANDS[arguments[0]], program or f"hubjax {arguments[0]}"
+        if wants_help(arguments):
+            print(f"{command.SUMMARY}\n\nUsage: {program} {command.USAGE}\n")
+            print(command.flag_set().help())
+        else:
+            command.run(command.flag_set().parse(arguments[1:], program))
     else:
         raise unknown_name("command", arguments[0], _COMMANDS)
 

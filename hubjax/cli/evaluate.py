@@ -3,44 +3,35 @@
 import re
 import shlex
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 import tqdm
 
 from hubjax import evaluation
-from hubjax.cli.flag_sets import FlagSet, wants_help
+from hubjax.cli.flag_sets import READING, FlagSet, Given
 from hubjax.cli.runtime import Runtime
 from hubjax.cli.tables import format_plan, format_results
 from hubjax.errors import InputError, MissingDataError
 from hubjax.evaluation import Plan, Settings
 from hubjax.evaluation.processes import is_writer
-from hubjax.parameters import parameters_of
+from hubjax.features import Reading
 
 SUMMARY = "Compare embeddings and classifiers over many few-shot episodes."
+USAGE = "[--flagfile=FILE] [--flag=value ...]"
 
 _DATA_FLAGS = ("base_features", "episode_file", "class_prior")
 
 
-def _flag_set() -> FlagSet:
-    flag_set = FlagSet()
-    specs = parameters_of(Settings).values()
-    flag_set.add("Settings of the run:", (spec for spec in specs if spec.name != "parameters"))
-    flag_set.add("Where it runs:", parameters_of(Runtime).values())
-    flag_set.add_methods()
-    return flag_set
+def flag_set() -> FlagSet:
+    """The command's flags."""
+    groups = {"Settings of the run:": Settings, READING: Reading, "Where it runs:": Runtime}
+    flags = FlagSet(groups, without=["parameters"])
+    flags.add_methods()
+    return flags
 
 
-def _parse(arguments: Sequence[str]) -> tuple[Settings, Runtime]:
-    given = _flag_set().parse(arguments)
-    parameters = {name: given.pop(name) for name in list(given) if "." in name}
-    given.update({name: None for name in _DATA_FLAGS if given.get(name) == ""})
-    runtime = {name: given.pop(name) for name in parameters_of(Runtime) if name in given}
-    return Settings(**given, parameters=parameters), Runtime(**runtime)
-
-
-def _how_to_get_data(settings: Settings, arguments: Sequence[str], program: str) -> str:
-    kept = [argument for argument in arguments if not argument.startswith("--features=")]
+def _how_to_get_data(settings: Settings, given: Given) -> str:
+    kept = [argument for argument in given.arguments if not argument.startswith("--features=")]
     cleared = [f"--{name}=" for name in _DATA_FLAGS if getattr(settings, name)]
     return (
         "hubjax ships no benchmark features. For the published settings, get the images and "
@@ -48,7 +39,7 @@ def _how_to_get_data(settings: Settings, arguments: Sequence[str], program: str)
         "feature cache, and copy the files here; WORKSPACE.md has the details. Your own features "
         "can be an .npz with the arrays `features` and `labels`.\n"
         "To run the same settings on the built-in digits instead:\n"
-        f"  {program} {shlex.join([*kept, *cleared, '--features=digits'])}"
+        f"  {given.program} {shlex.join([*kept, *cleared, '--features=digits'])}"
     )
 
 
@@ -68,18 +59,15 @@ def _output_dir(plan: Plan) -> Path | None:
     return folder
 
 
-def main(arguments: Sequence[str], program: str) -> None:
+def run(given: Given) -> None:
     """Evaluates, prints the table and saves the results."""
-    if wants_help(arguments):
-        print(f"{SUMMARY}\n\nUsage: {program} [--flagfile=FILE] [--flag=value ...]\n")
-        print(_flag_set().help())
-        return
-    settings, runtime = _parse(arguments)
-    runtime.start()
+    cleared = {name: None for name in _DATA_FLAGS if given.values.get(name) == ""}
+    settings = given.build(Settings, parameters=given.parameters, **cleared)
+    given.build(Runtime).start()
     try:
         plan = evaluation.make_plan(settings)
     except MissingDataError as error:
-        raise InputError(f"{error}\n{_how_to_get_data(settings, arguments, program)}") from None
+        raise InputError(f"{error}\n{_how_to_get_data(settings, given)}") from None
     if not is_writer():
         evaluation.run(plan)
         return

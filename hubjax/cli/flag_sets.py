@@ -4,15 +4,20 @@ import dataclasses
 import difflib
 import inspect
 import textwrap
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
 
 from absl import flags
 
 from hubjax.cli.flagfiles import expand_flagfiles
 from hubjax.errors import InputError
 from hubjax.methods import Classifier, Embedding
-from hubjax.parameters import Parameter, parameters_of
+from hubjax.parameters import Configurable, Parameter, parameters_of
+
+C = TypeVar("C", bound=Configurable)
+
+READING = "For files that are ambiguous:"
 
 _HELP_WIDTH = 100
 _DEFINERS: dict[type | None, Any] = {
@@ -33,15 +38,52 @@ def _help_entry(spec: Parameter) -> str:
     return f"  --{spec.name}{shown}\n{text}"
 
 
+@dataclasses.dataclass(frozen=True)
+class Given:
+    """A parsed command line.
+
+    Attributes:
+        program: How messages spell the command.
+        arguments: As they were typed.
+        values: The flags that were given.
+        positional: The other arguments.
+        flagfiles: The flag files that were read.
+    """
+
+    program: str
+    arguments: Sequence[str]
+    values: dict[str, Any]
+    positional: list[str]
+    flagfiles: list[Path]
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The methods' hyper-parameters, as `METHOD.FIELD`."""
+        return {name: value for name, value in self.values.items() if "." in name}
+
+    def build(self, owner: type[C], **replaced: Any) -> C:
+        """The settings of a class, from the flags that are its fields."""
+        given = {name: self.values[name] for name in parameters_of(owner) if name in self.values}
+        return owner(**{**given, **replaced})
+
+
 class FlagSet:
     """One command's flags, in titled groups. They never touch absl's global `FLAGS`."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self,
+        groups: Mapping[str, type[Configurable]],
+        *,
+        without: Collection[str] = (),
+        positional: bool = False,
+    ) -> None:
+        """A flag for each field of each titled class. One that several have goes to the last."""
         self._groups: list[tuple[str, list[Parameter]]] = []
-
-    def add(self, title: str, specs: Iterable[Parameter]) -> None:
-        """Adds a flag for each parameter."""
-        self._groups.append((title, list(specs)))
+        self._positional, taken = positional, set(without)
+        for title, owner in reversed(list(groups.items())):
+            specs = [spec for spec in parameters_of(owner).values() if spec.name not in taken]
+            taken.update(spec.name for spec in specs)
+            self._groups.insert(0, (title, specs))
 
     def add_methods(self) -> None:
         """Adds `--METHOD.FIELD` for every hyper-parameter of every registered method."""
@@ -49,10 +91,8 @@ class FlagSet:
             for name, method in kind.registered().items():
                 summary = (inspect.getdoc(method) or "").partition("\n")[0]
                 specs = parameters_of(method).values()
-                self.add(
-                    f"{kind.__name__} {name}: {summary}",
-                    (dataclasses.replace(spec, name=f"{name}.{spec.name}") for spec in specs),
-                )
+                dotted = [dataclasses.replace(spec, name=f"{name}.{spec.name}") for spec in specs]
+                self._groups.append((f"{kind.__name__} {name}: {summary}", dotted))
 
     def help(self) -> str:
         """Every flag with its default."""
@@ -60,28 +100,29 @@ class FlagSet:
             "\n".join([title, *map(_help_entry, specs)]) for title, specs in self._groups
         )
 
-    def parse(self, arguments: Sequence[str]) -> dict[str, Any]:
-        """The values of the flags that were given. Of repeated flags, the last counts."""
-        values = flags.FlagValues()
+    def parse(self, arguments: Sequence[str], program: str) -> Given:
+        """Reads a command line. Of repeated flags, the last counts."""
+        values, opened = flags.FlagValues(), list[Path]()
         values.set_gnu_getopt()
         for _, specs in self._groups:
             for spec in specs:
                 define = _DEFINERS.get(spec.kind, flags.DEFINE_string)
                 define(spec.name, None, spec.help, flag_values=values)
         try:
-            _, *stray = values(["hubjax", *expand_flagfiles(arguments)])
+            _, *stray = values(["hubjax", *expand_flagfiles(arguments, opened)])
         except flags.UnrecognizedFlagError as error:
             nearest = difflib.get_close_matches(error.flagname, list(values), n=3)
             hint = f" Did you mean {' or '.join(f'--{n}' for n in nearest)}?" if nearest else ""
             raise InputError(f"Unknown flag --{error.flagname}.{hint} --help lists all.") from None
         except flags.Error as error:
             raise InputError(f"{str(error).rstrip('.')}. --help says what each takes.") from None
-        if stray:
+        if stray and not self._positional:
             raise InputError(
                 f"Unexpected argument {stray[0]!r}. Write every setting as --flag=value, with "
                 "commas and no spaces in a list."
             )
-        return {name: values[name].value for name in values if values[name].present}
+        given = {name: values[name].value for name in values if values[name].present}
+        return Given(program, arguments, given, stray, opened)
 
 
 def wants_help(arguments: Sequence[str]) -> bool:

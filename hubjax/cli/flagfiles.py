@@ -46,8 +46,10 @@ def _read(path: Path) -> Iterator[str]:
         yield from words
 
 
-def expand_flagfiles(arguments: Sequence[str], parents: tuple[Path, ...] = ()) -> list[str]:
-    """Replaces each `--flagfile` by its flags.
+def expand_flagfiles(
+    arguments: Sequence[str], opened: list[Path] | None = None, parents: tuple[Path, ...] = ()
+) -> list[str]:
+    """Replaces each `--flagfile` by its flags, and adds the files to `opened`.
 
     A file that another one names is looked for in the working directory, as absl does, and then
     beside the file that names it.
@@ -66,5 +68,7 @@ def expand_flagfiles(arguments: Sequence[str], parents: tuple[Path, ...] = ()) -
             path = parents[-1].parent / path
         if path.resolve() in parents:
             raise InputError(f"The flag file {path} includes itself. Remove that --flagfile line.")
-        expanded += expand_flagfiles(list(_read(path)), (*parents, path.resolve()))
+        if opened is not None:
+            opened.append(path)
+        expanded += expand_flagfiles(list(_read(path)), opened, (*parents, path.resolve()))
     return expanded

@@ -13,14 +13,36 @@ from hubjax.parameters import Configurable, parameter
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
 
-class Runtime(Configurable):
-    """Where and how a command runs. None of this changes its results."""
+class Cache(Configurable):
+    """The persistent compilation cache."""
 
     cache_dir: str | None = parameter(
         default=None,
         help="Where compiled programs are kept. If unset: JAX's own setting, or ~/.cache/hubjax; "
         "if empty, nowhere.",
     )
+
+    def start(self) -> None:
+        """Applies the setting. Call it before anything is compiled."""
+        if self.cache_dir == "":
+            jax.config.update("jax_enable_compilation_cache", False)
+            return
+        if self.cache_dir or not jax.config.values["jax_compilation_cache_dir"]:
+            home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+            try:
+                folder = Path(self.cache_dir or f"{home}/hubjax").expanduser()
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds machine code.
+                tempfile.TemporaryFile(dir=folder).close()
+            except (OSError, RuntimeError) as error:
+                print(f"Note: compiled programs will not be kept: {error}", file=sys.stderr)
+                return
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+class Runtime(Cache):
+    """Where and how an evaluation runs. None of this changes its results."""
+
     distributed: bool = parameter(
         default=False,
         help="Share the episodes among the processes of a Slurm or Open MPI job or a TPU pod.",
@@ -40,26 +62,10 @@ class Runtime(Configurable):
 
     def start(self) -> None:
         """Applies the settings. Call it before anything uses a device."""
-        self._use_cache()
+        super().start()
         explicit = (self.coordinator, self.num_processes, self.process_id) != (None, None, None)
         if explicit or self.distributed:
             self._join(explicit)
-
-    def _use_cache(self) -> None:
-        if self.cache_dir == "":
-            jax.config.update("jax_enable_compilation_cache", False)
-            return
-        if self.cache_dir or not jax.config.values["jax_compilation_cache_dir"]:
-            home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-            try:
-                folder = Path(self.cache_dir or f"{home}/hubjax").expanduser()
-                folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds machine code.
-                tempfile.TemporaryFile(dir=folder).close()
-            except (OSError, RuntimeError) as error:
-                print(f"Note: compiled programs will not be kept: {error}", file=sys.stderr)
-                return
-            jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
     def _join(self, explicit: bool) -> None:
         host, _, port = (self.coordinator or "").rpartition(":")

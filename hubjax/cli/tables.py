@@ -11,6 +11,11 @@ _WIDTH = 100
 _HUBNESS_TITLES = ("Skewness", "Hubs", "Antihubs", "Robin Hood")
 
 
+def printable(value: object) -> str:
+    """Users' text with its control characters spelled out, so that it cannot drive a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+
+
 def align(columns: Mapping[str, Sequence[str]]) -> str:
     """Lays out titled columns, the first to the left and the others to the right."""
     laid_out: list[list[str]] = []
@@ -28,12 +33,18 @@ def _describe_data(summary: dict[str, Any]) -> str:
     )
 
 
+def _describe_base(summary: dict[str, Any] | None) -> str:
+    if summary is None:
+        return "none used"
+    parts = [f"{summary['rows']:,} rows"] * bool(summary["rows"])
+    return f"{summary['source']} ({', '.join(parts + ['a stored mean'] * summary['stored_mean'])})"
+
+
 def format_plan(plan: Plan) -> str:
     """The data, the protocol, every hyper-parameter and the notes."""
-    base = plan.data_summary["base"]
     entries = [
         ("Features", _describe_data(plan.data_summary)),
-        ("Base", _describe_data(base) if base else "none used"),
+        ("Base", _describe_base(plan.data_summary["base"])),
         ("Protocol", plan.sampler.describe()),
     ]
     for method in plan.methods:

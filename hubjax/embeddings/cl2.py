@@ -4,7 +4,7 @@ from typing import Literal
 
 from jax import Array
 
-from hubjax.context import BaseStatistic, Context, Task
+from hubjax.context import NO_BASE, BaseStatistic, Context, Task
 from hubjax.geometry import normalize
 from hubjax.methods import Embedding
 from hubjax.parameters import parameter
@@ -30,6 +30,6 @@ class CL2(Embedding, name="cl2"):
         return ("mean",) if self.centre == "base" else ()
 
     def notes(self, task: Task) -> list[str]:
-        if self.centre == "base" and not task.has_base:
-            return ["there are no base features, so it subtracts each episode's own mean."]
+        if self.centre == "base" and not (task.has_base or task.stored_mean):
+            return [f"{NO_BASE}, so it subtracts each episode's own mean."]
         return []

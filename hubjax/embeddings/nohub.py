@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from hubjax.affinity import joint_probabilities
-from hubjax.context import BaseStatistic, Context, Task
+from hubjax.context import NO_BASE, BaseStatistic, Context, Task
 from hubjax.embeddings.cl2 import CL2
 from hubjax.errors import InputError
 from hubjax.geometry import matmul, principal_coordinates
@@ -133,7 +133,7 @@ class _Hyperspherical(Embedding):
         if idle := [f for f in _IDLE_FIELDS[self.solver] if getattr(self, f) != specs[f].default]:
             notes.append(f"{', '.join(idle)}: no effect with solver={self.solver}.")
         if self.start == "base" and not task.has_base:
-            notes.append("there are no base features, so it starts from each episode's own PCA.")
+            notes.append(f"{NO_BASE}, so it starts from each episode's own PCA.")
         if self.perplexity > (cap := _MAX_PERPLEXITY_SHARE * task.points):
             notes.append(
                 f"perplexity {self.perplexity:g} is too high for {task.points} points, "

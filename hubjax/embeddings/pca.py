@@ -4,7 +4,7 @@ from typing import Literal
 
 from jax import Array
 
-from hubjax.context import BaseStatistic, Context, Task
+from hubjax.context import NO_BASE, BaseStatistic, Context, Task
 from hubjax.geometry import matmul, principal_coordinates
 from hubjax.methods import Embedding
 from hubjax.parameters import parameter
@@ -31,5 +31,5 @@ class PCA(Embedding, name="pca"):
 
     def notes(self, task: Task) -> list[str]:
         if self.basis == "base" and not task.has_base:
-            return ["there are no base features, so it uses each episode's own components."]
+            return [f"{NO_BASE}, so it uses each episode's own components."]
         return []

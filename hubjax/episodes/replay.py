@@ -9,7 +9,7 @@ import numpy as np
 from hubjax.episodes.base import Episodes, Sampler
 from hubjax.errors import InputError
 from hubjax.features import FeatureSet
-from hubjax.features.numpy_files import read_npz
+from hubjax.features.numpy_files import NpzFile
 
 EPISODES_FORMAT_VERSION = 1
 
@@ -17,8 +17,14 @@ EPISODES_FORMAT_VERSION = 1
 def _read_episodes(path: Path, data: FeatureSet) -> Episodes:
     if not path.is_file():
         raise InputError(f"The episode file {path} does not exist. Pass a run's episodes.npz.")
-    arrays = read_npz(path, Episodes._fields, ("format_version",))
-    version = arrays.pop("format_version", np.array(EPISODES_FORMAT_VERSION)).tolist()
+    stored = NpzFile(path)
+    if missing := [name for name in Episodes._fields if name not in stored]:
+        raise InputError(
+            f"{path} has no array named {' or '.join(missing)}; it has "
+            f"{', '.join(stored) or 'none'}. Save with numpy.savez(path, support=..., query=...)."
+        )
+    arrays = {name: stored[name] for name in Episodes._fields}
+    version = stored.get("format_version", np.array(EPISODES_FORMAT_VERSION)).tolist()
     if version != EPISODES_FORMAT_VERSION:
         raise InputError(f"{path} has format version {version}. Upgrade hubjax to read it.")
     for name, rows in arrays.items():

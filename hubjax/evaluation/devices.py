@@ -1,14 +1,13 @@
 """Sizes batches for the devices at hand."""
 
-import contextlib
 import dataclasses
-import os
 from collections.abc import Sequence
-from pathlib import Path
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from hubjax.machine import ASSUMED_BYTES, host_bytes, usable_cores
 
 EPISODE_AXIS = "episodes"
 
@@ -19,28 +18,6 @@ _CPU_BATCH_BYTES = 2**26
 _CPU_MAX_BATCH = 32
 _ACCELERATOR_MAX_BATCH = 1024
 _USABLE_SHARE = 0.75
-_ASSUMED_BYTES = 8 * 2**30
-_CONTAINER_LIMITS = (
-    Path("/sys/fs/cgroup/memory.max"),
-    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
-)
-
-
-def usable_cores() -> int:
-    """The CPU cores that this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
-def _host_bytes() -> int:
-    if not hasattr(os, "sysconf"):
-        return _ASSUMED_BYTES
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    for path in _CONTAINER_LIMITS:
-        with contextlib.suppress(OSError, ValueError):  # Absent, or "max".
-            limits.append(int(path.read_text()))
-    return min(limits)
 
 
 def memory_limit(gib: float | None = None, device: jax.Device | None = None) -> int:
@@ -49,8 +26,8 @@ def memory_limit(gib: float | None = None, device: jax.Device | None = None) -> 
         return int(gib * 2**30)
     device = device or jax.local_devices()[0]
     if device.platform == "cpu":
-        return int(_USABLE_SHARE * _host_bytes())
-    return int(_USABLE_SHARE * (device.memory_stats() or {}).get("bytes_limit", _ASSUMED_BYTES))
+        return int(_USABLE_SHARE * host_bytes())
+    return int(_USABLE_SHARE * (device.memory_stats() or {}).get("bytes_limit", ASSUMED_BYTES))
 
 
 def _power_of_two_at_most(number: float) -> int:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from hubjax.context import BaseStatistics, Context, base_statistics
+from hubjax.context import Context
 from hubjax.episodes import Trials, prepare_trials
 from hubjax.errors import InputError
 from hubjax.evaluation.devices import Layout
@@ -63,8 +63,7 @@ class Engine:
     def __init__(self, plan: Plan, layout: Layout) -> None:
         self._plan, self._layout = plan, layout
         wanted = {name for method in plan.methods for name in method.base_statistics()}
-        base = base_statistics(plan.base.features, wanted) if plan.base else BaseStatistics()
-        context = Context(ways=plan.task.ways, base=base, history=True)
+        context = Context(ways=plan.task.ways, base=plan.base.statistics(wanted), history=True)
         self._context, self._seed, self._table = self._replicate(
             (context, np.uint32(plan.settings.seed), plan.data.features)
         )

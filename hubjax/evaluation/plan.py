@@ -4,11 +4,9 @@ import dataclasses
 import functools
 import hashlib
 import json
-import os
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from hubjax.context import Task
 from hubjax.episodes import Balanced, Dirichlet, Effective, Replay, Sampler, Whole
@@ -25,7 +23,7 @@ from hubjax.evaluation.selection import (
     too_large,
 )
 from hubjax.evaluation.settings import DEFAULT_EPISODES, DEFAULT_WAYS, Settings
-from hubjax.features import FeatureSet, FeatureSource, check_features, find_split, load_features
+from hubjax.features import BaseSet, FeatureSet, load_base, read_labelled
 from hubjax.geometry import distance_block_rows
 from hubjax.methods import Classifier, Embedding, Method
 from hubjax.parameters import parameters_of
@@ -49,7 +47,7 @@ class Plan:
 
     settings: Settings
     data: FeatureSet
-    base: FeatureSet | None
+    base: BaseSet
     prior: np.ndarray | None
     sampler: Sampler
     task: Task
@@ -82,7 +80,7 @@ class Plan:
     @functools.cached_property
     def data_summary(self) -> dict[str, Any]:
         """The features' summary, with that of the base features under `base`."""
-        return {**self.data.summary(), "base": self.base.summary() if self.base else None}
+        return {**self.data.summary(), "base": self.base.summary()}
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -105,23 +103,6 @@ def hubness_bytes(task: Task) -> int:
     return 4 * task.points * (2 * task.dimensions + 3 * distance_block_rows(task.points))
 
 
-def load_base(source: FeatureSource | ArrayLike | None, dimensions: int) -> FeatureSet | None:
-    """Loads base features, if there are any, and checks that they have the given size."""
-    if source is None:
-        return None
-    if isinstance(source, str | os.PathLike | FeatureSet):
-        base = load_features(source, "train")
-    else:
-        features = check_features(source, "The base features")
-        base = FeatureSet(features, np.zeros(len(features), int))
-    if base.features.shape[1] != dimensions:
-        raise InputError(
-            f"The base features from {base.source} have {base.features.shape[1]} dimensions, "
-            f"but the features have {dimensions}. Both must come from the same backbone."
-        )
-    return base
-
-
 def _make_sampler(settings: Settings, data: FeatureSet) -> Sampler:
     if settings.episode_file:
         return Replay(data, user_path(settings.episode_file), settings.episodes)
@@ -142,10 +123,13 @@ def _make_sampler(settings: Settings, data: FeatureSet) -> Sampler:
     return Balanced(data, ways=ways, **sizes)
 
 
-def _base_source(settings: Settings, methods: list[Method]) -> FeatureSource | None:
-    if settings.base_features is None and any(method.base_statistics() for method in methods):
-        return find_split(settings.features, "train")
-    return settings.base_features
+def _base_of(settings: Settings, data: FeatureSet, methods: list[Method]) -> BaseSet:
+    if settings.base_features is not None:
+        return load_base(settings.base_features, data, settings)
+    if not any(method.base_statistics() for method in methods):
+        return BaseSet()
+    has_train = "train" in data.contents.splits and not isinstance(settings.features, FeatureSet)
+    return load_base(settings.features if has_train else None, data, settings, own_split=True)
 
 
 def _idle_settings_notes(settings: Settings, sampler: Sampler) -> list[str]:
@@ -165,19 +149,17 @@ def make_plan(settings: Settings) -> Plan:
     embeddings = select_methods(Embedding, settings.embeddings, parameters)
     classifiers = select_methods(Classifier, settings.classifiers, parameters)
 
-    data = load_features(settings.features, settings.split)
-    if settings.split != "test" and find_split(settings.features, settings.split) is None:
+    data = read_labelled(settings.features, settings.split, settings)
+    if settings.split != "test" and settings.split not in data.contents.splits:
         raise InputError(f"{data.source} has no splits. Drop split, or pass a folder of splits.")
     sampler = _make_sampler(settings, data)
     prior = None if settings.class_prior is None else class_weights(settings.class_prior, data)
-    dimensions = data.features.shape[1]
-    base = load_base(_base_source(settings, [*embeddings, *classifiers]), dimensions)
-    task = Task(
+    base = _base_of(settings, data, [*embeddings, *classifiers])
+    task = base.task(
         ways=sampler.ways,
         supports=sampler.supports,
         queries=sampler.queries,
-        dimensions=dimensions,
-        base_rows=len(base.labels) if base else 0,
+        dimensions=data.features.shape[1],
     )
 
     memory = memory_limit(settings.memory_gib)
@@ -191,11 +173,9 @@ def make_plan(settings: Settings) -> Plan:
     if unused := sorted(parameters.keys() - named):
         notes.append(f"The settings of {', '.join(unused)} have no effect on this run's methods.")
     notes += _idle_settings_notes(settings, sampler)
-    if (
-        base is not None
-        and base.source == data.source
-        and not isinstance(settings.features, FeatureSet)
-    ):
+    if data is not settings.features:
+        notes += data.contents.notes
+    if base.rows and base.source == data.source and data.contents.files:
         notes.append("The base features are the very rows that are evaluated.")
     if (settings.episodes or 0) > sampler.count:
         notes.append(f"{settings.episodes} episodes were asked for; there are {sampler.count}.")

@@ -6,10 +6,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from hubjax.evaluation.devices import Layout, usable_cores
+from hubjax.evaluation.devices import Layout
 from hubjax.evaluation.engine import Figures
 from hubjax.evaluation.plan import Plan
 from hubjax.hubness import Hubness
+from hubjax.machine import usable_cores
 from hubjax.methods import Classifier, Embedding
 from hubjax.statistics import Estimate, estimate, ranking_scores
 

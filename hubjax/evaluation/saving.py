@@ -1,14 +1,12 @@
 """Writes a run's folder. Files appear whole or not at all, and `results.json` comes last."""
 
-import contextlib
 import dataclasses
 import importlib.metadata
 import json
 import os
 import platform
-import tempfile
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +18,7 @@ from hubjax.errors import InputError
 from hubjax.evaluation.plan import Plan
 from hubjax.evaluation.results import Results
 from hubjax.evaluation.runner import chunks
-from hubjax.features import FeatureSet
+from hubjax.outputs import scratch_in
 from hubjax.paths import user_path
 from hubjax.version import __version__
 
@@ -29,20 +27,6 @@ RESULTS_FORMAT_VERSION = 1
 _SUMMARY = "results.json"
 _FILES = (_SUMMARY, "episodes.npz", "per_episode.npz", "diagnostics.npz", "predictions.npz")
 _INDICES_PER_CHUNK = 2**18
-
-
-@contextlib.contextmanager
-def _writing_to(folder: Path) -> Iterator[Path]:
-    """Yields a scratch folder inside `folder`, and words any failure to write."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
-            yield Path(scratch)
-    except OSError as error:
-        reason = "it is a file" if isinstance(error, FileExistsError) else error.strerror
-        raise InputError(
-            f"Cannot write results to {folder}: {reason}. Choose another output_dir."
-        ) from None
 
 
 def _holds_same_run(folder: Path, plan: Plan) -> bool:
@@ -57,7 +41,7 @@ def _holds_same_run(folder: Path, plan: Plan) -> bool:
 def check_output_dir(output_dir: str | os.PathLike[str], plan: Plan) -> None:
     """Fails now if saving would fail later, or would replace something other than this run."""
     folder = user_path(output_dir)
-    with _writing_to(folder):
+    with scratch_in(folder, "output_dir"):
         existing = [name for name in _FILES if (folder / name).exists()]
     if existing and not plan.settings.overwrite and not _holds_same_run(folder, plan):
         raise InputError(
@@ -80,9 +64,11 @@ def _write_episodes(path: Path, sampler: Sampler) -> None:
                     stream.write(getattr(sampler.draw(episodes), name).astype("<i4").tobytes())
 
 
+def _named(given: Any, source: str) -> Any:
+    return given if given is None or isinstance(given, str | os.PathLike) else source
+
+
 def _plain(value: Any) -> str:
-    if isinstance(value, FeatureSet):
-        return value.source
     return os.fspath(value) if isinstance(value, os.PathLike) else repr(value)
 
 
@@ -94,6 +80,8 @@ def _summary(plan: Plan, results: Results) -> str:
         "settings": {
             **plan.settings.settings(),
             **plan.sampler.protocol(),
+            "features": _named(plan.settings.features, plan.data.source),
+            "base_features": _named(plan.settings.base_features, plan.base.source),
             "class_prior": None
             if plan.prior is None
             else dict(zip(map(str, plan.data.classes), plan.prior.tolist(), strict=True)),
@@ -120,7 +108,7 @@ def save_results(output_dir: str | os.PathLike[str], plan: Plan, results: Result
     folder = user_path(output_dir)
     check_output_dir(folder, plan)  # Another run may have finished there in the meantime.
     save_arrays: Callable[..., None] = np.savez
-    with _writing_to(folder) as scratch:
+    with scratch_in(folder, "output_dir") as scratch:
         _write_episodes(scratch / "episodes.npz", plan.sampler)
         save_arrays(scratch / "per_episode.npz", **results.per_episode)
         save_arrays(scratch / "diagnostics.npz", **results.diagnostics)

@@ -50,6 +50,14 @@ def select_methods(
     return [method for i, method in enumerate(methods) if method not in methods[:i]]
 
 
+def select_one(kind: type[M], wanted: str | M, parameters: Mapping[str, dict[str, Any]]) -> M:
+    """The one method that `wanted` names."""
+    method, *others = select_methods(kind, wanted, parameters)
+    if others:
+        raise InputError(f"Give one {kind.kind}, not {wanted!r}.")
+    return method
+
+
 def too_large(task: Task, needed: int, memory: int) -> str:
     """Why something that needs more than `memory` bytes is refused."""
     return (

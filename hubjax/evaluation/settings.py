@@ -4,14 +4,14 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from hubjax.features import FeatureSource
+from hubjax.features import FeatureSource, Reading
 from hubjax.methods import Classifier, Embedding
-from hubjax.parameters import Configurable, parameter
+from hubjax.parameters import parameter
 
 DEFAULT_WAYS, DEFAULT_EPISODES = 5, 10_000
 
 
-class Settings(Configurable):
+class Settings(Reading):
     """The settings of one evaluation."""
 
     features: FeatureSource = parameter(

@@ -64,10 +64,10 @@ def measure_episode(_: None, points: Array) -> tuple[Array, Array]:
     return jnp.stack(hubness), jnp.isfinite(points.sum())
 
 
-def classify_episode(
+def checked_classification(
     shared: tuple[Classifier, Context, Array], own: tuple[EpisodeInput, Array]
-) -> Prediction:
-    """Predicts the classes of an episode's queries."""
+) -> Classified:
+    """A classifier's whole answer for an episode's points."""
     (classifier, context, seed), (episode, points) = shared, own
     labels = episode.support_labels
     result = classifier(points, labels, _episode_context(context, seed, episode, 1))
@@ -77,6 +77,14 @@ def classify_episode(
             f"{classifier.name} must return hubjax.Classified with probabilities of shape "
             f"{expected}."
         )
+    return result
+
+
+def classify_episode(
+    shared: tuple[Classifier, Context, Array], own: tuple[EpisodeInput, Array]
+) -> Prediction:
+    """Predicts the classes of an episode's queries."""
+    result = checked_classification(shared, own)
     return Prediction(result.labels, jnp.isfinite(result.probabilities).all(), result.diagnostics)
 
 

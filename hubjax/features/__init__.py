@@ -1,6 +1,21 @@
 """Feature sets, and the files that they come from."""
 
-from hubjax.features.feature_set import FeatureSet, check_features
-from hubjax.features.loading import FeatureSource, find_split, load_features
+from hubjax.features.base_set import BaseSet, load_base
+from hubjax.features.contents import Contents, Reading
+from hubjax.features.feature_set import FeatureSet, check_features, features_of, names_of
+from hubjax.features.loading import FeatureSource, load_features, read_contents, read_labelled
 
-__all__ = ["FeatureSet", "FeatureSource", "check_features", "find_split", "load_features"]
+__all__ = [
+    "BaseSet",
+    "Contents",
+    "FeatureSet",
+    "FeatureSource",
+    "Reading",
+    "check_features",
+    "features_of",
+    "load_base",
+    "load_features",
+    "names_of",
+    "read_contents",
+    "read_labelled",
+]

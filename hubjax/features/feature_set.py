@@ -1,14 +1,17 @@
 """Labelled features that have been checked once, so that no method has to."""
 
+import dataclasses
 import functools
 import hashlib
 import json
+import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hubjax.errors import InputError
+from hubjax.features.contents import Contents
 
 # Outside this range of magnitudes, squared distances leave float32.
 _SMALLEST_SCALE, _LARGEST_SCALE = 1e-10, 1e15
@@ -64,10 +67,31 @@ def check_labels(values: ArrayLike, rows: int, what: str = "The labels") -> np.n
         labels = np.array(labels.tolist())
     if labels.dtype.kind == "S":
         labels = np.char.decode(labels, "utf-8", "backslashreplace")
+    if labels.dtype.kind == "U" and labels.astype("=U").view("u4").max(initial=0) > sys.maxunicode:
+        raise InputError(f"{what} are damaged text. Write them again.")
     whole = labels.dtype.kind == "f" and np.isfinite(labels).all() and (labels % 1 == 0).all()
     if labels.dtype.kind not in "biuU" and not whole:
         raise InputError(f"{what} must be all whole numbers or all text, with none missing.")
     return labels
+
+
+def features_of(found: Contents) -> np.ndarray:
+    """The checked features that a reader found."""
+    if found.features is None:
+        raise InputError(f"{found.source} holds only a base mean. Pass it as base_features.")
+    return check_features(found.features, f"The features from {found.source}")
+
+
+def names_of(found: Contents) -> list[str | int]:
+    """What each row is called: its name in the file, or else its number from 0."""
+    rows = len(found.features)
+    if found.names is None:
+        return list(range(rows))
+    if (names := np.asarray(found.names)).shape != (rows,):
+        raise InputError(f"{found.source} has {names.size} names for {rows} rows. Give each one.")
+    if names.dtype.kind == "S":
+        names = np.char.decode(names, "utf-8", "backslashreplace")
+    return [name if isinstance(name, int) else str(name) for name in names.tolist()]
 
 
 class FeatureSet:
@@ -79,6 +103,7 @@ class FeatureSet:
         source: Where they came from, for messages and saved results.
         classes: (C,) sorted distinct labels.
         class_index: (N,) each row's position in `classes`.
+        contents: The same arrays, with whatever else their file held.
     """
 
     def __init__(
@@ -93,7 +118,38 @@ class FeatureSet:
         self.labels = check_labels(labels, len(self.features), f"The labels from {source}")
         self.source = source
         self.classes, self.class_index = np.unique(self.labels, return_inverse=True)
-        self._class_names = np.ravel(() if class_names is None else class_names)
+        self.contents = Contents(
+            features=self.features, labels=self.labels, class_names=class_names, source=source
+        )
+
+    @classmethod
+    def from_contents(cls, found: Contents) -> "FeatureSet":
+        """Checks what a reader found."""
+        features = features_of(found)
+        if found.labels is None:
+            raise InputError(f"{found.source} has features but no labels. {found.no_labels}")
+        data = cls(features, found.labels, source=found.source)
+        data.contents = dataclasses.replace(found, features=data.features, labels=data.labels)
+        return data
+
+    def align(self, other: Contents) -> np.ndarray:
+        """Other features, checked, with their columns in this set's order if both have titles."""
+        features, own = features_of(other), self.contents.columns
+        if features.shape[1] != self.features.shape[1]:
+            raise InputError(
+                f"The features from {other.source} have {features.shape[1]} dimensions, but "
+                f"those from {self.source} have {self.features.shape[1]}. Both must come from the "
+                "same backbone."
+            )
+        if own == other.columns or not set(own) & set(other.columns):
+            return features
+        positions = {title: column for column, title in enumerate(other.columns)}
+        if set(own) != set(positions) or len(positions) != len(own):
+            raise InputError(
+                f"The columns of {other.source} have only some of the titles of those of "
+                f"{self.source}. Give them the same titles."
+            )
+        return np.ascontiguousarray(features[:, [positions[title] for title in own]])
 
     def __repr__(self) -> str:
         rows, dimensions = self.features.shape
@@ -118,7 +174,7 @@ class FeatureSet:
         """How a message refers to `classes[index]`."""
         label = self.classes[index].item()
         if isinstance(label, int) and self.classes[0] >= 0:
-            names = self._class_names
+            names = np.ravel(() if self.contents.class_names is None else self.contents.class_names)
             if self.classes[-1] < len(names):
                 return f"{label} ({names[label]})"
             if len(names) == len(self.classes):
@@ -136,4 +192,5 @@ class FeatureSet:
             "dimensions": self.features.shape[1],
             "classes": len(self.classes),
             "fingerprint": f"sha256:{digest.hexdigest()}",
+            "provenance": self.contents.provenance,
         }

@@ -1,104 +1,128 @@
-"""Finds a split's file, recognises its format by content, and reads it."""
+"""From a path, a dictionary or a name to the features that it stands for."""
 
+import dataclasses
 import os
-import zipfile
+import warnings
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from hubjax.errors import InputError, MissingDataError
+from hubjax.errors import InputError, MissingDataError, unknown_name
+from hubjax.features.contents import Contents, Reading
+from hubjax.features.easy import from_easy
 from hubjax.features.feature_set import FeatureSet
-from hubjax.features.numpy_files import DAMAGE, damaged, read_npz
-from hubjax.features.torch_files import LEGACY_MAGIC, Tensor, read_torch
+from hubjax.features.hdf5_files import read_hdf5
+from hubjax.features.layouts import find_features
+from hubjax.features.parquet_files import read_parquet
+from hubjax.features.recognition import format_of
+from hubjax.features.splits import SPLIT_NAMES, find_split, split_files
+from hubjax.features.stored_objects import OBJECT_READERS, as_array, is_array, read_object
+from hubjax.features.table_files import read_table
+from hubjax.parameters import parameters_of
 from hubjax.paths import user_path
 
-FeatureSource = str | os.PathLike[str] | FeatureSet
+FeatureSource = str | os.PathLike[str] | Mapping[Any, Any] | FeatureSet
 
 DIGITS = "digits"
-_SPLIT_FILES = ("{}.npz", "{}_features.pt")
 
 
-def find_split(source: FeatureSource, split: str) -> Path | None:
-    """The file that holds a split, if `source` is a folder that has one."""
-    if isinstance(source, FeatureSet) or source == DIGITS:
-        return None
-    folder = user_path(source)
-    found = [path for name in _SPLIT_FILES if (path := folder / name.format(split)).is_file()]
-    if len(found) > 1:
-        raise InputError(
-            f"{folder} has the {split} split twice: {found[0].name} and {found[1].name}. "
-            "Move one away, or name the file itself."
+def _with_labels_file(found: Contents, path: Path) -> Contents:
+    """Adds the labels of `X_labels.npy` to the bare array of `X_features.npy`."""
+    other = path.with_name("labels".join(path.name.rsplit("features", 1)))
+    if other == path or not other.is_file():
+        pair = f"test_features{path.suffix} and test_labels{path.suffix}"
+        hint = f"Name a pair of files like {pair}, in one folder, and pass the first."
+        return dataclasses.replace(found, no_labels=hint)
+    kind = format_of(other)
+    if kind not in OBJECT_READERS or not is_array(stored := read_object(other, kind)):
+        raise InputError(f"{other} does not hold a single array. Save the labels alone in it.")
+    return dataclasses.replace(found, labels=as_array(stored, other), files=(other,))
+
+
+def _read_file(path: Path, split: str, reading: Reading, labelled: bool) -> Contents:
+    kind = format_of(path)
+    if kind == "hdf5":
+        return read_hdf5(path)
+    if kind not in OBJECT_READERS:
+        reader = read_parquet if kind == "parquet" else read_table
+        return reader(path, reading, labelled=labelled)
+    stored = read_object(path, kind)
+    found = find_features(stored, path, named_arrays=kind in ("npz", "safetensors"))
+    if not is_array(stored):
+        return found
+    found = _with_labels_file(found, path)
+    if found.labels is None and found.features.ndim == 3:
+        return from_easy(found.features, path, split, reading.easy_splits)
+    return found
+
+
+def _read_path(location: Path, split: str, reading: Reading, labelled: bool) -> Contents:
+    file = location if location.is_file() else None
+    if location.is_dir():
+        file = find_split(location, split)
+    elif file is None and location.exists():
+        raise InputError(f"{location} is not a regular file. Save the data to one first.")
+    if file is None:
+        problem = f"has no {split} split" if location.is_dir() else "does not exist"
+        raise MissingDataError(
+            f"{location} {problem}. Expected a feature file, or a folder with {split}.npz or "
+            "another layout of docs/formats.md."
         )
-    return found[0] if found else None
+    found = _read_file(file, split, reading, labelled)
+    splits, source = found.splits, f"{file}:{split}" if found.splits else str(file)
+    if location.is_dir() and not splits:
+        splits = tuple(name for name in SPLIT_NAMES if split_files(location, name))
+    return dataclasses.replace(found, source=source, files=(file, *found.files), splits=splits)
 
 
-def load_features(path: FeatureSource, split: str = "test") -> FeatureSet:
+def read_contents(
+    source: FeatureSource, split: str, reading: Reading, *, labelled: bool
+) -> Contents:
+    """Whatever a source holds. `labelled` says whether the caller needs labels."""
+    if isinstance(source, FeatureSet):
+        return source.contents
+    if isinstance(source, Mapping):
+        name = "a dictionary in memory"
+        return dataclasses.replace(find_features(source, Path(name)), source=name)
+    if not isinstance(source, str | os.PathLike) or source == "":
+        raise InputError(
+            "Give features as a path, 'digits' or hubjax.FeatureSet(features, labels)."
+        )
+    if source == DIGITS:
+        from sklearn.datasets import load_digits  # Slow to import, and seldom needed.
+
+        features, labels = load_digits(return_X_y=True)
+        return Contents(features=features, labels=labels, source=DIGITS)
+    location = user_path(source)
+    try:
+        return _read_path(location, split, reading, labelled)
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename or location}: {error.strerror}.") from None
+
+
+def read_labelled(source: FeatureSource, split: str, reading: Reading) -> FeatureSet:
+    """`load_features`, with the notes left in `.contents.notes`."""
+    if isinstance(source, FeatureSet):
+        return source
+    return FeatureSet.from_contents(read_contents(source, split, reading, labelled=True))
+
+
+def load_features(path: FeatureSource, split: str = "test", **options: Any) -> FeatureSet:
     """Loads labelled features. Reading never runs code from a file.
 
     Args:
-        path: A folder of splits, one file, or "digits" for scikit-learn's 8 x 8 digits.
-        split: Which split to take from a folder. A single file is read whole.
+        path: A folder of splits, one file, "digits" for scikit-learn's 8 x 8 digits, or a
+            dictionary that has `features` and `labels`, or each label's rows.
+        split: Which split to take from a folder, or from one of EASY's files.
+        **options: What settles an ambiguous file: `label_column`, `name_column`,
+            `ignore_columns`, `header`, `delimiter`, `decimal` and `easy_splits`.
 
     Raises:
         InputError: The file is missing, damaged, or does not hold usable features.
     """
-    if isinstance(path, FeatureSet):
-        return path
-    if not isinstance(path, str | os.PathLike) or path == "":
-        raise InputError(
-            "Give features as a path, 'digits' or hubjax.FeatureSet(features, labels)."
-        )
-    if path == DIGITS:
-        from sklearn.datasets import load_digits  # Slow to import, and seldom needed.
-
-        return FeatureSet(*load_digits(return_X_y=True), source=DIGITS)
-    location = user_path(path)
-    try:
-        if location.is_file():
-            return _read_file(location)
-        if (file := find_split(location, split)) is not None:
-            return _read_file(file)
-    except OSError as error:
-        raise InputError(f"Cannot read {error.filename or location}: {error.strerror}.") from None
-    problem = f"has no {split} split" if location.is_dir() else "does not exist"
-    raise MissingDataError(
-        f"{location} {problem}. Expected a feature file, or a folder with {split}.npz or with "
-        f"{split}_features.pt and {split}_labels.pt."
-    )
-
-
-def _format_of(path: Path) -> str:
-    with path.open("rb") as file:
-        head = file.read(64)
-    if not head:
-        raise InputError(f"{path} is empty. Download or write it again.")
-    if LEGACY_MAGIC in head:
-        return "torch"
-    if not head.startswith(b"PK"):
-        raise InputError(f"{path} is neither an .npz nor a PyTorch file. Convert it to .npz.")
-    try:
-        with zipfile.ZipFile(path) as archive:
-            names = archive.namelist()
-    except DAMAGE as error:
-        raise damaged(path, error) from None
-    return "torch" if any(name.endswith("/data.pkl") for name in names) else "npz"
-
-
-def _read_file(path: Path) -> FeatureSet:
-    if _format_of(path) == "npz":
-        arrays = read_npz(path, ("features", "labels"), ("class_names",))
-        return FeatureSet(**arrays, source=str(path))
-    labels_path = path.with_name("labels".join(path.name.rsplit("features", 1)))
-    features = _read_tensor(path)
-    if labels_path == path or not labels_path.is_file():
-        raise InputError(
-            f"{path} holds one tensor and no labels. Name the pair like test_features.pt and "
-            "test_labels.pt, in one folder, and pass the first."
-        )
-    return FeatureSet(features, _read_tensor(labels_path), source=str(path))
-
-
-def _read_tensor(path: Path) -> np.ndarray:
-    if _format_of(path) != "torch" or not isinstance(value := read_torch(path), Tensor):
-        raise InputError(f"{path} does not hold a single tensor. Write it with torch.save(tensor).")
-    return value.to_array(path)
+    for name in options.keys() - parameters_of(Reading).keys():
+        raise unknown_name("option", name, parameters_of(Reading))
+    data = read_labelled(path, split, Reading(**options))
+    for note in data.contents.notes if data is not path else ():
+        warnings.warn(note, stacklevel=2)
+    return data

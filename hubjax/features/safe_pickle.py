@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hubjax.errors import InputError
-from hubjax.features.numpy_files import damaged
+from hubjax.features.damage import damaged
 
 AllowList = Mapping[str, Callable[..., Any]]
 

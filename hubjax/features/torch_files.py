@@ -13,7 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from hubjax.errors import InputError
-from hubjax.features.numpy_files import DAMAGE, check_archive, damaged
+from hubjax.features.damage import check_archive, reporting_damage
+from hubjax.features.pickled_arrays import ARRAY_NAMES
 from hubjax.features.safe_pickle import AllowList, load_pickle
 
 # The older format opens with this number, pickled.
@@ -33,7 +34,7 @@ _STORAGE_TYPES = {
 }
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)  # Hashable, since a tensor can be a dictionary's key.
 class _Storage:
     """A flat buffer. The file holds its bytes apart from the pickle that describes it."""
 
@@ -55,7 +56,7 @@ class Tensor(NamedTuple):
 
     def to_array(self, path: Path) -> np.ndarray:
         """The tensor's values. `path` is for messages."""
-        try:
+        with reporting_damage(path):
             if not isinstance(self.storage, _Storage):
                 raise ValueError("a tensor has no storage")
             dtype = self.storage.dtype
@@ -72,13 +73,6 @@ class Tensor(NamedTuple):
             return np.ndarray(
                 self.shape, dtype, flat.view("u1"), self.offset * dtype.itemsize, strides
             )
-        except DAMAGE as error:
-            raise damaged(path, error) from None
-
-
-class _OrderedDict(dict[Any, Any]):
-    def __setstate__(self, state: Any) -> None:
-        """Drops the module metadata that PyTorch attaches to a state dict."""
 
 
 def _tensor(storage: _Storage, offset: int, shape: Any, strides: Any, *_: Any) -> Tensor:
@@ -86,7 +80,7 @@ def _tensor(storage: _Storage, offset: int, shape: Any, strides: Any, *_: Any) -
 
 
 TORCH_NAMES: AllowList = {
-    "collections.OrderedDict": _OrderedDict,
+    **ARRAY_NAMES,
     "torch._utils._rebuild_tensor": _tensor,
     "torch._utils._rebuild_tensor_v2": _tensor,
     "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
@@ -145,11 +139,7 @@ def read_legacy(data: bytes, path: Path) -> Any:
 
 def read_torch(path: Path) -> Any:
     """Returns what was saved, with a `Tensor` for each tensor."""
-    try:
+    with reporting_damage(path, StopIteration):
         with path.open("rb") as file:
             is_zip = file.read(2) == b"PK"
         return _read_zip(path) if is_zip else read_legacy(path.read_bytes(), path)
-    except InputError:
-        raise
-    except (*DAMAGE, KeyError, StopIteration) as error:
-        raise damaged(path, error) from None

@@ -1,0 +1,78 @@
+"""`hubjax hubness`."""
+
+import sys
+from typing import Literal
+
+import numpy as np
+
+from hubjax.cli.flag_sets import READING, FlagSet, Given
+from hubjax.cli.runtime import Cache
+from hubjax.cli.tables import align, printable
+from hubjax.errors import InputError
+from hubjax.features import Reading, features_of, names_of, read_contents
+from hubjax.features.feature_set import check_labels
+from hubjax.hubness import Metric, k_occurrence, summarise_occurrences
+from hubjax.parameters import Configurable, parameter
+
+SUMMARY = "Measure the hubness of a file of embeddings, and list its worst hubs."
+USAGE = "--features=FILE [--metric=cosine] [--flag=value ...]"
+
+_MEASURES = {
+    "Skewness": "of the k-occurrences; 0 is symmetric",
+    "Hub occurrence": "the share of neighbour slots held by points that occur 2k times or more",
+    "Antihub occurrence": "the share of points that are nobody's neighbour",
+    "Robin Hood index": "the share of occurrences that would have to move to make them even",
+}
+
+
+class Request(Configurable):
+    """What to measure."""
+
+    features: str | None = parameter(
+        default=None, help="A feature file, a folder of splits, or digits. Labels are not needed."
+    )
+    split: Literal["test", "val", "train"] = parameter(default="test", help="A folder's split.")
+    metric: Metric = parameter(default="euclidean", help="The distance.")
+    k: int = parameter(default=5, at_least=1, help="Neighbours of each point.")
+    top: int = parameter(default=10, at_least=0, help="How many of the worst hubs to list.")
+
+
+def flag_set() -> FlagSet:
+    """The command's flags."""
+    return FlagSet({"What to measure:": Request, READING: Reading, "Where it runs:": Cache})
+
+
+def run(given: Given) -> None:
+    """Prints the measures and the worst hubs."""
+    request, reading = given.build(Request), given.build(Reading)
+    if not request.features:
+        raise InputError(f"Give --features: {given.program} {USAGE}")
+    given.build(Cache).start()
+    labelled = bool(reading.label_column)
+    found = read_contents(request.features, request.split, reading, labelled=labelled)
+    if found.features is not None and "split" in given.values and not found.splits:
+        raise InputError(f"{found.source} has no splits. Drop --split, or pass a folder of splits.")
+    points, notes = features_of(found), list(found.notes)
+    if (k := min(request.k, len(points) - 1)) < request.k and k:
+        notes.append(f"There are only {len(points)} points, so k is {k}.")
+    counts = np.asarray(k_occurrence(points, k=request.k, metric=request.metric))
+    if counts.mean() > 1.1 * k:
+        notes.append("Many distances are tied, as between duplicates; all tied points count.")
+    for note in notes:
+        print(f"Note: {note}", file=sys.stderr)
+
+    print(f"{found.source}: {len(points):,} points, {points.shape[1]} dimensions, ", end="")
+    print(f"{request.metric} distance, k = {k}\n")
+    measures = summarise_occurrences(counts, k)
+    for (title, meaning), value in zip(_MEASURES.items(), measures, strict=True):
+        print(f"{title:<20}{'n/a' if np.isnan(value) else f'{value:.4f}':>8}  {meaning}")
+    worst, names = np.argsort(-counts, kind="stable")[: request.top], names_of(found)
+    columns = {"Row (from 0)": [str(row) for row in worst]}
+    if found.names is not None:
+        columns["Name"] = [printable(names[row]) for row in worst]
+    if found.labels is not None:
+        labels = check_labels(found.labels, len(points), f"The labels from {found.source}")
+        columns["Label"] = [printable(labels[row]) for row in worst]
+    columns["Occurrences"] = [str(counts[row]) for row in worst]
+    if len(worst):
+        print(f"\nThe worst hubs:\n{align(columns)}")

@@ -1,0 +1,147 @@
+"""`hubjax predict`."""
+
+import itertools
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hubjax import spreadsheets
+from hubjax.cli.flag_sets import READING, FlagSet, Given
+from hubjax.cli.runtime import Cache
+from hubjax.cli.tables import align, printable
+from hubjax.errors import InputError
+from hubjax.features import Contents, FeatureSet, Reading, load_base, names_of, read_contents
+from hubjax.outputs import replacing, scratch_in
+from hubjax.parameters import Configurable, parameter
+from hubjax.paths import user_path
+from hubjax.single_task import DEFAULT_CLASSIFIER, DEFAULT_EMBEDDING, Learner
+
+SUMMARY = "Label your own data from a few labelled examples."
+USAGE = "--support=FILE --query=FILE [--output=predictions.csv] [--flag=value ...]"
+
+_CLASSES_SHOWN = 20
+
+
+class Request(Configurable):
+    """What to label, and how."""
+
+    support: str | None = parameter(default=None, help="The labelled examples: a feature file.")
+    query: str | None = parameter(
+        default=None, help="The examples to label: a feature file. Any labels in it are not used."
+    )
+    output: str = parameter(
+        default="predictions.csv",
+        help="A .csv, .tsv or .xlsx file. An earlier file of that name is kept under another.",
+    )
+    embedding: str = parameter(default=DEFAULT_EMBEDDING, help="The embedding's name.")
+    classifier: str = parameter(default=DEFAULT_CLASSIFIER, help="The classifier's name.")
+    base_features: str | None = parameter(
+        default=None, help="Features of other classes from the same backbone, if you have any."
+    )
+    class_prior: str | None = parameter(
+        default=None,
+        help="How common each class is among the queries, for the classifiers that balance them: "
+        "LABEL:WEIGHT,LABEL:WEIGHT,...",
+    )
+    seed: int = parameter(default=0, at_least=0, below=2**32, help="Seeds any random start.")
+
+
+def flag_set() -> FlagSet:
+    """The command's flags."""
+    flags = FlagSet({"The task:": Request, READING: Reading, "Where it runs:": Cache})
+    flags.add_methods()
+    return flags
+
+
+def _check_output(output: Path, inputs: Sequence[Path]) -> None:
+    for source in inputs:
+        if output.exists() and source.exists() and output.samefile(source):
+            raise InputError(f"{output} is an input. Choose another --output.")
+    if output.suffix.lower() not in (".csv", ".tsv", ".txt", ".xlsx") or output.is_dir():
+        raise InputError(f"--output must be a .csv, .tsv or .xlsx file, not {output}.")
+    with scratch_in(output.parent, "--output"):
+        pass
+
+
+def _save(output: Path, data: bytes) -> None:
+    with replacing(output, "--output") as scratch:
+        scratch.write_bytes(data)
+        if output.exists() and output.read_bytes() not in (b"", data):
+            names = (output.with_stem(f"{output.stem}.old{n}") for n in itertools.count(1))
+            kept = output.rename(next(name for name in names if not name.exists()))
+            print(f"Note: the earlier {output} is now {kept}.", file=sys.stderr)
+
+
+def _class_labels(support: FeatureSet) -> list[spreadsheets.Cell]:
+    return [int(c) if isinstance(c, float) else c for c in support.classes.tolist()]
+
+
+def _table(
+    support: FeatureSet, query: Contents, probabilities: np.ndarray, winners: np.ndarray
+) -> Iterator[list[spreadsheets.Cell]]:
+    labels = _class_labels(support)
+    yield ["name", "label", *(f"p({label})" for label in labels)]
+    for name, winner, row in zip(names_of(query), winners, probabilities, strict=True):
+        yield [name, labels[winner], *(float(f"{p:.7g}") for p in row)]
+
+
+def _encode(table: Iterator[list[spreadsheets.Cell]], output: Path) -> bytes:
+    if output.suffix.lower() == ".xlsx":
+        return spreadsheets.xlsx_bytes(table)
+    return spreadsheets.csv_bytes(table, "\t" if output.suffix.lower() == ".tsv" else ",")
+
+
+def _summary(support: FeatureSet, winners: np.ndarray) -> str:
+    counts, labels = np.bincount(winners, minlength=len(support.classes)), _class_labels(support)
+    shown = np.argsort(-counts, kind="stable")[:_CLASSES_SHOWN]
+    columns = {
+        "Label": [printable(labels[c]) for c in shown],
+        "Supports": [str(support.class_sizes[c]) for c in shown],
+        "Queries": [str(counts[c]) for c in shown],
+    }
+    others = len(counts) - len(shown)
+    return align(columns) + (f"\n... and {others} more classes" if others else "")
+
+
+def run(given: Given) -> None:
+    """Labels the queries and writes the table."""
+    request, reading = given.build(Request), given.build(Reading)
+    if not request.support or not request.query:
+        raise InputError(f"Give both --support and --query: {given.program} {USAGE}")
+    output = user_path(request.output)
+    named = filter(None, (request.support, request.query, request.base_features))
+    _check_output(output, [*map(user_path, named), *given.flagfiles])
+    given.build(Cache).start()
+
+    support = FeatureSet.from_contents(
+        read_contents(request.support, "test", reading, labelled=True)
+    )
+    query = read_contents(request.query, "test", reading, labelled=False)
+    queries = support.align(query)
+    base = load_base(request.base_features or None, support, reading)
+    _check_output(output, [*support.contents.files, *query.files, *base.files])
+    learner = Learner(
+        support,
+        base,
+        embedding=request.embedding,
+        classifier=request.classifier,
+        parameters=given.parameters,
+        class_prior=request.class_prior or None,
+        seed=request.seed,
+    )
+    notes = [*support.contents.notes, *query.notes, *learner.notes(len(queries))]
+    texts = (*_class_labels(support), *names_of(query))
+    fragile = next(filter(spreadsheets.changes_in_csv, texts), None)
+    if fragile is not None and output.suffix.lower() != ".xlsx":
+        notes.append(
+            f"A spreadsheet may show {fragile!r} otherwise. An .xlsx output keeps it exact."
+        )
+    for note in dict.fromkeys(notes):
+        print(f"Note: {note}", file=sys.stderr)
+
+    probabilities, winners = learner.classify(queries)
+    _save(output, _encode(_table(support, query, probabilities, winners), output))
+    print(f"{_summary(support, winners)}\n")
+    print(f"Labelled {len(queries):,} with {request.embedding}/{request.classifier}: {output}")

@@ -1,0 +1,109 @@
+"""What is known of the base classes: their features, their mean, or both."""
+
+import dataclasses
+import hashlib
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hubjax.context import BaseStatistic, BaseStatistics, Task, base_statistics
+from hubjax.errors import InputError
+from hubjax.features.contents import Reading
+from hubjax.features.feature_set import FeatureSet, check_features
+from hubjax.features.loading import FeatureSource, read_contents
+
+
+@dataclasses.dataclass(frozen=True)
+class BaseSet:
+    """(N, D) base features and a stored (D,) base mean. Either, or both, may be None."""
+
+    features: np.ndarray | None = None
+    mean: np.ndarray | None = None
+    source: str = ""
+    files: tuple[Path, ...] = ()
+
+    @property
+    def rows(self) -> int:
+        """How many base features there are."""
+        return 0 if self.features is None else len(self.features)
+
+    def statistics(self, wanted: Collection[BaseStatistic]) -> BaseStatistics:
+        """The wanted summaries, as far as they are known."""
+        found = (
+            BaseStatistics() if self.features is None else base_statistics(self.features, wanted)
+        )
+        return found if self.mean is None else found._replace(mean=jnp.asarray(self.mean))
+
+    def task(self, *, ways: int, supports: int, queries: int, dimensions: int) -> Task:
+        """A task of these sizes with this base."""
+        return Task(
+            ways=ways,
+            supports=supports,
+            queries=queries,
+            dimensions=dimensions,
+            base_rows=self.rows,
+            stored_mean=self.mean is not None,
+        )
+
+    def summary(self) -> dict[str, Any] | None:
+        """The source, the size and a fingerprint; None if nothing is known."""
+        if not (known := [part for part in (self.features, self.mean) if part is not None]):
+            return None
+        digest = hashlib.sha256()
+        for part in known:
+            digest.update(part.data)
+        return {
+            "source": self.source,
+            "rows": self.rows,
+            "stored_mean": self.mean is not None,
+            "fingerprint": f"sha256:{digest.hexdigest()}",
+        }
+
+
+def _checked_mean(mean: Any, source: str) -> np.ndarray | None:
+    if mean is None:
+        return None
+    return check_features(np.reshape(mean, (1, -1)), f"The values of the base mean in {source}")[0]
+
+
+def load_base(
+    source: FeatureSource | ArrayLike | None,
+    data: FeatureSet,
+    reading: Reading | None = None,
+    *,
+    own_split: bool = False,
+) -> BaseSet:
+    """Loads base features for `data`.
+
+    Args:
+        source: A file, a folder with a train split, or an (N, D) array. Labels are not needed.
+        data: The features that they are to go with.
+        reading: Settles an ambiguous file.
+        own_split: Whether the source is `data`'s own. A mean stored with `data` is used then, and
+            when there is no source.
+    """
+    own = data.contents
+    mean = _checked_mean(own.base_mean, data.source) if own_split or source is None else None
+    base = BaseSet(mean=mean, source=data.source)
+    if isinstance(source, str | os.PathLike | Mapping | FeatureSet):
+        found = read_contents(source, "train", reading or Reading(), labelled=own_split)
+        if found.features is None:
+            base = BaseSet(None, _checked_mean(found.base_mean, found.source), found.source)
+        else:
+            base = BaseSet(data.align(found), mean, found.source)
+        base = dataclasses.replace(base, files=found.files)
+    elif source is not None:
+        base = BaseSet(check_features(source, "The base features"), mean, "arrays in memory")
+    dimensions = data.features.shape[1]
+    for part in (base.features, base.mean):
+        if part is not None and part.shape[-1] != dimensions:
+            raise InputError(
+                f"The base features from {base.source} have {part.shape[-1]} dimensions, but the "
+                f"features have {dimensions}. Both must come from the same backbone."
+            )
+    return base

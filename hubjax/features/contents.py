@@ -1,0 +1,65 @@
+"""What a reader finds in a file, and what it can be told where a file is ambiguous."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any, Literal
+
+from hubjax.parameters import Configurable, parameter
+
+
+class Reading(Configurable):
+    """Settles what a file leaves open. What is unset is inferred, or else is an error."""
+
+    label_column: str | None = parameter(
+        default=None, help="A table's column of labels, by title or by number from 1."
+    )
+    name_column: str | None = parameter(
+        default=None, help="A table's column of row names; if empty, there is none."
+    )
+    ignore_columns: str | None = parameter(
+        default=None, help="A table's columns to leave out, separated by commas."
+    )
+    header: bool | None = parameter(default=None, help="Whether a table has a row of titles.")
+    delimiter: Literal["comma", "semicolon", "tab", "bar", "space"] | None = parameter(
+        default=None, help="What separates a table's cells."
+    )
+    decimal: Literal["point", "comma"] | None = parameter(
+        default=None, help="A table's decimal mark."
+    )
+    easy_splits: str | None = parameter(
+        default=None,
+        help="How many of the classes in one of EASY's tensors are train, val and test: 64,16,20.",
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Contents:
+    """Arrays as a file holds them, not yet checked. What it does not hold is None.
+
+    Attributes:
+        features: (N, D). None only in a file that holds just a base mean.
+        labels: (N,).
+        names: (N,) what each row is called.
+        class_names: What whole-number labels stand for.
+        base_mean: (D,) the mean of the base features.
+        columns: The titles of a table's D feature columns.
+        provenance: The backbone, weights and preprocessing that made the features.
+        source: Where they came from, for messages and saved results.
+        files: Every file that was read.
+        splits: The splits that the same folder or file offers.
+        notes: What the user should know about how it was read.
+        no_labels: If there are no labels, why, and how to add them.
+    """
+
+    features: Any
+    labels: Any = None
+    names: Any = None
+    class_names: Any = None
+    base_mean: Any = None
+    columns: tuple[str, ...] = ()
+    provenance: dict[str, Any] | None = None
+    source: str = ""
+    files: tuple[Path, ...] = ()
+    splits: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    no_labels: str = "Save them beside the features, under the name `labels`."

@@ -1,0 +1,51 @@
+"""Tables for spreadsheets, in which text stays text."""
+
+import csv
+import datetime
+import io
+import re
+from collections.abc import Iterable, Sequence
+
+from hubjax.errors import InputError
+
+Cell = str | int | float | None
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER_OR_DATE = re.compile(r"\d[\d.,:/ eE+%-]*|true|false", re.IGNORECASE)
+_XLSX_ROWS, _XLSX_COLUMNS, _XLSX_CHARACTERS = 2**20, 2**14, 2**15 - 1
+
+
+def _defused(cell: Cell) -> Cell:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def csv_bytes(rows: Iterable[Sequence[Cell]], delimiter: str = ",") -> bytes:
+    """Quotes all text, and puts an apostrophe before any that would run as a formula."""
+    stream = io.StringIO()
+    writer = csv.writer(stream, delimiter=delimiter, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows(map(_defused, row) for row in rows)
+    text = stream.getvalue()
+    # Excel needs the byte-order mark to see UTF-8; plain ASCII is spared it.
+    return text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace")
+
+
+def changes_in_csv(cell: Cell) -> bool:
+    """Whether a spreadsheet that opens a CSV file may show this text as something else."""
+    return isinstance(cell, str) and bool(_FORMULA.match(cell) or _NUMBER_OR_DATE.fullmatch(cell))
+
+
+def xlsx_bytes(rows: Iterable[Sequence[Cell]]) -> bytes:
+    """One sheet, whose cells have the types of the values."""
+    import xlsxwriter
+
+    stream = io.BytesIO()
+    with xlsxwriter.Workbook(stream) as book:
+        book.set_properties({"created": datetime.datetime(2000, 1, 1)})  # Equal rows, equal bytes.
+        sheet = book.add_worksheet()
+        for i, row in enumerate(rows):
+            longest = max(len(str(cell)) for cell in row)
+            if i >= _XLSX_ROWS or len(row) > _XLSX_COLUMNS or longest > _XLSX_CHARACTERS:
+                raise InputError("The table is too large for an .xlsx file. Write a .csv file.")
+            for j, cell in enumerate(row):
+                (sheet.write_string if isinstance(cell, str) else sheet.write)(i, j, cell)
+    return stream.getvalue()

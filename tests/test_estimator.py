@@ -1,0 +1,75 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.neighbors import NearestCentroid
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from hubjax import Embedding, InputError, TransductiveClassifier
+from tests.helpers import base_features, episode, unit
+
+X, LABELS, TRUTH = episode([1, 4, 2], [30, 25, 20])
+SUPPORT, QUERY = X[:7], X[7:]
+
+CONTRADICTED_BY_TRANSDUCTION = {
+    "check_methods_subset_invariance": "a query's answer depends on the other queries",
+}
+
+
+@parametrize_with_checks(
+    [TransductiveClassifier()],
+    expected_failed_checks=lambda _: CONTRADICTED_BY_TRANSDUCTION,
+    xfail_strict=True,
+)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("names", [["NA", "007", "émeu"], [1000, 7, 2**40]])
+def test_labels_come_back_as_given_also_from_a_pickled_clone_in_a_pipeline(names):
+    names = np.array(names)
+    method = Embedding.named("nohub_s", solver="lowrank")
+    pipeline = clone(make_pipeline(StandardScaler(), TransductiveClassifier(method, "simpleshot")))
+    pipeline = pickle.loads(pickle.dumps(pipeline.fit(SUPPORT, names[LABELS])))
+    found = pipeline.predict(QUERY)
+    assert found.dtype == names.dtype
+    assert np.mean(found == names[TRUTH]) > 0.95
+    np.testing.assert_array_equal(pipeline.classes_[pipeline.predict_proba(QUERY).argmax(1)], found)
+
+
+def test_cl2_with_simpleshot_is_nearest_centroid_about_the_base_mean():
+    x, labels, _ = episode([2, 4, 2], [30, 25, 20], noise=3)
+    base = base_features()
+    ours = TransductiveClassifier("cl2", "simpleshot", base_features=base).fit(x[:8], labels)
+    z = unit(x - base.mean(0))
+    expected = NearestCentroid().fit(z[:8], labels).predict(z[8:])
+    np.testing.assert_array_equal(ours.predict(x[8:]), expected)
+
+
+def test_fit_keeps_a_copy_and_column_titles():
+    frame = pd.DataFrame(SUPPORT.copy()).add_prefix("f")
+    fitted = TransductiveClassifier().fit(frame, LABELS)
+    frame.iloc[:] = 0
+    assert fitted.score(pd.DataFrame(QUERY).add_prefix("f"), TRUTH) > 0.95
+    with pytest.raises(ValueError, match="same order"):
+        fitted.predict(frame.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"embedding": "nohubs"}, "Did you mean nohub_s"),
+        ({"classifier": "all"}, "Give one classifier"),
+        ({"parameters": {"laplacianshot.lam": -1}}, "at least 0"),
+        ({"class_prior": {0: 1}}, "no weight for 1, 2"),
+        ({"base_features": np.ones((3, 5))}, "5 dimensions"),
+    ],
+)
+def test_bad_settings_fail_in_fit(settings, message):
+    with pytest.raises(InputError, match=message):
+        TransductiveClassifier(**settings).fit(SUPPORT, LABELS)
