@@ -15,7 +15,7 @@ import pytest
 
 import hubjax
 from hubjax import Classified, Classifier, FeatureSet, InputError, TransductiveClassifier, cli
-from tests.helpers import ROOT, blobs, context, episode, unit
+from tests.helpers import blobs, context, episode, unit
 
 CHEAP = {"embeddings": "l2", "classifiers": "simpleshot", "episodes": 4}
 CHEAP_FLAGS = [f"--{name}={value}" for name, value in CHEAP.items()]

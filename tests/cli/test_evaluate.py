@@ -60,7 +60,7 @@ def test_the_quickstart_gives_the_figures_in_the_readme(tmp_path):
         (["--ways=11"], "10 classes, too few for 11 ways"),
         (["--queries=174"], "Class 8 of digits has 174 examples, but 1 shots + 174 queries need"),
         (["--episode_file=absent.npz"], "absent.npz does not exist"),
-        ([f"--output_dir={__file__}"], "it is a file"),
+        ([f"--output_dir={__file__}"], "a file is in the way"),
     ],
 )
 def test_bad_input_is_one_clear_error(capsys, arguments, message):
