@@ -6,13 +6,19 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from hubjax.cli import evaluate, hubness, predict
+from hubjax.cli import evaluate, extract, hubness, predict, train
 from hubjax.cli.flag_sets import wants_help
 from hubjax.cli.runtime import leave_other_processes
 from hubjax.errors import InputError, unknown_name
 from hubjax.version import __version__
 
-_COMMANDS = {"evaluate": evaluate, "predict": predict, "hubness": hubness}
+_COMMANDS = {
+    "evaluate": evaluate,
+    "predict": predict,
+    "extract": extract,
+    "train": train,
+    "hubness": hubness,
+}
 
 
 def _overview() -> str:

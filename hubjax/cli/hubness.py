@@ -1,13 +1,13 @@
 """`hubjax hubness`."""
 
-import sys
 from typing import Literal
 
 import numpy as np
 
 from hubjax.cli.flag_sets import READING, FlagSet, Given
+from hubjax.cli.progress import print_notes, printable
 from hubjax.cli.runtime import Cache
-from hubjax.cli.tables import align, printable
+from hubjax.cli.tables import align
 from hubjax.errors import InputError
 from hubjax.features import Reading, features_of, names_of, read_contents
 from hubjax.features.feature_set import check_labels
@@ -58,8 +58,7 @@ def run(given: Given) -> None:
     counts = np.asarray(k_occurrence(points, k=request.k, metric=request.metric))
     if counts.mean() > 1.1 * k:
         notes.append("Many distances are tied, as between duplicates; all tied points count.")
-    for note in notes:
-        print(f"Note: {note}", file=sys.stderr)
+    print_notes(notes)
 
     print(f"{found.source}: {len(points):,} points, {points.shape[1]} dimensions, ", end="")
     print(f"{request.metric} distance, k = {k}\n")

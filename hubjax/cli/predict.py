@@ -1,7 +1,6 @@
 """`hubjax predict`."""
 
 import itertools
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,27 +8,37 @@ import numpy as np
 
 from hubjax import spreadsheets
 from hubjax.cli.flag_sets import READING, FlagSet, Given
+from hubjax.cli.networks import NetworkChoice
+from hubjax.cli.progress import print_notes, printable
 from hubjax.cli.runtime import Cache
-from hubjax.cli.tables import align, printable
+from hubjax.cli.tables import align
 from hubjax.errors import InputError
+from hubjax.evaluation.selection import group_parameters, select_one
 from hubjax.features import Contents, FeatureSet, Reading, load_base, names_of, read_contents
+from hubjax.features.splits import split_files
+from hubjax.images.image_set import ImageSet, class_folders, unlabelled_images
+from hubjax.methods import Classifier, Embedding
 from hubjax.outputs import replacing, scratch_in
 from hubjax.parameters import Configurable, parameter
 from hubjax.paths import user_path
 from hubjax.single_task import DEFAULT_CLASSIFIER, DEFAULT_EMBEDDING, Learner
 
 SUMMARY = "Label your own data from a few labelled examples."
-USAGE = "--support=FILE --query=FILE [--output=predictions.csv] [--flag=value ...]"
+USAGE = "--support=PATH --query=PATH [--output=predictions.csv] [--flag=value ...]"
 
 _CLASSES_SHOWN = 20
+_DEFAULT_BACKBONE = "facebook/dinov2-small"
 
 
 class Request(Configurable):
     """What to label, and how."""
 
-    support: str | None = parameter(default=None, help="The labelled examples: a feature file.")
+    support: str | None = parameter(
+        default=None, help="The labelled examples: a feature file, or class folders of images."
+    )
     query: str | None = parameter(
-        default=None, help="The examples to label: a feature file. Any labels in it are not used."
+        default=None,
+        help="The examples to label: a feature file, or a folder of images. Labels are not used.",
     )
     output: str = parameter(
         default="predictions.csv",
@@ -46,11 +55,17 @@ class Request(Configurable):
         "LABEL:WEIGHT,LABEL:WEIGHT,...",
     )
     seed: int = parameter(default=0, at_least=0, below=2**32, help="Seeds any random start.")
+    skip_corrupt: bool = parameter(
+        default=False, help="Leave out the images that cannot be read, and name them."
+    )
 
 
 def flag_set() -> FlagSet:
     """The command's flags."""
-    flags = FlagSet({"The task:": Request, READING: Reading, "Where it runs:": Cache})
+    network = f"For images, which {_DEFAULT_BACKBONE} reads unless told otherwise:"
+    flags = FlagSet(
+        {"The task:": Request, network: NetworkChoice, READING: Reading, "Where it runs:": Cache}
+    )
     flags.add_methods()
     return flags
 
@@ -71,7 +86,7 @@ def _save(output: Path, data: bytes) -> None:
         if output.exists() and output.read_bytes() not in (b"", data):
             names = (output.with_stem(f"{output.stem}.old{n}") for n in itertools.count(1))
             kept = output.rename(next(name for name in names if not name.exists()))
-            print(f"Note: the earlier {output} is now {kept}.", file=sys.stderr)
+            print_notes([f"The earlier {output} is now {kept}."])
 
 
 def _class_labels(support: FeatureSet) -> list[spreadsheets.Cell]:
@@ -105,6 +120,27 @@ def _summary(support: FeatureSet, winners: np.ndarray) -> str:
     return align(columns) + (f"\n... and {others} more classes" if others else "")
 
 
+def _read_task(support: str, query: str, request: Request, given: Given) -> list[Contents]:
+    """The supports and the queries. Both are listed or read before any image is decoded."""
+    found: list[Contents | ImageSet] = []
+    for source, labelled in ((support, True), (query, False)):
+        if (path := user_path(source)).is_dir() and not split_files(path, "test"):
+            found.append(class_folders(path) if labelled else unlabelled_images(path))
+        else:
+            found.append(read_contents(source, "test", given.build(Reading), labelled=labelled))
+    choice = given.build(NetworkChoice)
+    if not choice.backbone and not choice.weights:
+        choice = given.build(NetworkChoice, backbone=_DEFAULT_BACKBONE)
+    elif all(isinstance(part, Contents) for part in found):
+        print_notes(["There are no images, so the backbone has no effect."])
+    return [
+        choice.features_of(part, skip_corrupt=request.skip_corrupt)
+        if isinstance(part, ImageSet)
+        else part
+        for part in found
+    ]
+
+
 def run(given: Given) -> None:
     """Labels the queries and writes the table."""
     request, reading = given.build(Request), given.build(Reading)
@@ -115,10 +151,11 @@ def run(given: Given) -> None:
     _check_output(output, [*map(user_path, named), *given.flagfiles])
     given.build(Cache).start()
 
-    support = FeatureSet.from_contents(
-        read_contents(request.support, "test", reading, labelled=True)
-    )
-    query = read_contents(request.query, "test", reading, labelled=False)
+    parameters = group_parameters(given.parameters)  # A typo should not wait for the images.
+    select_one(Embedding, request.embedding, parameters)
+    select_one(Classifier, request.classifier, parameters)
+    labelled, query = _read_task(request.support, request.query, request, given)
+    support = FeatureSet.from_contents(labelled)
     queries = support.align(query)
     base = load_base(request.base_features or None, support, reading)
     _check_output(output, [*support.contents.files, *query.files, *base.files])
@@ -138,8 +175,7 @@ def run(given: Given) -> None:
         notes.append(
             f"A spreadsheet may show {fragile!r} otherwise. An .xlsx output keeps it exact."
         )
-    for note in dict.fromkeys(notes):
-        print(f"Note: {note}", file=sys.stderr)
+    print_notes(notes)
 
     probabilities, winners = learner.classify(queries)
     _save(output, _encode(_table(support, query, probabilities, winners), output))

@@ -11,11 +11,6 @@ _WIDTH = 100
 _HUBNESS_TITLES = ("Skewness", "Hubs", "Antihubs", "Robin Hood")
 
 
-def printable(value: object) -> str:
-    """Users' text with its control characters spelled out, so that it cannot drive a terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
-
-
 def align(columns: Mapping[str, Sequence[str]]) -> str:
     """Lays out titled columns, the first to the left and the others to the right."""
     laid_out: list[list[str]] = []

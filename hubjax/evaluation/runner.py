@@ -1,9 +1,6 @@
 """Feeds batches to the engine from several threads and collects their figures."""
 
-import collections
-import itertools
 from collections.abc import Callable, Iterable, Iterator
-from concurrent import futures
 
 import jax
 import numpy as np
@@ -14,30 +11,16 @@ from hubjax.evaluation.devices import choose_layout, memory_limit
 from hubjax.evaluation.engine import Engine, Figures
 from hubjax.evaluation.plan import Plan, hubness_bytes
 from hubjax.evaluation.results import Results, summarise
-
-
-def chunks(episodes: range, size: int) -> Iterator[range]:
-    """Cuts a range into consecutive pieces of at most `size`."""
-    return (episodes[start : start + size] for start in range(0, len(episodes), size))
+from hubjax.threads import chunks, map_ahead
 
 
 def _compute_all(
     engine: Engine, batches: Iterable[range], threads: int
 ) -> Iterator[tuple[range, Figures]]:
     """Yields each batch's figures in order, with few batches waiting at any time."""
-    pool = futures.ThreadPoolExecutor(threads)
-    submitted = ((batch, pool.submit(engine.compute, batch)) for batch in batches)
     # LAPACK's own threads would compete with ours, and spin while they wait.
-    limits = threadpoolctl.threadpool_limits(1 if threads > 1 else None, "blas")
-    try:
-        pending = collections.deque(itertools.islice(submitted, 2 * threads))
-        while pending:
-            batch, future = pending.popleft()
-            yield batch, future.result()
-            pending.extend(itertools.islice(submitted, 1))
-    finally:
-        pool.shutdown(cancel_futures=True)
-        limits.restore_original_limits()
+    with threadpoolctl.threadpool_limits(1 if threads > 1 else None, "blas"):
+        yield from map_ahead(lambda batch: (batch, engine.compute(batch)), batches, threads)
 
 
 def _add(total: Figures, part: Figures, at: range, count: int, side_by_side: int) -> None:

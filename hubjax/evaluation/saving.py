@@ -11,15 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.lib import format as npy
 
 from hubjax.episodes import EPISODES_FORMAT_VERSION, Sampler
 from hubjax.errors import InputError
 from hubjax.evaluation.plan import Plan
 from hubjax.evaluation.results import Results
-from hubjax.evaluation.runner import chunks
-from hubjax.outputs import scratch_in
+from hubjax.outputs import npz_entry, scratch_in
 from hubjax.paths import user_path
+from hubjax.threads import chunks
 from hubjax.version import __version__
 
 RESULTS_FORMAT_VERSION = 1
@@ -53,13 +52,10 @@ def check_output_dir(output_dir: str | os.PathLike[str], plan: Plan) -> None:
 def _write_episodes(path: Path, sampler: Sampler) -> None:
     """Draws the episodes again, piece by piece, so that they are never all in memory."""
     size = max(_INDICES_PER_CHUNK // (sampler.supports + sampler.queries), 1)
-    with zipfile.ZipFile(path, "w") as archive:
-        with archive.open("format_version.npy", "w") as stream:
-            npy.write_array(stream, np.array(EPISODES_FORMAT_VERSION))
+    np.savez(path, format_version=EPISODES_FORMAT_VERSION)
+    with zipfile.ZipFile(path, "a") as archive:
         for name, width in (("support", sampler.supports), ("query", sampler.queries)):
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
-                header = {"descr": "<i4", "fortran_order": False, "shape": (sampler.count, width)}
-                npy.write_array_header_1_0(stream, header)
+            with npz_entry(archive, name, "<i4", (sampler.count, width)) as stream:
                 for episodes in chunks(range(sampler.count), size):
                     stream.write(getattr(sampler.draw(episodes), name).astype("<i4").tobytes())
 

@@ -1,6 +1,8 @@
 """What a reader finds in a file, and what it can be told where a file is ambiguous."""
 
 import dataclasses
+import hashlib
+import json
 from pathlib import Path
 from typing import Any, Literal
 
@@ -63,3 +65,9 @@ class Contents:
     splits: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     no_labels: str = "Save them beside the features, under the name `labels`."
+
+
+def network_id(provenance: dict[str, Any]) -> str:
+    """Equal for features that can be compared with one another."""
+    deciding = [provenance.get(key) for key in ("backbone", "weights_fingerprint", "preprocessing")]
+    return hashlib.sha256(json.dumps(deciding, sort_keys=True).encode()).hexdigest()[:16]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hubjax.errors import InputError
-from hubjax.features.contents import Contents
+from hubjax.features.contents import Contents, network_id
 
 # Outside this range of magnitudes, squared distances leave float32.
 _SMALLEST_SCALE, _LARGEST_SCALE = 1e-10, 1e15
@@ -135,6 +135,11 @@ class FeatureSet:
     def align(self, other: Contents) -> np.ndarray:
         """Other features, checked, with their columns in this set's order if both have titles."""
         features, own = features_of(other), self.contents.columns
+        if len({network_id(c.provenance) for c in (self.contents, other) if c.provenance}) > 1:
+            raise InputError(
+                f"{other.source} and {self.source} were extracted with different weights or "
+                "preprocessing. Extract both with the same."
+            )
         if features.shape[1] != self.features.shape[1]:
             raise InputError(
                 f"The features from {other.source} have {features.shape[1]} dimensions, but "

@@ -17,7 +17,7 @@ FEATURES_FORMAT_VERSION = 1
 # Ours, TIM's, then other usual ones.
 FEATURE_KEYS = ("features", "concat_features", "all_feats", "embeddings", "embedding")
 LABEL_KEYS = ("labels", "concat_labels", "all_labels", "label")
-_CHECKPOINT_KEYS = ("state_dict", "state", "model_state_dict", "model", "optimizer")
+CHECKPOINT_KEYS = ("state_dict", "state", "model_state_dict", "model", "optimizer")
 _WEIGHT_ENDINGS = (".weight", ".bias", ".running_mean")
 
 
@@ -122,7 +122,7 @@ def _from_list(stored: list[Any], path: Path) -> Contents:
 def is_checkpoint(stored: Any) -> bool:
     """Whether a stored object holds a network's weights."""
     return isinstance(stored, Mapping) and (
-        any(isinstance(stored.get(key), Mapping) for key in _CHECKPOINT_KEYS)
+        any(isinstance(stored.get(key), Mapping) for key in CHECKPOINT_KEYS)
         or any(isinstance(key, str) and key.endswith(_WEIGHT_ENDINGS) for key in stored)
     )
 

@@ -1,0 +1,5 @@
+"""Networks that turn images into features, in flax NNX."""
+
+from hubjax.backbones.loading import Backbone, load_backbone
+
+__all__ = ["Backbone", "load_backbone"]

@@ -1,0 +1,91 @@
+"""What the networks share. Attributes bear the names of the tensors in the authors' files."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import jax
+from flax import nnx
+from jax import Array
+
+Layer = Callable[[Array], Array]
+
+_HE_FAN_OUT = nnx.initializers.variance_scaling(2.0, "fan_out", "normal")
+
+
+class Network(nnx.Module):
+    """Maps (B, H, W, 3) standardised images to (B, D) features."""
+
+    def groups(self) -> Sequence[Layer]:
+        """The network in consecutive parts. Manifold Mixup mixes the input of one of them."""
+        raise NotImplementedError
+
+    def __call__(self, images: Array) -> Array:
+        return chain(*self.groups())(images)
+
+
+class Named(nnx.Module):
+    """Layers under the given names."""
+
+    def __init__(self, **layers: Any) -> None:
+        for name, layer in layers.items():
+            setattr(self, name, layer)
+
+
+def chain(*layers: Layer) -> Layer:
+    """The layers, one after another."""
+
+    def apply(x: Array) -> Array:
+        for layer in layers:
+            x = layer(x)
+        return x
+
+    return apply
+
+
+def stack(layers: Iterable[Any]) -> Any:
+    """Layers under the numbers 0, 1, ..., as in PyTorch's `Sequential`."""
+    return nnx.List(list(layers))
+
+
+def conv(
+    inputs: int,
+    outputs: int,
+    size: int,
+    rngs: nnx.Rngs,
+    *,
+    stride: int = 1,
+    groups: int = 1,
+    bias: bool = False,
+) -> nnx.Conv:
+    """A convolution padded alike on both sides, which XLA's "SAME" is not at stride 2."""
+    return nnx.Conv(
+        inputs,
+        outputs,
+        (size, size),
+        stride,
+        padding=size // 2,
+        feature_group_count=groups,
+        use_bias=bias,
+        kernel_init=_HE_FAN_OUT,
+        rngs=rngs,
+    )
+
+
+def batch_norm(channels: int, rngs: nnx.Rngs, momentum: float = 0.9) -> nnx.BatchNorm:
+    """Batch normalisation with PyTorch's constants."""
+    return nnx.BatchNorm(channels, momentum=momentum, epsilon=1e-5, rngs=rngs)
+
+
+def global_average(x: Array) -> Array:
+    """(B, H, W, C) -> (B, C)."""
+    return x.mean((1, 2))
+
+
+def tiles(x: Array) -> Array:
+    """(B, H, W, C) -> (B, H/2, 2, W/2, 2, C), rounding down, for pooling over axes 2 and 4.
+
+    On a CPU its gradient is many times faster than that of a windowed reduction.
+    """
+    batch, height, width, channels = x.shape
+    even = jax.lax.slice(x, (0,) * 4, (batch, height // 2 * 2, width // 2 * 2, channels))
+    return even.reshape(batch, height // 2, 2, width // 2, 2, channels)

@@ -1,0 +1,120 @@
+"""From a backbone's name and its weights to a network that is ready to use."""
+
+import dataclasses
+import hashlib
+import os
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+
+from hubjax.backbones import weight_files
+from hubjax.backbones.catalogue import ARCHITECTURES, architecture_named, outline
+from hubjax.backbones.checkpoints import has_checkpoint, load_checkpoint
+from hubjax.backbones.layers import Network
+from hubjax.backbones.tensors import Tensors, assign, check_tensors, likeliest_backbone, tensors_of
+from hubjax.errors import InputError
+from hubjax.images.preprocessing import DEVIATION, MEAN, Preprocessing
+from hubjax.paths import user_path
+
+RANDOM = "random"
+
+
+@dataclasses.dataclass(frozen=True)
+class Backbone:
+    """A network with its weights.
+
+    Attributes:
+        name: Its architecture.
+        network: Maps (B, H, W, 3) standardised images to (B, D) features; in evaluation mode.
+        preprocessing: Maps a Pillow image to (crop, crop, 3) bytes.
+        weights: Where they came from.
+        heads: What `hubjax train` had on top of its last weights.
+    """
+
+    name: str
+    network: Network
+    preprocessing: Preprocessing
+    weights: str
+    heads: Tensors = dataclasses.field(default_factory=dict, repr=False)
+
+    def provenance(self) -> dict[str, Any]:
+        """What decides the features. The fingerprint does not depend on the weights' file."""
+        digest = hashlib.sha256()
+        for _, values in sorted(tensors_of(self.network).items()):
+            digest.update(np.ascontiguousarray(values).data)
+        return {
+            "backbone": self.name,
+            "weights": self.weights,
+            "weights_fingerprint": f"sha256:{digest.hexdigest()}",
+            "preprocessing": {
+                **self.preprocessing.settings(),
+                "mean": list(MEAN),
+                "deviation": list(DEVIATION),
+            },
+        }
+
+
+def _filled(name: str, tensors: Tensors, source: object) -> Network:
+    check_tensors(name, tensors, source)
+    network = outline(name)
+    assign(network, tensors)
+    for _, node in nnx.iter_graph(network):
+        if isinstance(node, nnx.RngKey | nnx.RngCount):
+            node.set_value(jax.random.key(0) if isinstance(node, nnx.RngKey) else jnp.uint32(0))
+    network.eval()
+    return network
+
+
+def untrained(name: str, seed: int = 0) -> Backbone:
+    """A network as training starts it."""
+    architecture = architecture_named(name)
+    network = architecture.build(nnx.Rngs(seed))
+    network.eval()
+    return Backbone(name, network, architecture.preprocessing, RANDOM)
+
+
+def load_backbone(
+    name: str | None = None,
+    weights: str | os.PathLike[str] | None = None,
+    *,
+    checkpoint: Literal["best", "last"] = "best",
+) -> Backbone:
+    """Loads a network. PyTorch is not needed, and no code in a file runs.
+
+    Args:
+        name: The architecture. If None, the weights tell.
+        weights: A checkpoint, a folder that holds one, a folder of `hubjax train`, or "random".
+            If None, those on Hugging Face under the architecture's name.
+        checkpoint: Which weights of a `hubjax train` folder.
+
+    Raises:
+        InputError: The weights cannot be had, or do not fit.
+    """
+    if name and not weights and name not in ARCHITECTURES and user_path(name).exists():
+        name, weights = None, name
+    if not name and weights in (None, "", RANDOM):
+        raise InputError(f"Give --backbone, one of: {', '.join(ARCHITECTURES)}.")
+    if name and not architecture_named(name).on_hub and not weights:
+        raise InputError(
+            f"{name} needs --weights: a checkpoint, a folder of `hubjax train`, or `{RANDOM}` for "
+            "an untrained network. With none of your own, use --backbone=facebook/dinov2-small."
+        )
+    if name and weights == RANDOM:
+        return untrained(name)
+    path = user_path(weights) if weights else weight_files.download(str(name))
+    if has_checkpoint(path):
+        saved = load_checkpoint(path)
+        name, source = name or str(saved.record["backbone"]), f"{path} ({checkpoint})"
+        network = _filled(name, saved.arrays[checkpoint], path)
+        preprocessing = Preprocessing(**saved.record["preprocessing"])
+        heads = saved.arrays["heads"] if checkpoint == "last" else {}
+        return Backbone(name, network, preprocessing, source, heads)
+    path = weight_files.find_weight_file(path)
+    tensors = weight_files.read_tensors(path)
+    if not (name := name or likeliest_backbone(tensors)):
+        raise InputError(f"{path} looks like none of {', '.join(ARCHITECTURES)}.")
+    source = str(path) if weights else f"https://huggingface.co/{name}"
+    return Backbone(name, _filled(name, tensors, path), ARCHITECTURES[name].preprocessing, source)

@@ -1,0 +1,86 @@
+"""A module's weights under PyTorch's names and in its layouts, and the way back."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+
+from hubjax.backbones.catalogue import ARCHITECTURES, outline
+from hubjax.errors import InputError
+
+Tensors = Mapping[str, np.ndarray]
+
+_TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
+_UNUSED = ("num_batches_tracked", "mask_token")
+_ALIKE = 0.5
+
+
+def _variables(module: nnx.Module) -> Iterator[tuple[str, Any, tuple[int, ...]]]:
+    """Each weight's name in PyTorch, its variable, and the order of its axes there."""
+    for path, variable in nnx.iter_graph(module):
+        if isinstance(variable, nnx.Param | nnx.BatchStat) and variable.get_value() is not None:
+            *owner, leaf = path
+            axes = tuple(range(variable.ndim))
+            if leaf == "kernel":
+                axes = (axes[-1], axes[-2], *axes[:-2])
+            yield ".".join(map(str, [*owner, _TORCH_NAMES.get(str(leaf), leaf)])), variable, axes
+
+
+def tensors_of(module: nnx.Module) -> dict[str, np.ndarray]:
+    """What PyTorch would call the module's state dictionary."""
+    return {name: np.asarray(v[...]).transpose(axes) for name, v, axes in _variables(module)}
+
+
+def assign(module: nnx.Module, tensors: Tensors) -> None:
+    """Sets the module's weights from tensors that are known to fit."""
+    for name, variable, axes in _variables(module):
+        variable.set_value(jnp.asarray(tensors[name].transpose(np.argsort(axes)), jnp.float32))
+
+
+@functools.cache
+def _shapes(backbone: str) -> dict[str, tuple[int, ...]]:
+    variables = _variables(outline(backbone))
+    return {name: tuple(v.shape[axis] for axis in axes) for name, v, axes in variables}
+
+
+def _faults(backbone: str, tensors: Tensors) -> list[str]:
+    """What keeps the tensors from being this backbone's. Parts that it lacks are heads."""
+    shapes, faults = _shapes(backbone), []
+    for name, shape in shapes.items():
+        if name not in tensors:
+            faults.append(f"{name} is missing")
+        elif tensors[name].shape != shape:
+            faults.append(f"{name} has the shape {tensors[name].shape}, not {shape}")
+    parts = {name.partition(".")[0] for name in shapes}
+    extra = (n for n in tensors if n.partition(".")[0] in parts and n not in shapes)
+    return faults + [f"{name} has no place in it" for name in extra if not name.endswith(_UNUSED)]
+
+
+def likeliest_backbone(tensors: Tensors) -> str | None:
+    """The architecture that the tensors come nearest to, unless none is near."""
+    wrong = {name: len(_faults(name, tensors)) / len(_shapes(name)) for name in ARCHITECTURES}
+    best = min(wrong, key=lambda name: wrong[name])
+    return best if wrong[best] < _ALIKE else None
+
+
+def check_tensors(backbone: str, tensors: Tensors, source: object) -> None:
+    """Raises an error that names the first tensor that does not fit, and the likely cause."""
+    if faults := _faults(backbone, tensors):
+        likely = likeliest_backbone(tensors)
+        if likely is None:
+            advice = f"It looks like none of {', '.join(ARCHITECTURES)}."
+        elif likely == backbone:
+            advice = f"It looks most like {likely}, but is another variant or is incomplete."
+        else:
+            advice = f"It looks like {likely}; pass --backbone={likely}."
+        others = f" (and {len(faults) - 1} more tensors are wrong)" if faults[1:] else ""
+        raise InputError(f"{source} does not fit {backbone}: {faults[0]}{others}. {advice}")
+    for name in _shapes(backbone):
+        values = tensors[name]
+        if not jnp.issubdtype(values.dtype, jnp.floating) or not np.isfinite(values).all():
+            raise InputError(
+                f"{name} in {source} is not all finite floats. Use another checkpoint."
+            )

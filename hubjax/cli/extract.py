@@ -1,0 +1,78 @@
+"""`hubjax extract`."""
+
+import functools
+
+from hubjax.cli.flag_sets import FlagSet, Given
+from hubjax.cli.networks import NetworkChoice, show_batch
+from hubjax.cli.progress import print_notes, progress_bar
+from hubjax.cli.runtime import Cache
+from hubjax.errors import InputError, unknown_name
+from hubjax.images.image_set import ImageSet
+from hubjax.images.splits import ImageSource
+from hubjax.outputs import locked
+from hubjax.parameters import Configurable, parameter
+from hubjax.paths import user_path
+
+SUMMARY = "Turn a folder of images into features."
+USAGE = "--images=DIR --backbone=NAME [--weights=FILE] --output_dir=DIR"
+
+
+class Output(Configurable):
+    """What to write, and where."""
+
+    output_dir: str | None = parameter(default=None, help="The folder for each SPLIT.npz.")
+    splits: str | None = parameter(
+        default=None, help="Which of train, val and test, separated by commas. If unset, all."
+    )
+    overwrite: bool = parameter(
+        default=False, help="Replace features of other images or another network."
+    )
+
+
+def flag_set() -> FlagSet:
+    """The command's flags."""
+    groups = {"Images:": ImageSource, "Network:": NetworkChoice, "Output:": Output}
+    return FlagSet({**groups, "Where it runs:": Cache})
+
+
+def _chosen(found: dict[str, ImageSet], wanted: str | None) -> dict[str, ImageSet]:
+    names = [name.strip() for name in wanted.split(",")] if wanted else list(found)
+    for name in set(names) - found.keys():
+        raise unknown_name("split", name, found)
+    return {name: found[name] for name in names}
+
+
+def run(given: Given) -> None:
+    """Extracts each split that the output folder lacks."""
+    source, output = given.build(ImageSource), given.build(Output)
+    choice = given.build(NetworkChoice)
+    if not source.images or not output.output_dir:
+        raise InputError(f"Give --images and --output_dir: {given.program} {USAGE}")
+    splits = _chosen(source.splits(), output.splits)
+    given.build(Cache).start()
+    from hubjax.extraction.feature_folder import FeatureFolder
+
+    backbone, location = choice.loaded, user_path(output.output_dir)
+    sizes = f"resize {backbone.preprocessing.resize}, crop {backbone.preprocessing.crop}"
+    print(f"Backbone {backbone.name}, weights {backbone.weights}, {sizes}", flush=True)
+    folder = FeatureFolder(location, backbone.provenance())
+    with locked(location, "--output_dir"):
+        missing = folder.missing(splits, overwrite=output.overwrite)
+        for split, images in splits.items():
+            print_notes(images.notes)
+            if split not in missing:
+                print(f"{folder.path(split)} is already done.")
+                continue
+            extractor = choice.extractor
+            with progress_bar(len(images), "images", desc=split) as bar:
+                skipped = folder.extract(
+                    split,
+                    images,
+                    extractor,
+                    skip_corrupt=source.skip_corrupt,
+                    progress=functools.partial(show_batch, bar),
+                )
+            kind = f"{len(set(images.labels))} classes" if images.labels else "unlabelled"
+            lost = f", {len(skipped):,} skipped" if skipped else ""
+            size = f"{len(images) - len(skipped):,} x {extractor.dimensions}"
+            print(f"{folder.path(split)}: {size}, {kind}{lost}", flush=True)

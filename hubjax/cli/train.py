@@ -1,0 +1,71 @@
+"""`hubjax train`."""
+
+from typing import Any
+
+from hubjax.cli.flag_sets import FlagSet, Given
+from hubjax.cli.progress import print_notes, progress_bar
+from hubjax.cli.runtime import Cache
+from hubjax.errors import InputError
+from hubjax.images.splits import ImageSource
+from hubjax.outputs import locked
+from hubjax.parameters import Configurable, parameter
+from hubjax.paths import user_path
+from hubjax.training.batches import without_corrupt
+from hubjax.training.recipe import Recipe
+
+SUMMARY = "Train a backbone on the base classes."
+USAGE = "--images=DIR --backbone=NAME --output_dir=DIR [--flagfile=FILE] [--flag=value ...]"
+
+
+class Output(Configurable):
+    """Where and how often to save."""
+
+    output_dir: str | None = parameter(
+        default=None, help="The folder for checkpoints. The same command goes on from them."
+    )
+    save_minutes: float = parameter(
+        default=10.0, at_least=0, help="Save this often, and after every epoch."
+    )
+
+
+def flag_set() -> FlagSet:
+    """The command's flags."""
+    groups = {"Images:": ImageSource, "Recipe:": Recipe, "Output:": Output}
+    return FlagSet({**groups, "Where it runs:": Cache})
+
+
+def _describe(entry: dict[str, Any]) -> str:
+    score = "" if entry["accuracy"] is None else f", validation accuracy {entry['accuracy']:.2f}%"
+    return f"epoch {entry['epoch']}: loss {entry['loss']:.4f}{score}"
+
+
+def run(given: Given) -> None:
+    """Trains, and prints a line for each epoch."""
+    source, recipe, output = given.build(ImageSource), given.build(Recipe), given.build(Output)
+    if not source.images or not output.output_dir:
+        raise InputError(f"Give --images and --output_dir: {given.program} {USAGE}")
+    splits = source.splits()
+    if len(splits) > 1:
+        splits.pop("test", None)
+    if source.skip_corrupt:
+        splits = {split: without_corrupt(images) for split, images in splits.items()}
+    print_notes(note for images in splits.values() for note in images.notes)
+    if recipe.objective == "mixup" and not recipe.start_from:
+        print_notes(["S2M2 starts mixup from its rotation stage; there is no --start_from."])
+    given.build(Cache).start()
+    from hubjax.training.run import TrainingRun
+
+    folder = user_path(output.output_dir)
+    with locked(folder, "--output_dir"):
+        training = TrainingRun(recipe, splits, folder)
+        if done := training.record["step"]:
+            print(f"{folder} has {done:,} of the {training.total_steps:,} steps.", flush=True)
+        with progress_bar(training.total_steps, "steps", initial=done) as bar:
+            for entry in training.steps(60 * output.save_minutes):
+                bar.update()
+                if entry:
+                    with bar.external_write_mode():
+                        print(_describe(entry), flush=True)
+    best = training.record["history"][(training.record["best_epoch"] or 0) - 1]
+    print(f"Kept {_describe(best)}")
+    print(f"Next: hubjax extract --images={source.images} --weights={folder} --output_dir=DIR")

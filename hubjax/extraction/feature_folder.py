@@ -1,0 +1,112 @@
+"""Writes a folder of splits that `evaluate` reads."""
+
+import itertools
+import json
+import zipfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hubjax.errors import InputError
+from hubjax.extraction.extractor import Batch, Extractor
+from hubjax.extraction.journal import Journal
+from hubjax.features.contents import network_id
+from hubjax.features.layouts import FEATURES_FORMAT_VERSION
+from hubjax.features.numpy_files import NpzFile
+from hubjax.features.splits import SPLIT_NAMES
+from hubjax.images.image_set import ImageSet
+from hubjax.outputs import npz_entry, replacing, write_errors
+from hubjax.version import __version__
+
+
+def _saved_provenance(path: Path) -> dict[str, Any]:
+    """Empty for a file that this release did not write."""
+    try:
+        stored = NpzFile(path)
+        current = stored["format_version"] == FEATURES_FORMAT_VERSION
+        return dict(json.loads(stored["provenance"].item())) if current else {}
+    except (ValueError, KeyError, TypeError):
+        return {}
+
+
+class FeatureFolder:
+    """A folder for the features of one network, which `provenance` describes."""
+
+    def __init__(self, folder: Path, provenance: dict[str, Any]) -> None:
+        self._folder, self._provenance = folder, provenance
+        self._network = network_id(provenance)
+
+    def path(self, split: str) -> Path:
+        """Where a split's features go."""
+        return self._folder / f"{split}.npz"
+
+    def missing(self, splits: Mapping[str, ImageSet], *, overwrite: bool) -> list[str]:
+        """The splits that are still to do. Fails if that would replace or mix with others."""
+        done = []
+        for split in (name for name in SPLIT_NAMES if self.path(name).exists()):
+            saved = _saved_provenance(self.path(split))
+            same = network_id(saved) == self._network
+            if split not in splits:
+                if not same:
+                    raise InputError(
+                        f"{self.path(split)} is from another network. Move it away, or choose "
+                        "another --output_dir."
+                    )
+            elif same and saved.get("images_fingerprint") == splits[split].fingerprint():
+                done.append(split)
+            elif not overwrite:
+                raise InputError(
+                    f"{self.path(split)} is from {'other images' if same else 'another network'}. "
+                    "Choose another --output_dir, or pass --overwrite to replace it."
+                )
+        return [split for split in splits if split not in done]
+
+    def _write(self, path: Path, images: ImageSet, journal: Journal, dimensions: int) -> list[str]:
+        kept = np.concatenate([~np.isnan(piece[:, 0]) for piece in journal.features()])
+        if not kept.any():
+            raise InputError(f"None of the images in {images.root} can be read.")
+        skipped = list(itertools.compress(images.names, ~kept))
+        provenance = {
+            **self._provenance,
+            "images": str(images.root),
+            "images_fingerprint": images.fingerprint(),
+            "skipped": skipped,
+        }
+        lists = {"names": images.names, "labels": images.labels}
+        arrays: Any = {key: np.array(texts)[kept] for key, texts in lists.items() if texts}
+        np.savez(
+            path,
+            format_version=FEATURES_FORMAT_VERSION,
+            hubjax_version=__version__,
+            provenance=json.dumps(provenance),
+            **arrays,
+        )
+        shape = (int(kept.sum()), dimensions)
+        with zipfile.ZipFile(path, "a") as file, npz_entry(file, "features", "<f4", shape) as out:
+            for piece in journal.features():
+                out.write(piece[~np.isnan(piece[:, 0])].tobytes())
+        return skipped
+
+    def extract(
+        self,
+        split: str,
+        images: ImageSet,
+        extractor: Extractor,
+        *,
+        skip_corrupt: bool,
+        progress: Callable[[Batch], object],
+    ) -> list[str]:
+        """Writes a split, going on from an interrupted run. Returns the skipped images."""
+        path = self._folder / f".{split}-{self._network}.partial"
+        journal = Journal(path, images, extractor.dimensions)
+        with write_errors(self._folder, "--output_dir"):
+            start = journal.resume(keep_corrupt=skip_corrupt)
+            for batch in extractor.batches(images, start=start, skip_corrupt=skip_corrupt):
+                journal.append(batch)
+                progress(batch)
+            with replacing(self.path(split), "--output_dir") as scratch:
+                skipped = self._write(scratch, images, journal, extractor.dimensions)
+            path.unlink()
+        return skipped

@@ -1,0 +1,1 @@
+"""Image sets on disk, and how an image becomes a network's input."""

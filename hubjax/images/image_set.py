@@ -1,0 +1,107 @@
+"""A list of image files, and the ones that a folder holds."""
+
+import dataclasses
+import hashlib
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+from hubjax.errors import InputError
+from hubjax.images.decoding import IMAGE_SUFFIXES
+
+_CLUTTER = re.compile(r"\..*|__MACOSX|@eaDir|Thumbs\.db|desktop\.ini", re.IGNORECASE)
+
+
+@dataclasses.dataclass(frozen=True)
+class ImageSet:
+    """Images under `root`, by relative path. `notes` say what was left out."""
+
+    root: Path
+    names: list[str]
+    labels: list[str] | None = None
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def path(self, row: int) -> Path:
+        """Where an image lies."""
+        return self.root / self.names[row]
+
+    def stamp(self, row: int) -> bytes:
+        """Eight bytes that change when an image is renamed, replaced or edited."""
+        try:
+            status = self.path(row).stat()
+            state = f"{status.st_size} {status.st_mtime_ns}"
+        except OSError:
+            state = "missing"
+        return hashlib.blake2b(os.fsencode(f"{self.names[row]} {state}"), digest_size=8).digest()
+
+    def fingerprint(self) -> str:
+        """A hash of the stamps and the labels."""
+        digest = hashlib.sha256(ascii(self.labels).encode())
+        for row in range(len(self)):
+            digest.update(self.stamp(row))
+        return digest.hexdigest()
+
+
+def entries(folder: Path) -> list[os.DirEntry[str]]:
+    """What a folder holds, by name, without the files that systems leave behind."""
+    try:
+        with os.scandir(folder) as found:
+            return sorted(
+                (e for e in found if not _CLUTTER.fullmatch(e.name)), key=lambda e: e.name
+            )
+    except OSError as error:
+        raise InputError(f"Cannot read the folder {folder}: {error.strerror}.") from None
+
+
+def is_image(name: str) -> bool:
+    """Whether a file's name is an image's."""
+    return name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
+
+
+def files_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[str]:
+    """The relative paths of all files, at any depth. Links are followed, but not in circles."""
+    if (real := folder.resolve()) in above:
+        return
+    for entry in entries(folder):
+        if entry.is_dir():
+            inner = files_under(folder / entry.name, (*above, real))
+            yield from (f"{entry.name}/{name}" for name in inner)
+        else:
+            yield entry.name
+
+
+def _left_out(folder: Path, names: list[str], what: str) -> tuple[str, ...]:
+    shown = ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+    return (f"In {folder}, {what} are left out: {shown}.",) if names else ()
+
+
+def unlabelled_images(folder: Path) -> ImageSet:
+    """Every image under a folder."""
+    files = list(files_under(folder))
+    if not (names := list(filter(is_image, files))):
+        raise InputError(f"{folder} has no images. Pass a folder of JPEG or PNG files, unpacked.")
+    others = [name for name in files if not is_image(name)]
+    return ImageSet(folder, names, notes=_left_out(folder, others, "files of other types"))
+
+
+def class_folders(folder: Path) -> ImageSet:
+    """The images in a folder's subfolders, labelled by the subfolders' names."""
+    found = unlabelled_images(folder)
+    if not (names := [name for name in found.names if "/" in name]):
+        raise InputError(f"The images in {folder} have no labels. Put each class in a subfolder.")
+    classes = [name.partition("/")[0] for name in names]
+    filled = set(classes)
+    empty = [e.name for e in entries(folder) if e.is_dir() and e.name not in filled]
+    loose = [name for name in found.names if "/" not in name]
+    notes = (
+        *found.notes,
+        *_left_out(folder, loose, "images outside the class folders"),
+        *_left_out(folder, empty, "folders without images"),
+    )
+    # macOS stores accents apart from their letters.
+    return ImageSet(folder, names, [unicodedata.normalize("NFC", c) for c in classes], notes)

@@ -1,0 +1,59 @@
+"""Resizing, cropping and standardising, as each network was evaluated."""
+
+from typing import Literal
+
+import numpy as np
+from jax import Array
+from PIL import Image
+
+from hubjax.errors import InputError
+from hubjax.parameters import Configurable, parameter
+
+MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+SMALLEST_SIDE, LARGEST_SIDE = 16, 2048
+
+_MAX_ASPECT = 50
+
+
+class Preprocessing(Configurable):
+    """A resize and a centre crop. The default is that of noHub, LaplacianShot and TIM."""
+
+    resize: int = parameter(default=96, help="The shorter side after resizing.")
+    crop: int = parameter(default=84, help="The side of the centre crop.")
+    keep_aspect: bool = parameter(default=True, help="If not, both sides become `resize`.")
+    interpolation: Literal["bilinear", "bicubic"] = parameter(
+        default="bilinear", help="Pillow's filter, which is antialiased."
+    )
+    odd_margin: Literal["even", "down"] = parameter(
+        default="even", help="How half of an odd margin rounds: as torchvision, or as transformers."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not SMALLEST_SIDE <= self.crop <= self.resize <= LARGEST_SIDE:
+            raise InputError(
+                f"crop is {self.crop} and resize is {self.resize}. Choose them so that "
+                f"{SMALLEST_SIDE} ≤ crop ≤ resize ≤ {LARGEST_SIDE}."
+            )
+
+    def _centre(self, image: Image.Image, width: int, height: int) -> Image.Image:
+        margins = (image.width - width, image.height - height)
+        left, top = (round(m / 2) if self.odd_margin == "even" else m // 2 for m in margins)
+        return image.crop((left, top, left + width, top + height))
+
+    def __call__(self, image: Image.Image) -> np.ndarray:
+        """(crop, crop, 3) bytes."""
+        width = height = self.resize
+        if self.keep_aspect:
+            shorter = min(image.size)
+            # A thin strip would be enlarged to gigabytes, only to be cropped.
+            image = self._centre(image, *(min(side, _MAX_ASPECT * shorter) for side in image.size))
+            width, height = (self.resize * side // shorter for side in image.size)
+        resized = image.resize((width, height), Image.Resampling[self.interpolation.upper()])
+        return np.asarray(self._centre(resized, self.crop, self.crop))
+
+
+def standardise(pixels: Array) -> Array:
+    """(..., 3) bytes -> float32 with ImageNet's mean and deviation taken out."""
+    mean, deviation = np.array([MEAN, DEVIATION], np.float32)
+    return (pixels / np.float32(255) - mean) / deviation
