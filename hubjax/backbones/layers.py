@@ -84,7 +84,7 @@ def global_average(x: Array) -> Array:
 def tiles(x: Array) -> Array:
     """(B, H, W, C) -> (B, H/2, 2, W/2, 2, C), rounding down, for pooling over axes 2 and 4.
 
-    On a CPU its gradient is many times faster than that of a windowed reduction.
+    On a CPU its gradient is faster than that of a windowed reduction.
     """
     batch, height, width, channels = x.shape
     even = jax.lax.slice(x, (0,) * 4, (batch, height // 2 * 2, width // 2 * 2, channels))
