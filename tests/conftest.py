@@ -1,3 +1,5 @@
+import functools
+import itertools
 import os
 from pathlib import Path
 
@@ -5,7 +7,10 @@ import hypothesis
 import jax
 import numpy as np
 import pytest
+from PIL import Image
 
+from hubjax import InputError
+from hubjax.backbones import load_backbone
 from tests.helpers import ROOT, blobs
 
 jax.config.update("jax_default_matmul_precision", "highest")
@@ -31,7 +36,46 @@ def compile_quickly(request):
 
 @pytest.fixture(autouse=True, scope="session")
 def _own_cache(tmp_path_factory):
+    # Models stay in the user's cache, so that they are downloaded once.
+    home = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser()
+    os.environ.setdefault("HF_HOME", str(home / "huggingface"))
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+def _unavailable(reason):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def pretrained():
+    """Loads a backbone from Hugging Face."""
+
+    @functools.cache
+    def load(name):
+        try:
+            return load_backbone(name)
+        except InputError as error:
+            if "Cannot download" not in str(error):
+                raise
+            _unavailable(str(error))
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def image_dir(tmp_path_factory) -> Path:
+    """SPLIT/CLASS/N.png, of 20 x 20 pixels. A class is a colour at the top of noise."""
+    folder, rng = tmp_path_factory.mktemp("images"), np.random.default_rng(0)
+    for split, label in itertools.product(("train", "val", "test"), range(4)):
+        (folder / split / f"{split} {label}").mkdir(parents=True)
+        colour = rng.integers(0, 200, 3)
+        for i in range(8):
+            pixels = rng.integers(0, 56, (20, 20, 3))
+            pixels[:10] += colour
+            Image.fromarray(pixels.astype(np.uint8)).save(
+                folder / split / f"{split} {label}/{i}.png"
+            )
+    return folder
 
 
 @pytest.fixture(scope="session")
@@ -39,8 +83,7 @@ def shared() -> Path:
     """Reference material that lies beside the checkout and is not distributed."""
     folder = ROOT.parent / "shared"
     if not (folder / "reference").is_dir():
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop(f"needs the reference material in {folder}")
+        _unavailable(f"needs the reference material in {folder}")
     return folder
 
 

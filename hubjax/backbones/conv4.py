@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
@@ -12,7 +13,12 @@ _WIDTH = 64
 
 def _pool(x: Array) -> Array:
     """ReLU and the maximum commute, and this order rectifies a quarter as many values."""
-    return nnx.relu(tiles(x).max((2, 4)))
+    x = tiles(x)
+    for axis in (2, 3):
+        # The gradient of `max` is NaN when XLA recomputes the input with other rounding.
+        first, second = jnp.unstack(x, axis=axis)
+        x = jnp.where(first >= second, first, second)
+    return nnx.relu(x)
 
 
 def _flatten_channels_first(x: Array) -> Array:

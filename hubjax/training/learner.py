@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import optax
 from flax import nnx
 from jax import Array
 
@@ -70,10 +72,12 @@ class Learner:
 
         (loss, others), gradient = jax.value_and_grad(objective, has_aux=True)(parameters)
         changes, moments = self._optimiser.update(gradient, moments, parameters)
-        return (jax.tree.map(jax.numpy.add, parameters, changes), others, moments), loss
+        # ReLU can hide NaN weights from the loss.
+        loss = jnp.where(jnp.isfinite(optax.tree.norm(changes)), loss, jnp.nan)
+        return (optax.apply_updates(parameters, changes), others, moments), loss
 
     def step(self, number: int, pixels: np.ndarray, labels: np.ndarray) -> float:
-        """Takes a step, and returns the batch's loss before it."""
+        """Takes a step, and returns the batch's loss before it; NaN if the step diverged."""
         self._state, loss = self._update(self._state, np.uint32(number), pixels, labels)
         return float(loss)
 

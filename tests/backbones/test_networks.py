@@ -1,0 +1,63 @@
+import runpy
+
+import jax
+import numpy as np
+import pytest
+from flax import nnx
+from safetensors.numpy import save_file
+
+from hubjax.backbones import load_backbone
+from hubjax.backbones.catalogue import ARCHITECTURES
+from hubjax.backbones.layers import conv
+from hubjax.backbones.winograd import WinogradConv, with_winograd
+from hubjax.cli.networks import BACKBONES
+from hubjax.extraction.extractor import Extractor
+from hubjax.images.image_set import unlabelled_images
+
+run = nnx.jit(lambda network, images: network(images))
+
+
+def relative_error(found, expected):
+    return (np.linalg.norm(found - expected, axis=1) / np.linalg.norm(expected, axis=1)).max()
+
+
+@pytest.mark.parametrize("name", [name for name, a in ARCHITECTURES.items() if not a.on_hub])
+def test_matches_the_authors_network(shared, tmp_path, name):
+    stand_in = runpy.run_path(shared / "backbones/weights.py")
+    save_file(stand_in["state_dict"](name), tmp_path / "model.safetensors")
+    found = run(load_backbone(name, tmp_path).network, stand_in["images"]())
+    assert relative_error(found, np.load(shared / "backbones/expected.npz")[name]) < 1e-4
+
+
+@pytest.mark.parametrize("name", [name for name, a in ARCHITECTURES.items() if a.on_hub])
+def test_a_pretrained_network_matches_from_the_photos(shared, pretrained, name):
+    backbone, photos = pretrained(name), unlabelled_images(shared / "backbones/photos")
+    batches = Extractor(backbone.network, backbone.preprocessing).batches(photos)
+    found = np.vstack([batch.features for batch in batches])
+    # Far stricter than a cosine of 0.999, which is an error of 0.045.
+    assert relative_error(found, np.load(shared / "backbones/expected.npz")[name]) < 5e-3
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (8, 4), (7, 10)])
+def test_winograd_is_the_same_convolution(shape):
+    rng, layer = np.random.default_rng(0), conv(64, 65, 3, nnx.Rngs(0), bias=True)
+    layer.bias[...] = rng.normal(size=65)
+    x = rng.normal(size=(2, *shape, 64)).astype(np.float32)
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.pad(x.astype(float), ((0, 0), (1, 1), (1, 1), (0, 0))), (3, 3), (1, 2)
+    )
+    expected = np.einsum("byxcij,ijco->byxo", windows, np.asarray(layer.kernel[...]))
+    np.testing.assert_allclose(run(WinogradConv(layer), x), expected + layer.bias[...], atol=2e-4)
+
+
+def test_winograd_leaves_the_network_itself_alone_and_lowers_elsewhere_without_it():
+    network = load_backbone("conv4", "random").network
+    assert isinstance(with_winograd(network).conv2[0], WinogradConv)
+    assert isinstance(network.conv2[0], nnx.Conv)
+    images = jax.ShapeDtypeStruct((2, 32, 32, 3), np.float32)
+    exported = jax.export.export(jax.jit(lambda x: network(x)), platforms=["cuda", "tpu"])(images)
+    assert exported.out_avals[0].shape == (2, 256)
+
+
+def test_the_help_names_every_backbone():
+    assert BACKBONES.replace(" or ", ", ").split(", ") == list(ARCHITECTURES)

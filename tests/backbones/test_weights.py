@@ -1,0 +1,65 @@
+import pickle
+
+import numpy as np
+import pytest
+
+from hubjax import InputError
+from hubjax.backbones import load_backbone, tensors
+from hubjax.backbones.catalogue import ARCHITECTURES
+
+
+@pytest.fixture(scope="module")
+def state():
+    return tensors.tensors_of(load_backbone("conv4", "random").network)
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    few = {name: ARCHITECTURES[name] for name in ("conv4", "resnet18")}
+    monkeypatch.setattr(tensors, "ARCHITECTURES", few)  # Outlining all takes seconds.
+
+    def load(stored, name="conv4"):
+        (tmp_path / "best.tar").write_bytes(pickle.dumps(stored))
+        return load_backbone(name, tmp_path)
+
+    return load
+
+
+@pytest.mark.parametrize("wrapper", ["state_dict", "state", None])
+@pytest.mark.parametrize("prefix", ["", "module.", "module.feature."])
+def test_wrappers_prefixes_and_heads_make_no_difference(load, state, wrapper, prefix):
+    named = {prefix + name: values for name, values in state.items()}
+    named[f"{prefix}logits.weight"] = np.ones((7, 9))
+    backbone = load({"epoch": 3, wrapper: named} if wrapper else named, None)
+    assert backbone.name == "conv4"
+    np.testing.assert_equal(tensors.tensors_of(backbone.network), state)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"conv3.1.running_var": None}, "conv3.1.running_var is missing. It looks most like conv4"),
+        ({"conv2.0.bias": np.ones(3)}, r"conv2.0.bias has the shape \(3,\), not \(64,\)"),
+        ({"conv4.2.weight": np.ones(3)}, "conv4.2.weight has no place"),
+        ({"conv1.0.bias": np.full(64, np.nan)}, "conv1.0.bias in .* is not all finite"),
+    ],
+)
+def test_a_wrong_tensor_is_named(load, state, change, message):
+    with pytest.raises(InputError, match=message):
+        load({name: values for name, values in (state | change).items() if values is not None})
+
+
+def test_the_likely_architecture_is_named(load, state):
+    with pytest.raises(InputError, match=r"bn1.bias is missing .* pass --backbone=conv4"):
+        load(state, "resnet18")
+    with pytest.raises(InputError, match="holds no network's weights"):
+        load({"features": np.ones((2, 2))})
+
+
+def test_missing_weights_are_never_replaced_by_random_ones(monkeypatch):
+    with pytest.raises(InputError, match="resnet18 needs --weights"):
+        load_backbone("resnet18")
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_: 1 / 0)
+    with pytest.raises(InputError, match=r"Cannot download .* pass that file as --weights"):
+        load_backbone("facebook/dinov2-small")

@@ -1,0 +1,129 @@
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from flax import nnx
+
+import hubjax
+from hubjax import cli
+from hubjax.backbones import catalogue, load_backbone
+from hubjax.backbones.checkpoints import has_checkpoint, load_checkpoint
+from hubjax.backbones.conv4 import Conv4
+from hubjax.backbones.tensors import tensors_of
+from hubjax.cli import train
+from hubjax.training.learner import Learner
+from hubjax.training.recipe import Recipe
+from tests.helpers import ROOT, environment, run_python
+
+RECIPES = ROOT / "experiments/train"
+
+
+@pytest.fixture
+def command(image_dir, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def short(recipe, *flags):
+        sizes = ["--backbone=conv4", "--image_size=16", "--batch_size=8", "--epochs=3"]
+        validation = ["--validation_ways=4", "--validation_queries=4", "--validation_episodes=8"]
+        flagfile = f"--flagfile={RECIPES / recipe}.flags"
+        return ["train", flagfile, f"--images={image_dir}", *sizes, *validation, *flags]
+
+    return short
+
+
+def losses(printed):
+    return [float(loss) for loss in re.findall(r"^epoch \d+: loss ([\d.]+)", printed, re.M)]
+
+
+@pytest.mark.parametrize("path", sorted(RECIPES.glob("*.flags")), ids=lambda path: path.stem)
+def test_every_recipe_parses(path):
+    recipe = train.flag_set().parse([f"--flagfile={path}"], "").build(Recipe)
+    assert recipe.backbone in catalogue.ARCHITECTURES
+    assert recipe.schedule(10)(0) > 0
+
+
+def test_cross_entropy_keeps_the_best_weights_for_extract(command, image_dir, tmp_path, capsys):
+    flags = ["--learning_rate=0.01", "--validate_every=1", "--output_dir=run"]
+    assert cli.main(command("mini_resnet18", *flags)) == 0
+    first, _, last = losses(capsys.readouterr().out)
+    assert last < first
+    assert cli.main(["extract", f"--images={image_dir}", "--weights=run", "--output_dir=out"]) == 0
+    protocol = {"split": "val", "ways": 4, "queries": 4, "episodes": 8}
+    found = hubjax.evaluate("out", embeddings="l2", classifiers="simpleshot", **protocol)
+    history = load_checkpoint(tmp_path / "run").record["history"]
+    assert found.rows[0].accuracy == max(entry["accuracy"] for entry in history)
+
+    assert cli.main(command("mini_resnet18", *flags, "--seed=1")) == 2
+    assert "holds a run with other seed" in capsys.readouterr().err
+
+
+class WithDropout(Conv4):
+    def __init__(self, rngs):
+        super().__init__(rngs)
+        self.dropout = nnx.Dropout(0.1, rngs=rngs)
+
+    def groups(self):
+        return (*super().groups(), self.dropout)
+
+
+def test_both_stages_of_s2m2_learn_and_resume(command, tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(catalogue.ARCHITECTURES, "conv4", catalogue.Architecture(WithDropout))
+    assert cli.main(command("cub_s2m2_rotation", "--validate_every=0")) == 0
+    second = command("cub_s2m2_mixup", "--validate_every=0", "--save_minutes=0", "--epochs=1")
+    assert cli.main([*second, "--output_dir=whole"]) == 0
+    first, _, last, mixed = losses(capsys.readouterr().out)
+    assert last < first
+    assert mixed < 2 * first
+
+    def interrupt(self, number, *batch, step=Learner.step):
+        if number == 2:
+            raise KeyboardInterrupt
+        return step(self, number, *batch)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Learner, "step", interrupt)
+        assert cli.main([*second, "--output_dir=broken"]) == 130
+    assert cli.main([*second, "--output_dir=broken"]) == 0
+    assert "has 2 of the 4 steps" in capsys.readouterr().out
+    np.testing.assert_equal(*(vars(load_checkpoint(tmp_path / run)) for run in ("broken", "whole")))
+
+
+def test_a_killed_run_on_two_devices_ends_as_an_unbroken_one(command, tmp_path):
+    arguments = command("tiered_resnet18", "--validate_every=0", "--learning_rate=0.001")
+    program, devices = ["-m", "hubjax", *arguments], {"JAX_NUM_CPU_DEVICES": "2"}
+    killed = subprocess.Popen(
+        [sys.executable, *program, "--output_dir=broken"],
+        env=environment(**devices),
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+    with killed:
+        assert killed.stdout.readline().startswith("epoch 1")
+        killed.kill()
+    assert has_checkpoint(tmp_path / "broken")
+    resumed, _ = (
+        run_python(*program, f"--output_dir={run}", cwd=tmp_path, **devices)
+        for run in ("broken", "whole")
+    )
+    assert "epoch 3" in resumed.stdout
+    assert cli.main([*arguments, "--output_dir=single"]) == 0
+    runs = ("broken", "whole", "single")
+    broken, whole, single = (tensors_of(load_backbone(None, run).network) for run in runs)
+    np.testing.assert_equal(broken, whole)
+    np.testing.assert_allclose(single["conv1.0.weight"], whole["conv1.0.weight"], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--batch_size=64", "32 training images, too few"),
+        ("--validation_ways=5", "too few for 5 ways"),
+        ("--rate_drops=half", "rate_drops must be epochs"),
+        ("--backbone=resnet19", "Did you mean resnet18"),
+    ],
+)
+def test_bad_input_fails_before_training(command, capsys, flag, message):
+    assert cli.main(command("mini_resnet18", flag)) == 2
+    assert message in capsys.readouterr().err
