@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
@@ -89,3 +90,11 @@ def tiles(x: Array) -> Array:
     batch, height, width, channels = x.shape
     even = jax.lax.slice(x, (0,) * 4, (batch, height // 2 * 2, width // 2 * 2, channels))
     return even.reshape(batch, height // 2, 2, width // 2, 2, channels)
+
+
+def seed_dropout(module: nnx.Module, key: Array) -> None:
+    """Restarts every random stream in the module, each from its own part of the key."""
+    streams = (node for _, node in nnx.iter_graph(module) if isinstance(node, nnx.RngStream))
+    for index, stream in enumerate(streams):
+        stream.key.set_value(jax.random.fold_in(key, index))
+        stream.count.set_value(jnp.uint32(0))

@@ -6,14 +6,13 @@ import os
 from typing import Any, Literal
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
 from hubjax.backbones import weight_files
 from hubjax.backbones.catalogue import ARCHITECTURES, architecture_named, outline
 from hubjax.backbones.checkpoints import has_checkpoint, load_checkpoint
-from hubjax.backbones.layers import Network
+from hubjax.backbones.layers import Network, seed_dropout
 from hubjax.backbones.tensors import Tensors, assign, check_tensors, likeliest_backbone, tensors_of
 from hubjax.errors import InputError
 from hubjax.images.preprocessing import DEVIATION, MEAN, Preprocessing
@@ -61,9 +60,7 @@ def _filled(name: str, tensors: Tensors, source: object) -> Network:
     check_tensors(name, tensors, source)
     network = outline(name)
     assign(network, tensors)
-    for _, node in nnx.iter_graph(network):
-        if isinstance(node, nnx.RngKey | nnx.RngCount):
-            node.set_value(jax.random.key(0) if isinstance(node, nnx.RngKey) else jnp.uint32(0))
+    seed_dropout(network, jax.random.key(0))
     network.eval()
     return network
 

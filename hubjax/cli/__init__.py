@@ -6,7 +6,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from hubjax.cli import evaluate, extract, hubness, predict, train
+from hubjax.cli import evaluate, extract, hubness, predict, report, train
 from hubjax.cli.flag_sets import wants_help
 from hubjax.cli.runtime import leave_other_processes
 from hubjax.errors import InputError, unknown_name
@@ -17,6 +17,7 @@ _COMMANDS = {
     "predict": predict,
     "extract": extract,
     "train": train,
+    "report": report,
     "hubness": hubness,
 }
 

@@ -1,31 +1,39 @@
 """`hubjax evaluate`."""
 
+import contextlib
 import re
 import shlex
-import sys
 from pathlib import Path
-
-import tqdm
 
 from hubjax import evaluation
 from hubjax.cli.flag_sets import READING, FlagSet, Given
+from hubjax.cli.progress import print_notes, progress_bar
 from hubjax.cli.runtime import Runtime
-from hubjax.cli.tables import format_plan, format_results
+from hubjax.cli.tables import format_results, format_study
 from hubjax.errors import InputError, MissingDataError
-from hubjax.evaluation import Plan, Settings
+from hubjax.evaluation import Settings, Study
 from hubjax.evaluation.processes import is_writer
 from hubjax.features import Reading
+from hubjax.parameters import Configurable, parameter
+from hubjax.paths import user_path
 
 SUMMARY = "Compare embeddings and classifiers over many few-shot episodes."
 USAGE = "[--flagfile=FILE] [--flag=value ...]"
 
-_DATA_FLAGS = ("base_features", "episode_file", "class_prior")
+_DATA_FLAGS = ("base_features", "episode_file", "class_prior", "tune", "published")
+
+
+class Page(Configurable):
+    """The page beside the results."""
+
+    report: bool = parameter(default=True, help="Leave report.html there; it takes a few seconds.")
 
 
 def flag_set() -> FlagSet:
     """The command's flags."""
     groups = {"Settings of the run:": Settings, READING: Reading, "Where it runs:": Runtime}
-    flags = FlagSet(groups, without=["parameters"])
+    groups["Afterwards:"] = Page
+    flags = FlagSet(groups, without=["parameters"], repeatable=["sweep", "tune"])
     flags.add_methods()
     return flags
 
@@ -34,29 +42,37 @@ def _how_to_get_data(settings: Settings, given: Given) -> str:
     kept = [argument for argument in given.arguments if not argument.startswith("--features=")]
     cleared = [f"--{name}=" for name in _DATA_FLAGS if getattr(settings, name)]
     return (
-        "hubjax ships no benchmark features. For the published settings, get the images and "
-        "checkpoints that https://github.com/uitml/noHub links to, let that program write its "
-        "feature cache, and copy the files here; WORKSPACE.md has the details. Your own features "
-        "can be an .npz with the arrays `features` and `labels`.\n"
+        "hubjax ships no benchmark features. For the published settings, `hubjax extract` makes "
+        "them from the published images and checkpoints; docs/backbones.md has the steps, and "
+        "WORKSPACE.md the folders. Your own features can be an .npz with the arrays `features` "
+        "and `labels`.\n"
         "To run the same settings on the built-in digits instead:\n"
         f"  {given.program} {shlex.join([*kept, *cleared, '--features=digits'])}"
     )
 
 
-def _output_dir(plan: Plan) -> Path | None:
-    """The folder to save to, known to be usable."""
-    if (chosen := plan.settings.output_dir) is not None:
-        if chosen:
-            evaluation.check_output_dir(chosen, plan)
-        return Path(chosen) if chosen else None
-    data_name = re.sub(r"[^\w-]+", "_", Path(str(plan.settings.features)).resolve().stem)
-    folder = Path("results", f"{data_name}-{plan.fingerprint[:8]}")
+def _claim(stack: contextlib.ExitStack, study: Study) -> tuple[Path | None, Path | None]:
+    """The folder to save to and its place for unfinished work, or else None twice."""
+    if (chosen := study.settings.output_dir) == "":
+        return None, None
+    data_name = re.sub(r"[^\w-]+", "_", Path(str(study.settings.features)).resolve().stem)
+    folder = user_path(chosen or Path("results", f"{data_name}-{study.fingerprint[:8]}"))
     try:
-        evaluation.check_output_dir(folder, plan)
+        return folder, stack.enter_context(evaluation.claimed(folder, study))
     except InputError as error:
-        print(f"Note: nothing will be saved. {error}", file=sys.stderr)
-        return None
-    return folder
+        if chosen:
+            raise
+        print_notes([f"nothing will be saved. {error}"])
+        return None, None
+
+
+def _leave_page(folder: Path) -> None:
+    from hubjax.reports import write_report  # matplotlib is slow to import.
+
+    try:
+        print(f"Report: {write_report([folder], folder, formats=['html'])[0]}")
+    except InputError as error:
+        print_notes([f"The results are saved, but not their page. {error}"])
 
 
 def run(given: Given) -> None:
@@ -65,23 +81,25 @@ def run(given: Given) -> None:
     settings = given.build(Settings, parameters=given.parameters, **cleared)
     given.build(Runtime).start()
     try:
-        plan = evaluation.make_plan(settings)
+        study = evaluation.make_study(settings)
     except MissingDataError as error:
         raise InputError(f"{error}\n{_how_to_get_data(settings, given)}") from None
     if not is_writer():
-        evaluation.run(plan)
+        evaluation.run(study)
         return
-    folder = _output_dir(plan)
-    print(format_plan(plan), flush=True)
-
-    # A log file gets a line now and then; a terminal gets a live bar.
-    interval = 0.1 if sys.stderr.isatty() else 30
-    with tqdm.tqdm(total=plan.sampler.count, unit=" episodes", mininterval=interval) as bar:
-        results = evaluation.run(plan, bar.update)
-    try:
-        print(f"\n{format_results(results)}", flush=True)
-    finally:
-        if folder is not None:
-            evaluation.save_results(folder, plan, results)
-    if folder is not None:
-        print(f"\nSaved to {folder}")
+    with contextlib.ExitStack() as stack:
+        folder, unfinished = _claim(stack, study)
+        print(format_study(study), flush=True)
+        if unfinished and unfinished.exists():
+            print(f"Resuming the unfinished run in {folder}", flush=True)
+        with progress_bar(study.episodes, "episodes") as bar:
+            results = evaluation.run(study, bar.update, unfinished)
+        try:
+            print(f"\n{format_results(results)}", flush=True)
+        finally:
+            if folder:
+                evaluation.save_results(folder, study, results)
+        if folder:
+            print(f"\nSaved to {folder}", flush=True)
+            if given.build(Page).report:
+                _leave_page(folder)

@@ -75,11 +75,12 @@ class FlagSet:
         groups: Mapping[str, type[Configurable]],
         *,
         without: Collection[str] = (),
+        repeatable: Collection[str] = (),
         positional: bool = False,
     ) -> None:
         """A flag for each field of each titled class. One that several have goes to the last."""
         self._groups: list[tuple[str, list[Parameter]]] = []
-        self._positional, taken = positional, set(without)
+        self._positional, self._repeatable, taken = positional, repeatable, set(without)
         for title, owner in reversed(list(groups.items())):
             specs = [spec for spec in parameters_of(owner).values() if spec.name not in taken]
             taken.update(spec.name for spec in specs)
@@ -101,12 +102,13 @@ class FlagSet:
         )
 
     def parse(self, arguments: Sequence[str], program: str) -> Given:
-        """Reads a command line. Of repeated flags, the last counts."""
+        """Reads a command line. Of a repeated flag the last counts, unless it is `repeatable`."""
         values, opened = flags.FlagValues(), list[Path]()
         values.set_gnu_getopt()
         for _, specs in self._groups:
             for spec in specs:
                 define = _DEFINERS.get(spec.kind, flags.DEFINE_string)
+                define = flags.DEFINE_multi_string if spec.name in self._repeatable else define
                 define(spec.name, None, spec.help, flag_values=values)
         try:
             _, *stray = values(["hubjax", *expand_flagfiles(arguments, opened)])

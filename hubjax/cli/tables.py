@@ -4,7 +4,8 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hubjax.evaluation import Plan, Results, Row
+from hubjax.evaluation import Results, Row, Study
+from hubjax.evaluation.pairs import make_id
 from hubjax.hubness import Hubness
 
 _WIDTH = 100
@@ -35,18 +36,28 @@ def _describe_base(summary: dict[str, Any] | None) -> str:
     return f"{summary['source']} ({', '.join(parts + ['a stored mean'] * summary['stored_mean'])})"
 
 
-def format_plan(plan: Plan) -> str:
+def _describe_grid(grid: Mapping[str, Sequence[Any]]) -> str:
+    return " ".join(f"{name}={','.join(map(str, values))}" for name, values in grid.items())
+
+
+def format_study(study: Study) -> str:
     """The data, the protocol, every hyper-parameter and the notes."""
+    plan, varied = study.plans[0], study.sweep | study.tune
     entries = [
-        ("Features", _describe_data(plan.data_summary)),
-        ("Base", _describe_base(plan.data_summary["base"])),
-        ("Protocol", plan.sampler.describe()),
+        ("Features", _describe_data(study.inputs.summary)),
+        ("Base", _describe_base(study.inputs.summary["base"])),
+        *(("Protocol", each.sampler.describe()) for each in study.plans),
     ]
     for method in plan.methods:
-        settings = method.settings_for(plan.task)
-        if values := [f"{name}={value}" for name, value in settings.items() if value is not None]:
+        settings = method.settings() if plan.shape else method.settings_for(plan.task)
+        fixed = {k: v for k, v in settings.items() if f"{method.name}.{k}" not in varied}
+        if values := [f"{name}={value}" for name, value in fixed.items() if value is not None]:
             entries.append((method.name, " ".join(values)))
-    entries += [("Note", note) for note in plan.notes]
+    entries += [("Sweep", _describe_grid(study.sweep))] * bool(study.sweep)
+    if trials := next(filter(None, study.trials), None):
+        where = f"{trials.sampler.count:,} episodes of {trials.inputs.data.source}"
+        entries.append(("Tune", f"{_describe_grid(study.tune)}, on {where}"))
+    entries = list(dict.fromkeys([*entries, *(("Note", note) for note in study.notes)]))
     indent = max(len(title) for title, _ in entries) + 2
     return "\n".join(
         textwrap.fill(
@@ -83,6 +94,8 @@ def _row_table(rows: Sequence[Row]) -> str:
             else _interval(row.difference, row.difference_ci95, "+")
             for row in rows
         ]
+    if any(row.tuned for row in rows):
+        columns["Tuned"] = [make_id("", row.tuned).strip() for row in rows]
     columns["Seconds"] = [_number(row.seconds, 1) for row in rows]
     return align(columns)
 
@@ -92,7 +105,7 @@ def _embedding_table(results: Results) -> str:
     columns = {"Embedding": [row.embedding_id for row in rows]}
     for title, measure in zip(_HUBNESS_TITLES, Hubness._fields, strict=True):
         columns[title] = [_number(getattr(row, measure), 3) for row in rows]
-    if len(rows) > 1:
+    if len(rows) == len(results.ranking) > 1:  # Tuning can give each classifier its own points.
         columns["Mean accuracy %"] = [_number(rank.accuracy, 2) for rank in results.ranking]
         columns["Score"] = [_number(rank.score, 2) for rank in results.ranking]
     return align(columns)

@@ -1,7 +1,9 @@
 """Computes one batch of episodes with every method of a plan."""
 
+import functools
 import time
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
@@ -10,10 +12,12 @@ from hubjax.context import Context
 from hubjax.episodes import Trials, prepare_trials
 from hubjax.errors import InputError
 from hubjax.evaluation.devices import Layout
+from hubjax.evaluation.figures import Figures
 from hubjax.evaluation.plan import Plan, hubness_bytes
 from hubjax.evaluation.priors import episode_shares
 from hubjax.evaluation.stages import (
     EpisodeInput,
+    Stage,
     classify_episode,
     compile_stage,
     embed_episode,
@@ -27,87 +31,51 @@ from hubjax.statistics import per_class_accuracy
 _MAX_GRAM_POINTS = 1000
 
 
-class Figures(NamedTuple):
-    """What a batch yields. Keys start with the id of an embedding, or of a pair of methods.
-
-    Attributes:
-        per_episode: (E,) values under `ID/NAME`.
-        predictions: (E, n_Q) positions in the feature set's `classes`, if they are kept.
-        diagnostics: The Gram matrices and histories of the run's first episode.
-        seconds: How long a thread waited for each stage.
-    """
-
-    per_episode: dict[str, np.ndarray]
-    predictions: dict[str, np.ndarray]
-    diagnostics: dict[str, np.ndarray]
-    seconds: dict[str, float]
-
-    def as_arrays(self) -> dict[str, np.ndarray]:
-        """All figures in one dictionary, under `FIELD/KEY`."""
-        fields = self._asdict().items()
-        return {f"{field}/{k}": np.asarray(v) for field, group in fields for k, v in group.items()}
-
-    @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Figures":
-        """The inverse of `as_arrays`."""
-        groups: dict[str, Any] = {field: {} for field in cls._fields}
-        for name, values in arrays.items():
-            field, _, key = name.partition("/")
-            groups[field][key] = values
-        return cls(**groups)
-
-
 class Engine:
     """Holds a plan's data and compiled stages. Threads may call `compute` at the same time."""
 
     def __init__(self, plan: Plan, layout: Layout) -> None:
         self._plan, self._layout = plan, layout
         wanted = {name for method in plan.methods for name in method.base_statistics()}
-        context = Context(ways=plan.task.ways, base=plan.base.statistics(wanted), history=True)
-        self._context, self._seed, self._table = self._replicate(
-            (context, np.uint32(plan.settings.seed), plan.data.features)
+        context = Context(
+            ways=plan.task.ways, base=plan.inputs.base.statistics(wanted), history=True
         )
-        self._embeddings = self._replicate(jax.tree.map(np.float32, plan.embeddings))
-        self._classifiers = self._replicate(jax.tree.map(np.float32, plan.classifiers))
+        self._context, self._seed, self._table = self._replicate(
+            (context, np.uint32(plan.settings.seed), plan.inputs.data.features)
+        )
+        self._embed: dict[str, Any] = {}
+        self._measure: dict[str, Callable[[Any], Any]] = {}
+        self._classify: dict[str, Callable[[Any], Any]] = {}
         self._compile()
 
     def _replicate(self, tree: Any) -> Any:
         return jax.device_put(tree, self._layout.replicated)
 
+    def _stage(self, stage: Stage, method: Method, own: Any, *shared: Any) -> Any:
+        """The compiled stage, bound to what all episodes share."""
+        layout, placed = self._layout, self._replicate(jax.tree.map(np.float32, method))
+        # Episodes that all read the whole base set are best done together, in one pass.
+        reads_base = "directions" in method.base_statistics()
+        bytes_each = method.working_bytes(self._plan.task)
+        block = layout.per_device if reads_base else layout.block(bytes_each)
+        shared = (placed, self._context, self._seed, *shared)
+        return functools.partial(compile_stage(stage, layout, block, shared, own), shared)
+
     def _compile(self) -> None:
-        plan, layout, task = self._plan, self._layout, self._plan.task
+        plan, layout, shapes = self._plan, self._layout, {}
         _, episode, rows = self._inputs(range(1))
-        hubness_block = layout.block(hubness_bytes(task))
-
-        def block(method: Method) -> int:
-            # Episodes that all read the whole base set are best done together, in one pass.
-            reads_base = "directions" in method.base_statistics()
-            return layout.per_device if reads_base else layout.block(method.working_bytes(task))
-
-        self._embed, self._measure, self._classify = [], [], []
-        for embedding, placed in zip(plan.embeddings, self._embeddings, strict=True):
-            shared = (placed, self._context, self._seed, self._table)
-            embed = compile_stage(embed_episode, layout, block(embedding), shared, (episode, rows))
-            points = embed.program.out_info.points
-            self._embed.append(embed)
-            self._measure.append(
-                compile_stage(measure_episode, layout, hubness_block, None, points)
-            )
-            self._classify.append(
-                [
-                    compile_stage(
-                        classify_episode,
-                        layout,
-                        block(classifier),
-                        (placed, self._context, self._seed),
-                        (episode, points),
-                    )
-                    for classifier, placed in zip(plan.classifiers, self._classifiers, strict=True)
-                ]
-            )
+        block = layout.block(hubness_bytes(plan.task))
+        for id, embedding in plan.embeddings.items():
+            self._embed[id] = self._stage(embed_episode, embedding, (episode, rows), self._table)
+            shapes[id] = self._embed[id].func.program.out_info.points
+            measure = compile_stage(measure_episode, layout, block, None, shapes[id])
+            self._measure[id] = functools.partial(measure, None)
+        for pair in plan.pairs:
+            own = (episode, shapes[pair.embedding_id])
+            self._classify[pair.id] = self._stage(classify_episode, pair.classifier, own)
 
     def _inputs(self, episodes: range) -> tuple[Trials, EpisodeInput, jax.Array]:
-        trials = prepare_trials(self._plan.sampler.draw(episodes), self._plan.data)
+        trials = prepare_trials(self._plan.sampler.draw(episodes), self._plan.inputs.data)
         # A short batch repeats its last episode, to keep the shape that was compiled.
         padded = np.minimum(np.arange(self._layout.batch, dtype=np.int32), len(episodes) - 1)
         prior = self._plan.prior
@@ -121,37 +89,38 @@ class Engine:
         """The figures of at most one batch of consecutive episodes."""
         plan, count = self._plan, len(episodes)
         trials, episode, rows = self._inputs(episodes)
-        figures = Figures({}, {}, {}, {})
+        figures = Figures.empty()
+
+        def timed(key: str, stage: Callable[[Any], Any], own: Any) -> Any:
+            start = time.perf_counter()
+            result = stage(own)
+            figures.seconds[key] = time.perf_counter() - start
+            return result
 
         def fetch(tree: Any) -> Any:
             return jax.tree.map(lambda leaf: np.asarray(leaf)[:count], tree)
 
-        for i, embedding in enumerate(plan.embeddings):
-            start = time.perf_counter()
-            shared = (self._embeddings[i], self._context, self._seed, self._table)
-            points, diagnostics = self._embed[i](shared, (episode, rows))
-            name, embedded = plan.id_of(embedding), time.perf_counter()
-            hubness, finite = fetch(self._measure[i](None, points))
-            figures.seconds[name] = embedded - start
-            figures.seconds[f"{name}/hubness"] = time.perf_counter() - embedded
-            _record(figures, name, episodes, finite, fetch(diagnostics))
+        for id in plan.embeddings:
+            points, diagnostics = timed(id, self._embed[id], (episode, rows))
+            hubness, finite = fetch(timed(f"{id}/hubness", self._measure[id], points))
+            _record(figures, id, episodes, finite, fetch(diagnostics))
             for measure, values in zip(Hubness._fields, hubness.T, strict=True):
-                figures.per_episode[f"{name}/{measure}"] = values
+                figures.per_episode[f"{id}/{measure}"] = values
             if episodes.start == 0 and plan.task.points <= _MAX_GRAM_POINTS:
-                first = np.asarray(points.addressable_data(0))[0]
-                supports = plan.task.supports
-                first = first[np.r_[:supports, supports + trials.query_order[0].argsort()]]
-                figures.diagnostics[f"{name}/gram"] = first @ first.T
-
-            for j, classifier in enumerate(plan.classifiers):
-                start = time.perf_counter()
-                arguments = (self._classifiers[j], self._context, self._seed), (episode, points)
-                labels, finite, diagnostics = fetch(self._classify[i][j](*arguments))
-                name = plan.id_of(embedding, classifier)
-                figures.seconds[name] = time.perf_counter() - start
-                _record(figures, name, episodes, finite, diagnostics)
-                self._score(figures, name, labels, trials)
+                self._keep_gram(figures, id, np.asarray(points.addressable_data(0))[0], trials)
+            for pair in (pair for pair in plan.pairs if pair.embedding_id == id):
+                found = fetch(timed(pair.id, self._classify[pair.id], (episode, points)))
+                _record(figures, pair.id, episodes, found.finite, found.diagnostics)
+                self._score(figures, pair.id, found.labels, trials)
         return figures
+
+    def _keep_gram(self, figures: Figures, id: str, points: np.ndarray, trials: Trials) -> None:
+        """The first episode's inner products and classes, in the order of the episode file."""
+        data, supports = self._plan.inputs.data, self._plan.task.supports
+        order = np.r_[:supports, supports + trials.query_order[0].argsort()]
+        figures.diagnostics[f"{id}/gram"] = points[order] @ points[order].T
+        classes = data.class_index[trials.rows[0, order]]
+        figures.diagnostics[f"{id}/classes"] = np.array([data.class_title(c) for c in classes])
 
     def _score(self, figures: Figures, name: str, labels: np.ndarray, trials: Trials) -> None:
         right, ways = labels == trials.query_labels, self._plan.task.ways
@@ -162,7 +131,7 @@ class Engine:
         if self._plan.settings.save_predictions:
             classes = np.take_along_axis(trials.classes, labels, 1)
             restored = np.take_along_axis(classes, trials.query_order.argsort(1), 1)
-            compact = np.min_scalar_type(len(self._plan.data.classes))
+            compact = np.min_scalar_type(len(self._plan.inputs.data.classes))
             figures.predictions[name] = restored.astype(compact)
 
 
@@ -177,5 +146,9 @@ def _record(
     for field in ("steps", "converged", "objective"):
         if (values := getattr(diagnostics, field)) is not None:
             figures.per_episode[f"{name}/{field}"] = values
-    if episodes.start == 0 and diagnostics.history is not None:
-        figures.diagnostics[f"{name}/history"] = np.array(diagnostics.history[0])
+    if diagnostics.history is not None:
+        history = np.asarray(diagnostics.history)
+        change = history.astype(np.float64) - history[:, :1]
+        figures.descents[name] = np.stack([change.sum(0), (change**2).sum(0)])
+        if episodes.start == 0:
+            figures.diagnostics[f"{name}/history"] = history[0].copy()

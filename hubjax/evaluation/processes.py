@@ -7,7 +7,7 @@ heartbeat stops, and JAX ends the others.
 
 import io
 import itertools
-from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
@@ -24,10 +24,10 @@ def is_writer() -> bool:
     return jax.process_index() == 0
 
 
-def shares(count: int) -> list[range]:
-    """Each process's consecutive episodes. The first is never empty; the last ones may be."""
-    size = -(-count // jax.process_count())
-    return [range(count)[i * size : (i + 1) * size] for i in range(jax.process_count())]
+def own_share(episodes: range) -> range:
+    """This process's part of some episodes. The first is never empty; the last ones may be."""
+    size = -(-len(episodes) // jax.process_count())
+    return episodes[jax.process_index() * size :][:size]
 
 
 def _exchange(data: bytes) -> list[bytes]:
@@ -56,9 +56,13 @@ def check_agreement(description: str) -> None:
         )
 
 
-def exchange_arrays(arrays: dict[str, np.ndarray]) -> list[dict[str, np.ndarray]]:
+def exchange_arrays(arrays: dict[str, Any]) -> list[dict[str, np.ndarray]]:
     """Every process's arrays, in order."""
     buffer = io.BytesIO()
-    save: Callable[..., None] = np.savez
-    save(buffer, **arrays)
+    np.savez(buffer, **arrays)
     return [dict(np.load(io.BytesIO(data))) for data in _exchange(buffer.getvalue())]
+
+
+def from_writer(arrays: dict[str, Any]) -> dict[str, np.ndarray]:
+    """The first process's arrays, on every process."""
+    return exchange_arrays(arrays if is_writer() else {})[0]

@@ -1,17 +1,20 @@
 """The outcome of a run."""
 
 import dataclasses
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
 from hubjax.evaluation.devices import Layout
-from hubjax.evaluation.engine import Figures
+from hubjax.evaluation.figures import Figures
+from hubjax.evaluation.pairs import Pair
 from hubjax.evaluation.plan import Plan
+from hubjax.evaluation.study import Study
+from hubjax.evaluation.tuning import Choice
 from hubjax.hubness import Hubness
 from hubjax.machine import usable_cores
-from hubjax.methods import Classifier, Embedding
 from hubjax.statistics import Estimate, estimate, ranking_scores
 
 
@@ -22,6 +25,8 @@ class Row:
     Attributes:
         id: `EMBEDDING/CLASSIFIER`, then any hyper-parameters that tell it from other rows.
         embedding_id: The same for the embedding alone.
+        swept: The values in its id, by name.
+        tuned: The values that were chosen on validation episodes.
         protocol: What decided the episodes.
         parameters: Both methods' hyper-parameters, as `METHOD.FIELD`.
         accuracy: In per cent.
@@ -39,6 +44,8 @@ class Row:
     embedding: str
     classifier: str
     embedding_id: str
+    swept: dict[str, Any]
+    tuned: dict[str, Any]
     protocol: dict[str, Any]
     parameters: dict[str, Any]
     accuracy: float
@@ -78,17 +85,19 @@ class Results:
     Attributes:
         rows: In the order of the embeddings, then of the classifiers.
         ranking: One entry for each embedding.
+        tuning: One entry for each tuned row.
         data: The source, sizes and fingerprint of the features and of the base features.
         device: What computed them.
         notes: Where the run had to depart from what was asked.
         seconds: The time of each stage, such as `cl2`, `cl2/hubness` and `cl2/simpleshot`.
         per_episode: (E,) arrays, such as `cl2/simpleshot/accuracy` and `cl2/skewness`.
         predictions: (E, n_Q) predicted labels for each id, with `save_predictions`.
-        diagnostics: For the first episode, `EMBEDDING/gram` and each `ID/history`.
+        diagnostics: What figures need, such as `EMBEDDING/gram` and `ID/history`.
     """
 
     rows: list[Row]
     ranking: list[Rank]
+    tuning: list[Choice]
     data: dict[str, Any]
     device: dict[str, Any]
     notes: list[str]
@@ -104,8 +113,8 @@ class Results:
         raise KeyError(f"No row {id!r}; there are: {', '.join(row.id for row in self.rows)}")
 
 
-def _make_row(plan: Plan, figures: Figures, embedding: Embedding, classifier: Classifier) -> Row:
-    embedding_id, id = plan.id_of(embedding), plan.id_of(embedding, classifier)
+def _make_row(plan: Plan, figures: Figures, pair: Pair) -> Row:
+    embedding_id, id = pair.embedding_id, pair.id
     accuracies = figures.per_episode[f"{id}/accuracy"]
     by_class = figures.per_episode.get(f"{id}/per_class_accuracy", accuracies)
     difference = Estimate(None, None, 0)
@@ -115,13 +124,15 @@ def _make_row(plan: Plan, figures: Figures, embedding: Embedding, classifier: Cl
     means: dict[str, Any] = {measure: value.mean for measure, value in hubness.items()}
     return Row(
         id=id,
-        embedding=embedding.name,
-        classifier=classifier.name,
+        embedding=pair.embedding.name,
+        classifier=pair.classifier.name,
         embedding_id=embedding_id,
+        swept=pair.swept,
+        tuned=pair.tuned,
         protocol=plan.sampler.protocol(),
         parameters={
             f"{method.name}.{field}": value
-            for method in (embedding, classifier)
+            for method in (pair.embedding, pair.classifier)
             for field, value in method.settings_for(plan.task).items()
         },
         accuracy=float(accuracies.mean()),
@@ -138,28 +149,40 @@ def _make_row(plan: Plan, figures: Figures, embedding: Embedding, classifier: Cl
 
 
 def _rank(plan: Plan, figures: Figures) -> list[Rank]:
+    groups = list(dict.fromkeys(pair.group for pair in plan.pairs))
     accuracies = np.reshape(
-        [figures.per_episode[f"{id}/accuracy"] for id in plan.ids],
-        (len(plan.embeddings), len(plan.classifiers), -1),
+        [figures.per_episode[f"{pair.id}/accuracy"] for pair in plan.pairs],
+        (len(groups), -1, plan.sampler.count),
     )
-    scores = ranking_scores(accuracies)
     return [
         Rank(
-            embedding_id=plan.id_of(embedding),
+            embedding_id=group,
             accuracy=float(own.mean()),
             score=float(score) if plan.sampler.count > 1 else None,
         )
-        for embedding, own, score in zip(plan.embeddings, accuracies, scores, strict=True)
+        for group, own, score in zip(groups, accuracies, ranking_scores(accuracies), strict=True)
     ]
 
 
-def summarise(plan: Plan, layout: Layout, figures: Figures) -> Results:
-    """Averages the figures of all episodes."""
-    device = layout.devices[0]
+def _mean_descents(plan: Plan, figures: Figures) -> Iterator[tuple[str, np.ndarray]]:
+    count = plan.sampler.count
+    for id, sums in figures.descents.items():
+        mean, mean_square = sums / count
+        ci95 = 1.96 * np.sqrt(np.maximum(mean_square - mean**2, 0) / count)
+        yield f"{id}/descent", np.array([mean, ci95], np.float32)
+
+
+def summarise(
+    study: Study, layout: Layout, outcomes: Sequence[tuple[Plan, Figures]], tuning: list[Choice]
+) -> Results:
+    """Averages the figures of each plan's episodes."""
+    device, whole = layout.devices[0], Figures.join([figures for _, figures in outcomes])
+    classes = study.inputs.data.classes
     return Results(
-        rows=[_make_row(plan, figures, e, c) for e in plan.embeddings for c in plan.classifiers],
-        ranking=_rank(plan, figures),
-        data=plan.data_summary,
+        rows=[_make_row(plan, figures, pair) for plan, figures in outcomes for pair in plan.pairs],
+        ranking=[rank for outcome in outcomes for rank in _rank(*outcome)],
+        tuning=tuning,
+        data=study.inputs.summary,
         device={
             "platform": device.platform,
             "kind": device.device_kind,
@@ -168,9 +191,9 @@ def summarise(plan: Plan, layout: Layout, figures: Figures) -> Results:
             "cpu_cores": usable_cores(),
             "batch_size": layout.per_device,
         },
-        notes=plan.notes,
-        seconds=dict(figures.seconds),
-        per_episode=figures.per_episode,
-        predictions={id: plan.data.classes[found] for id, found in figures.predictions.items()},
-        diagnostics=figures.diagnostics,
+        notes=study.notes,
+        seconds=whole.seconds,
+        per_episode=whole.per_episode,
+        predictions={id: classes[found] for id, found in whole.predictions.items()},
+        diagnostics=whole.diagnostics | dict(d for o in outcomes for d in _mean_descents(*o)),
     )

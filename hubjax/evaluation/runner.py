@@ -1,70 +1,96 @@
-"""Feeds batches to the engine from several threads and collects their figures."""
+"""Feeds batches to the engine from several threads and processes, and collects their figures."""
 
-from collections.abc import Callable, Iterable, Iterator
+import contextlib
+from collections.abc import Callable, Generator
+from pathlib import Path
 
 import jax
-import numpy as np
 import threadpoolctl
 
-from hubjax.evaluation import processes
-from hubjax.evaluation.devices import choose_layout, memory_limit
-from hubjax.evaluation.engine import Engine, Figures
+from hubjax.evaluation import processes, tuning
+from hubjax.evaluation.devices import Layout, choose_layout, memory_limit
+from hubjax.evaluation.engine import Engine
+from hubjax.evaluation.figures import Figures
+from hubjax.evaluation.journal import Journal
 from hubjax.evaluation.plan import Plan, hubness_bytes
 from hubjax.evaluation.results import Results, summarise
+from hubjax.evaluation.study import Study
 from hubjax.threads import chunks, map_ahead
 
+Progress = Callable[[int], object]
+Pieces = Generator[tuple[Figures, int], None, None]
 
-def _compute_all(
-    engine: Engine, batches: Iterable[range], threads: int
-) -> Iterator[tuple[range, Figures]]:
-    """Yields each batch's figures in order, with few batches waiting at any time."""
-    # LAPACK's own threads would compete with ours, and spin while they wait.
-    with threadpoolctl.threadpool_limits(1 if threads > 1 else None, "blas"):
-        yield from map_ahead(lambda batch: (batch, engine.compute(batch)), batches, threads)
+# Processes exchange their figures after so many batches on each thread.
+_BATCHES_PER_EXCHANGE = 8
 
 
-def _add(total: Figures, part: Figures, at: range, count: int, side_by_side: int) -> None:
-    """Enters the figures of some episodes, computed by one of `side_by_side` workers."""
-    pairs = ((total.per_episode, part.per_episode), (total.predictions, part.predictions))
-    for whole, piece in pairs:
-        for name, values in piece.items():
-            if name not in whole:
-                whole[name] = np.zeros((count, *values.shape[1:]), values.dtype)
-            whole[name][at.start : at.stop] = values
-    total.diagnostics.update(part.diagnostics)
-    for name, seconds in part.seconds.items():
-        total.seconds[name] = total.seconds.get(name, 0) + float(seconds) / side_by_side
-
-
-def _gather(own: Figures, shares: list[range]) -> Figures:
-    """Joins the figures of all processes."""
-    total, busy = Figures({}, {}, {}, {}), sum(map(bool, shares))
-    for share, arrays in zip(shares, processes.exchange_arrays(own.as_arrays()), strict=True):
-        _add(total, Figures.from_arrays(arrays), share, sum(map(len, shares)), busy)
-    return total
-
-
-def run(plan: Plan, progress: Callable[[int], object] | None = None) -> Results:
-    """Computes a plan on all devices and processes. `progress` is told of finished episodes."""
-    shares = processes.shares(plan.sampler.count)
-    own, task = shares[jax.process_index()], plan.task
-    if len(shares) > 1:
-        processes.check_agreement(f"{plan.fingerprint} {plan.settings.save_predictions}")
-    layout = choose_layout(
+def _layout_for(plan: Plan) -> Layout:
+    task = plan.task
+    return choose_layout(
         jax.local_devices(),
-        episodes=max(len(own), 1),
+        episodes=-(-plan.sampler.count // jax.process_count()),
         episode_bytes=max(hubness_bytes(task), *(m.working_bytes(task) for m in plan.methods)),
         memory=memory_limit(plan.settings.memory_gib),
         batch_size=plan.settings.batch_size,
     )
-    engine = Engine(plan, layout)
 
-    total, reported = Figures({}, {}, {}, {}), 0
-    for batch, figures in _compute_all(engine, chunks(own, layout.batch), layout.threads):
-        at = range(batch.start - own.start, batch.stop - own.start)
-        _add(total, figures, at, len(own), layout.threads)
-        if progress is not None:
-            done = plan.sampler.count * at.stop // len(own)  # The others keep about the same pace.
-            progress(done - reported)
-            reported = done
-    return summarise(plan, layout, _gather(total, shares) if len(shares) > 1 else total)
+
+def _computed_here(engine: Engine, layout: Layout, episodes: range) -> Pieces:
+    def compute(batch: range) -> tuple[Figures, int]:
+        return engine.compute(batch).beside(layout.threads), len(batch)
+
+    # LAPACK's own threads would compete with ours, and spin while they wait.
+    with threadpoolctl.threadpool_limits(1 if layout.threads > 1 else None, "blas"):
+        yield from map_ahead(compute, chunks(episodes, layout.batch), layout.threads)
+
+
+def _computed_by_all(engine: Engine, layout: Layout, episodes: range) -> Pieces:
+    size = _BATCHES_PER_EXCHANGE * layout.threads * layout.batch * jax.process_count()
+    for segment in chunks(episodes, int(processes.from_writer({"size": size})["size"])):
+        own = processes.own_share(segment)
+        found = Figures.join([figures for figures, _ in _computed_here(engine, layout, own)])
+        parts = [Figures.from_arrays(a) for a in processes.exchange_arrays(found.as_arrays()) if a]
+        yield Figures.join(parts).beside(len(parts)), len(segment)
+
+
+def _run_plan(plan: Plan, folder: Path | None, progress: Progress) -> Figures:
+    journal, layout = Journal(plan, folder), _layout_for(plan)
+    if not (alone := jax.process_count() == 1):
+        saved = processes.from_writer({"done": journal.done, **journal.figures().as_arrays()})
+        if not processes.is_writer():
+            done = int(saved.pop("done"))
+            journal.add(Figures.from_arrays(saved), done)
+            journal.flush()
+    if journal.done:
+        progress(journal.done)
+    if remaining := range(journal.done, plan.sampler.count):
+        compute = _computed_here if alone else _computed_by_all
+        with contextlib.closing(compute(Engine(plan, layout), layout, remaining)) as pieces:
+            try:
+                for figures, episodes in pieces:
+                    journal.add(figures, episodes)
+                    progress(episodes)
+            finally:
+                journal.flush()
+    return journal.figures()
+
+
+def run(study: Study, progress: Progress | None = None, folder: Path | None = None) -> Results:
+    """Computes a study on all devices and processes.
+
+    Args:
+        study: What to compute.
+        progress: Is told of finished episodes.
+        folder: Where finished episodes are kept, and found again.
+    """
+    if jax.process_count() > 1:
+        processes.check_agreement(f"{study.fingerprint} {study.settings.save_predictions}")
+    progress, outcomes, choices = progress or (lambda _: None), [], []
+    for plan, trials in zip(study.plans, study.trials, strict=True):
+        if trials:
+            plan, made = tuning.choose(
+                plan, study.tune, trials, _run_plan(trials, folder, progress)
+            )
+            choices += made
+        outcomes.append((plan, _run_plan(plan, folder, progress)))
+    return summarise(study, _layout_for(study.plans[0]), outcomes, choices)

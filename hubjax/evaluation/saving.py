@@ -1,12 +1,15 @@
 """Writes a run's folder. Files appear whole or not at all, and `results.json` comes last."""
 
+import contextlib
 import dataclasses
 import importlib.metadata
 import json
 import os
 import platform
+import re
+import shutil
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,39 +17,59 @@ import numpy as np
 
 from hubjax.episodes import EPISODES_FORMAT_VERSION, Sampler
 from hubjax.errors import InputError
-from hubjax.evaluation.plan import Plan
 from hubjax.evaluation.results import Results
-from hubjax.outputs import npz_entry, scratch_in
-from hubjax.paths import user_path
+from hubjax.evaluation.study import Study
+from hubjax.outputs import locked, npz_entry, scratch_in
 from hubjax.threads import chunks
 from hubjax.version import __version__
 
 RESULTS_FORMAT_VERSION = 1
 
-_SUMMARY = "results.json"
-_FILES = (_SUMMARY, "episodes.npz", "per_episode.npz", "diagnostics.npz", "predictions.npz")
+SUMMARY = "results.json"
+
+_OWN_FILE = re.compile(
+    r"results\.json|(per_episode|diagnostics|predictions|episodes(-(ways|shots)\d+)*)\.npz"
+)
+_UNFINISHED = ".unfinished-"
 _INDICES_PER_CHUNK = 2**18
 
 
-def _holds_same_run(folder: Path, plan: Plan) -> bool:
+def _own_files(folder: Path) -> list[Path]:
+    """The summary comes first."""
+    files = (path for path in folder.iterdir() if _OWN_FILE.fullmatch(path.name))
+    return sorted(files, key=lambda path: path.name != SUMMARY)
+
+
+def _holds_same_run(folder: Path, study: Study) -> bool:
     try:
-        saved = json.loads((folder / _SUMMARY).read_bytes())
+        saved = json.loads((folder / SUMMARY).read_bytes())
         current = saved["format_version"] <= RESULTS_FORMAT_VERSION
-        return bool(current and saved["run_fingerprint"] == plan.fingerprint)
+        return bool(current and saved["run_fingerprint"] == study.fingerprint)
     except (OSError, ValueError, KeyError, TypeError):
         return False
 
 
-def check_output_dir(output_dir: str | os.PathLike[str], plan: Plan) -> None:
-    """Fails now if saving would fail later, or would replace something other than this run."""
-    folder = user_path(output_dir)
-    with scratch_in(folder, "output_dir"):
-        existing = [name for name in _FILES if (folder / name).exists()]
-    if existing and not plan.settings.overwrite and not _holds_same_run(folder, plan):
-        raise InputError(
-            f"{folder / existing[0]} is from other settings or other data. Choose another "
-            "output_dir, or pass --overwrite to replace it."
-        )
+@contextlib.contextmanager
+def claimed(folder: Path, study: Study) -> Iterator[Path]:
+    """Holds a folder for one run, and yields the place in it for unfinished work.
+
+    It fails at once if saving would fail later, or would replace something other than this run.
+    """
+    unfinished = folder / f"{_UNFINISHED}{study.fingerprint[:16]}"
+    with locked(folder, "output_dir"):
+        with scratch_in(folder, "output_dir"):
+            others = [p for p in folder.glob(f"{_UNFINISHED}*") if p != unfinished]
+            others = [p for p in others if any(p.glob("*.npz"))]
+            # Without a summary, the files beside this run's journal are its own, half moved.
+            half_saved = unfinished.exists() and not (folder / SUMMARY).exists()
+            if not half_saved and not _holds_same_run(folder, study):
+                others = [*_own_files(folder), *others]
+        if others and not study.settings.overwrite:
+            raise InputError(
+                f"{others[0]} is from other settings or other data. Choose another output_dir, "
+                "or pass --overwrite to replace it."
+            )
+        yield unfinished
 
 
 def _write_episodes(path: Path, sampler: Sampler) -> None:
@@ -68,22 +91,31 @@ def _plain(value: Any) -> str:
     return os.fspath(value) if isinstance(value, os.PathLike) else repr(value)
 
 
-def _summary(plan: Plan, results: Results) -> str:
+def _summary(study: Study, results: Results) -> str:
     packages = ("jax", "jaxlib", "optax", "numpy")
+    plan, settings, inputs = study.plans[0], study.settings, study.inputs
+    protocol = {k: None if k in plan.shape else v for k, v in plan.sampler.protocol().items()}
     document = {
         "format_version": RESULTS_FORMAT_VERSION,
-        "run_fingerprint": plan.fingerprint,
+        "run_fingerprint": study.fingerprint,
         "settings": {
-            **plan.settings.settings(),
-            **plan.sampler.protocol(),
-            "features": _named(plan.settings.features, plan.data.source),
-            "base_features": _named(plan.settings.base_features, plan.base.source),
+            **settings.settings(),
+            **protocol,
+            "features": _named(settings.features, inputs.data.source),
+            "base_features": _named(settings.base_features, inputs.base.source),
             "class_prior": None
             if plan.prior is None
-            else dict(zip(map(str, plan.data.classes), plan.prior.tolist(), strict=True)),
-            "embeddings": [plan.id_of(method) for method in plan.embeddings],
-            "classifiers": [plan.id_of(method) for method in plan.classifiers],
-            "parameters": {plan.id_of(method): method.settings() for method in plan.methods},
+            else dict(zip(map(str, inputs.data.classes), plan.prior.tolist(), strict=True)),
+            "embeddings": list(dict.fromkeys(row.embedding for row in results.rows)),
+            "classifiers": list(dict.fromkeys(row.classifier for row in results.rows)),
+            "parameters": {
+                f"{method.name}.{field}": value
+                for method in plan.methods
+                for field, value in method.settings().items()
+                if not any(f"{method.name}.{field}" in r.swept | r.tuned for r in results.rows)
+            },
+            "sweep": study.sweep,
+            "tune": study.tune,
         },
         "data": results.data,
         "versions": {
@@ -95,26 +127,29 @@ def _summary(plan: Plan, results: Results) -> str:
         "notes": results.notes,
         "results": [dataclasses.asdict(row) for row in results.rows],
         "ranking": [dataclasses.asdict(rank) for rank in results.ranking],
+        "tuning": [dataclasses.asdict(choice) for choice in results.tuning],
+        "seconds": results.seconds,
     }
     return json.dumps(document, indent=2, allow_nan=False, default=_plain) + "\n"
 
 
-def save_results(output_dir: str | os.PathLike[str], plan: Plan, results: Results) -> None:
-    """Saves a run. If writing fails, what the folder held before is untouched."""
-    folder = user_path(output_dir)
-    check_output_dir(folder, plan)  # Another run may have finished there in the meantime.
+def save_results(folder: Path, study: Study, results: Results) -> None:
+    """Saves a run in a folder that it has `claimed`. A failure leaves what was there."""
     save_arrays: Callable[..., None] = np.savez
     with scratch_in(folder, "output_dir") as scratch:
-        _write_episodes(scratch / "episodes.npz", plan.sampler)
+        for plan in study.plans:
+            shape = "".join(f"-{name}{size}" for name, size in plan.shape.items())
+            _write_episodes(scratch / f"episodes{shape}.npz", plan.sampler)
         save_arrays(scratch / "per_episode.npz", **results.per_episode)
         save_arrays(scratch / "diagnostics.npz", **results.diagnostics)
         if results.predictions:
             save_arrays(scratch / "predictions.npz", **results.predictions)
-        (scratch / _SUMMARY).write_text(_summary(plan, results), encoding="utf-8")
+        (scratch / SUMMARY).write_text(_summary(study, results), encoding="utf-8")
 
-        if not _holds_same_run(folder, plan):
-            for name in _FILES:
-                (folder / name).unlink(missing_ok=True)
-        for name in reversed(_FILES):
-            if (scratch / name).exists():
-                (scratch / name).replace(folder / name)
+        if not _holds_same_run(folder, study):
+            for path in _own_files(folder):
+                path.unlink()
+        for path in reversed(_own_files(scratch)):
+            path.replace(folder / path.name)
+        for journal in folder.glob(f"{_UNFINISHED}*"):
+            shutil.rmtree(journal)

@@ -102,15 +102,3 @@ def named_in(wanted: str | M | Sequence[str | M], kind: type[M]) -> set[str]:
     """The methods that are asked for by name, and so take dotted hyper-parameters."""
     names = {item for item in _items(wanted) if isinstance(item, str)}
     return set(kind.registered()) if "all" in names else names
-
-
-def distinguishing_settings(method: Method, among: Sequence[Method]) -> list[str]:
-    """`METHOD.FIELD=value` for each field in which methods of the same name differ."""
-    namesakes = [other for other in among if other.name == method.name]
-    if any(type(other) is not type(method) for other in namesakes):
-        raise InputError(f"Two different methods are called {method.name}; rename one.")
-    return [
-        f"{method.name}.{field}={value}"
-        for field, value in method.settings().items()
-        if any(getattr(other, field) != value for other in namesakes)
-    ]

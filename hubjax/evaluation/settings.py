@@ -1,7 +1,7 @@
 """Everything that a run can be told. The flags of `hubjax evaluate` come from these fields."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from hubjax.features import FeatureSource, Reading
@@ -34,6 +34,17 @@ class Settings(Reading):
     parameters: Mapping[str, Any] | None = parameter(
         default=None, help='Hyper-parameters of the methods given by name: {"nohub.alpha": 0.3}.'
     )
+    sweep: str | Sequence[str] | Mapping[str, Iterable[Any]] | None = parameter(
+        default=None,
+        help="METHOD.FIELD=v1,v2,..., ways=... or shots=...: report every value. Repeat the flag "
+        "for all combinations; an empty one cancels those before it.",
+    )
+    tune: str | Sequence[str] | Mapping[str, Iterable[Any]] | None = parameter(
+        default=None,
+        help="METHOD.FIELD=v1,v2,...: for each pair of methods, use the value that is best on the "
+        "val split. Repeatable.",
+    )
+    tune_episodes: int = parameter(default=500, at_least=1, help="Episodes of val for tuning.")
     protocol: Literal["balanced", "dirichlet", "effective", "whole"] = parameter(
         default="balanced",
         help="Equal queries for each class; random class shares; queries from only a few of the "
@@ -79,6 +90,11 @@ class Settings(Reading):
     baseline: str | None = parameter(
         default=None,
         help="The row that the others are compared with. If unset: cl2/simpleshot, if it runs.",
+    )
+    published: str | None = parameter(
+        default=None,
+        help="Declares that the features are those of a paper, such as nohub/tiered_resnet18. "
+        "Reports then show its figures beside yours.",
     )
     memory_gib: float | None = parameter(
         default=None,

@@ -175,16 +175,21 @@ class FeatureSet:
         """(C,) positions in `rows_by_class`."""
         return np.cumsum(self.class_sizes) - self.class_sizes
 
-    def name_class(self, index: int) -> str:
-        """How a message refers to `classes[index]`."""
+    def class_title(self, index: int) -> str:
+        """The name that the file gives `classes[index]`, or else the label itself."""
         label = self.classes[index].item()
         if isinstance(label, int) and self.classes[0] >= 0:
             names = np.ravel(() if self.contents.class_names is None else self.contents.class_names)
             if self.classes[-1] < len(names):
-                return f"{label} ({names[label]})"
+                return str(names[label])
             if len(names) == len(self.classes):
-                return f"{label} ({names[index]})"
-        return repr(label)
+                return str(names[index])
+        return str(label)
+
+    def name_class(self, index: int) -> str:
+        """How a message refers to `classes[index]`."""
+        label, title = self.classes[index].item(), self.class_title(index)
+        return repr(label) if title == str(label) else f"{label} ({title})"
 
     def summary(self) -> dict[str, Any]:
         """The source, the sizes, and a fingerprint that does not depend on the file format."""

@@ -11,7 +11,7 @@ from flax import nnx
 from jax import Array
 
 from hubjax.backbones import Backbone
-from hubjax.backbones.layers import Network
+from hubjax.backbones.layers import Network, seed_dropout
 from hubjax.backbones.tensors import assign, tensors_of
 from hubjax.errors import InputError
 from hubjax.evaluation.devices import Layout
@@ -63,9 +63,7 @@ class Learner:
 
         def objective(parameters: Any) -> tuple[Array, Any]:
             model = nnx.merge(self._structure, parameters, others, copy=True)
-            layers = (n for _, n in nnx.iter_graph(model) if isinstance(n, nnx.Dropout))
-            for index, layer in enumerate(layers):
-                nnx.reseed(layer, dropout=jax.random.fold_in(keys[0], index))
+            seed_dropout(model, keys[0])
             images = standardise(pixels)
             loss = batch_loss(self._recipe, model.network, model.heads, images, labels, keys[1])
             return loss, nnx.state(model, nnx.Not(nnx.Param))

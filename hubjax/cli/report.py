@@ -1,0 +1,36 @@
+"""`hubjax report`."""
+
+from hubjax.cli.flag_sets import FlagSet, Given
+from hubjax.errors import InputError
+from hubjax.parameters import Configurable, parameter
+from hubjax.paths import user_path
+
+SUMMARY = "Turn saved results into tables, figures and a page."
+USAGE = "DIR [DIR ...] [--output_dir=DIR] [--flag=value ...]"
+
+
+class Output(Configurable):
+    """What to write, and where."""
+
+    output_dir: str | None = parameter(default=None, help="If unset: the first DIR.")
+    formats: str = parameter(default="html,md,tex,csv,png,pdf", help="Separated by commas.")
+    overwrite: bool = parameter(
+        default=False, help="Replace files that were edited, or that no report wrote."
+    )
+
+
+def flag_set() -> FlagSet:
+    """The command's flags."""
+    return FlagSet({"Output:": Output}, positional=True)
+
+
+def run(given: Given) -> None:
+    """Writes the report and lists its files."""
+    output, folders = given.build(Output), list(map(user_path, given.positional))
+    if not folders:
+        raise InputError(f"Name a folder of results: {given.program} {USAGE}")
+    from hubjax.reports import write_report  # matplotlib is slow to import.
+
+    formats = [name.strip() for name in output.formats.split(",")]
+    target = user_path(output.output_dir or folders[0])
+    print(*write_report(folders, target, formats=formats, overwrite=output.overwrite), sep="\n")

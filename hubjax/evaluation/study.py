@@ -1,0 +1,109 @@
+"""All that one command computes: a plan for each shape of episode, and the tuning before it."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+from hubjax.errors import InputError
+from hubjax.evaluation import grids, tuning
+from hubjax.evaluation.plan import Inputs, Plan, digest, make_plan
+from hubjax.evaluation.selection import group_parameters, named_in, select_methods
+from hubjax.evaluation.settings import Settings
+from hubjax.features import BaseSet, FeatureSet, load_base, read_labelled
+from hubjax.methods import Classifier, Embedding, Method
+from hubjax.parameters import parameters_of
+from hubjax.published import check_declaration
+
+_SHAPE = ("ways", "shots")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Study:
+    """What a run will compute.
+
+    Attributes:
+        plans: One for each combination of swept ways and shots.
+        trials: For each of them, the plan that tunes it, if any.
+        notes: What the user should be told first.
+    """
+
+    settings: Settings
+    plans: list[Plan]
+    trials: list[Plan | None]
+    sweep: grids.Grid
+    tune: grids.Grid
+    notes: list[str]
+
+    @property
+    def inputs(self) -> Inputs:
+        """The features, which all plans share."""
+        return self.plans[0].inputs
+
+    @property
+    def episodes(self) -> int:
+        """How many there are to compute, tuning included."""
+        return sum(plan.sampler.count for plan in (*self.plans, *self.trials) if plan)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A hash of all that decides the figures."""
+        return digest([plan and plan.fingerprint for plan in (*self.plans, *self.trials)])
+
+
+def _base_of(settings: Settings, data: FeatureSet, methods: Sequence[Method]) -> BaseSet:
+    if settings.base_features is not None:
+        return load_base(settings.base_features, data, settings)
+    if not any(method.base_statistics() for method in methods):
+        return BaseSet()
+    has_train = "train" in data.contents.splits and not isinstance(settings.features, FeatureSet)
+    return load_base(settings.features if has_train else None, data, settings, own_split=True)
+
+
+def _load(settings: Settings, methods: Sequence[Method]) -> tuple[Inputs, list[str]]:
+    data = read_labelled(settings.features, settings.split, settings)
+    if settings.split != "test" and settings.split not in data.contents.splits:
+        raise InputError(f"{data.source} has no splits. Drop split, or pass a folder of splits.")
+    base = _base_of(settings, data, methods)
+    notes = [] if data is settings.features else list(data.contents.notes)
+    if base.rows and base.source == data.source and data.contents.files:
+        notes.append("The base features are the very rows that are evaluated.")
+    return Inputs(data, base), notes
+
+
+def _grids(settings: Settings, methods: Sequence[Method]) -> tuple[grids.Grid, grids.Grid]:
+    sizes = {name: parameters_of(Settings)[name] for name in _SHAPE}
+    sweep = grids.parse_grid(settings.sweep, "sweep", methods, sizes)
+    tune = grids.parse_grid(settings.tune, "tune", methods, {})
+    for name in sweep.keys() & tune.keys():
+        raise InputError(f"{name} is both swept and tuned. Drop one; an empty --tune= drops all.")
+    if sweep.keys() & sizes.keys() and (settings.episode_file or settings.protocol == "whole"):
+        raise InputError("These episodes have a fixed shape. Do not sweep ways or shots.")
+    return sweep, tune
+
+
+def make_study(settings: Settings) -> Study:
+    """Loads the data and checks the settings against it."""
+    check_declaration(settings.published)
+    parameters = group_parameters(settings.parameters or {})
+    embeddings = select_methods(Embedding, settings.embeddings, parameters)
+    classifiers = select_methods(Classifier, settings.classifiers, parameters)
+    methods = [*embeddings, *classifiers]
+    sweep, tune = _grids(settings, methods)
+    notes = grids.idle_notes(sweep, "sweep", methods) + grids.idle_notes(tune, "tune", methods)
+    named = named_in(settings.embeddings, Embedding) | named_in(settings.classifiers, Classifier)
+    if unused := sorted(parameters.keys() - named):
+        notes.append(f"The settings of {', '.join(unused)} have no effect on this run's methods.")
+
+    inputs, data_notes = _load(settings, grids.expand(methods, sweep | tune))
+    held_out = tuning.validation_inputs(settings, inputs) if tune else None
+    embeddings, classifiers = grids.expand(embeddings, sweep), grids.expand(classifiers, sweep)
+    shapes = grids.points({name: sweep[name] for name in _SHAPE if name in sweep})
+    plans = [make_plan(settings, inputs, embeddings, classifiers, shape) for shape in shapes]
+    return Study(
+        settings=settings,
+        plans=plans,
+        trials=[tuning.trial_plan(plan, tune, held_out) if held_out else None for plan in plans],
+        sweep=sweep,
+        tune=tune,
+        notes=list(dict.fromkeys([*(n for p in plans for n in p.notes), *notes, *data_notes])),
+    )

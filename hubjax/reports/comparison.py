@@ -1,0 +1,124 @@
+"""A run beside the published figures, if it declares that it uses the paper's features."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from hubjax import published
+from hubjax.evaluation.results import Row
+from hubjax.methods import Method
+from hubjax.parameters import parameters_of
+from hubjax.reports.runs import Panel, embedding_label, pair_label
+from hubjax.reports.table import Column, Number, Table
+
+_ARTEFACTS = {
+    "underflow": "SIAMESE's kernel underflows on unnormalised points in the authors' program "
+    "(certain at 20.0, and very likely otherwise).",
+    "ranks": "the authors' iLPC takes a sorting permutation for ranks, and picks almost at random.",
+    "matched": "predictions were matched to the true labels before scoring, which raises accuracy.",
+    "leak": "the authors built a graph for each true class, which leaks the query labels.",
+}
+_UNNORMALISED = ("none", "zn", "rerep")
+
+
+class _Entry(NamedTuple):
+    label: str
+    ours: Number
+    theirs: float
+    artefact: str = ""
+    row: Row | None = None
+
+
+def _nohub_accuracy(panel: Panel, declared: str) -> Iterator[_Entry]:
+    for row in panel.rows:
+        line = published.find_line(declared, shots=row.protocol["shots"], embedding=row.embedding)
+        if line and row.classifier in line:
+            underflows = row.classifier == "siamese" and row.embedding in _UNNORMALISED
+            artefact = "underflow" if underflows else "ranks" if row.classifier == "ilpc" else ""
+            ours = Number(row.accuracy, row.ci95)
+            yield _Entry(pair_label(row), ours, float(line[row.classifier]), artefact, row)
+
+
+def _nohub_hubness(panel: Panel, declared: str) -> Iterator[_Entry]:
+    for row in panel.embeddings().values():
+        line = published.find_line(declared, shots=row.protocol["shots"], embedding=row.embedding)
+        for measure in ("skewness", "hub_occurrence"):
+            if line:
+                ours = Number(getattr(row, measure), row.hubness_ci95[measure])
+                yield _Entry(f"{embedding_label(row)}, {measure}", ours, float(line[measure]))
+
+
+def _laplacianshot_accuracy(panel: Panel, declared: str) -> Iterator[_Entry]:
+    for row in panel.of("simpleshot") + panel.of("laplacianshot"):
+        measures = {row.protocol["shots"]: Number(row.accuracy, row.ci95)}
+        if whole := row.protocol["protocol"] == "whole":
+            measures = {"per_class": Number(row.per_class_accuracy), "mean": Number(row.accuracy)}
+        for column, ours in measures.items():
+            if row.embedding != "cl2" or not (line := published.find_line(declared, column=column)):
+                continue
+            label, is_theirs = (
+                pair_label(row) + f", {column}" * whole,
+                row.classifier != "simpleshot",
+            )
+            artefact = ("leak" if whole else "matched") if is_theirs else ""
+            yield _Entry(label, ours, float(line[row.classifier]), artefact, row)
+            if is_theirs and line["corrected"]:
+                yield _Entry(f"{label}, as corrected", ours, float(line["corrected"]), "", row)
+
+
+def _is_published_protocol(panel: Panel) -> bool:
+    protocol = panel.protocol
+    usual = (protocol["ways"], protocol["queries"]) == (5, 15)
+    shaped = protocol.get("support_fraction") == 0.2 or (
+        usual and protocol["protocol"] in ("balanced", "replay")
+    )
+    return bool(shaped and panel.run.saved["settings"]["split"] == "test")
+
+
+def _departures(row: Row, declared: str) -> str:
+    """The row's hyper-parameters that are not the paper's."""
+    expected: dict[str, Any] = {
+        f"{name}.{field}": spec.default
+        for name in (row.embedding, row.classifier)
+        for field, spec in parameters_of(Method.registered()[name]).items()
+        if spec.default is not None
+    }
+    expected |= published.published_parameters(declared, row.protocol["shots"])
+    own = row.parameters.items()
+    return " ".join(f"{key}={v}" for key, v in own if expected.get(key, ...) not in (v, ...))
+
+
+def _table(name: str, title: str, declared: str, entries: list[_Entry], style: str) -> Table:
+    def difference(entry: _Entry) -> Number:
+        return Number(None if entry.ours.value is None else entry.ours.value - entry.theirs)
+
+    artefacts = {entry.label: entry.artefact for entry in entries if entry.artefact}
+    departures = {
+        e.label: text for e in entries if e.row and (text := _departures(e.row, declared))
+    }
+    columns = [
+        Column("Ours", {e.label: e.ours for e in entries}, style=style),
+        Column("Paper", {e.label: Number(e.theirs) for e in entries}, style=style),
+        Column("Difference", {e.label: difference(e) for e in entries}, style=f"+{style}"),
+        Column("Artefact in the paper", artefacts),
+        Column("Ours departs in", departures),
+    ]
+    source = published.PAPERS[declared.partition("/")[0]]
+    sentences = [f"The run declares the features {declared}, of {source}."]
+    sentences += [f"{k.title()}: {why}" for k, why in _ARTEFACTS.items() if k in artefacts.values()]
+    return Table(name, title, " ".join(sentences), "Method", [c for c in columns if c.cells])
+
+
+def comparisons(panels: Sequence[Panel]) -> Iterator[Table]:
+    """A table of accuracy, and for noHub one of hubness, for each panel that a paper has."""
+    for number, panel in enumerate(panels, 1):
+        declared = panel.run.saved["settings"]["published"]
+        if declared not in published.declarations() or not _is_published_protocol(panel):
+            continue
+        found = {"accuracy": _laplacianshot_accuracy}
+        if declared.startswith("nohub/"):
+            found = {"accuracy": _nohub_accuracy, "hubness": _nohub_hubness}
+        for what, find in found.items():
+            if entries := list(find(panel, declared)):
+                title = f"{what.title()} beside the paper's: {panel.title}"
+                style = ".2f" if what == "accuracy" else ".3f"
+                yield _table(f"published_{what}_{number}", title, declared, entries, style)

@@ -1,0 +1,135 @@
+"""Accuracy against a swept or tuned value, and LaplacianShot's convergence."""
+
+import collections
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from hubjax.evaluation.pairs import make_id
+from hubjax.reports.drawing import Picture, add_legend, legend_width, series_style, subplots
+from hubjax.reports.runs import Panel, describe_shape, pair_label
+
+_SYMBOLS = {"alpha": "α", "kappa": "κ", "epsilon": "ε", "lam": "λ"}
+_IN_PAPERS = {
+    "alpha": "Figure 4 of the noHub paper",
+    "ways": "Figure 5 of the noHub paper",
+    "kappa": "Figure 6 of the noHub paper",
+    "epsilon": "Figure 6 of the noHub paper",
+    "lam": "the LaplacianShot paper",
+}
+_MAX_TICKS, _WIDE_RANGE = 10, 20
+
+
+class _Point(NamedTuple):
+    """An accuracy at `x`, on the `line` with that label, in the `plot` with that title."""
+
+    plot: str
+    line: str
+    x: Any
+    accuracy: float
+    ci95: float | None
+    chosen: bool = False
+
+
+def _swept_points(panels: Sequence[Panel]) -> Iterator[tuple[str, _Point]]:
+    for panel in panels:
+        for row in panel.rows:
+            for key, value in row.swept.items():
+                plot = f"{panel.run.name}, {describe_shape(row.protocol, without=key)}"
+                yield key, _Point(plot, pair_label(row, [key]), value, row.accuracy, row.ci95)
+
+
+def _tuned_points(panels: Sequence[Panel]) -> Iterator[tuple[str, _Point]]:
+    for panel in panels:
+        labels = {row.id: pair_label(row) for row in panel.rows}
+        for choice in (choice for choice in panel.run.tuning if choice.id in labels):
+            for tried in choice.candidates:
+                for key, value in tried["values"].items():
+                    others = {k: v for k, v in tried["values"].items() if k != key}
+                    line, chosen = (
+                        make_id(labels[choice.id], others),
+                        tried["values"] == choice.chosen,
+                    )
+                    yield (
+                        key,
+                        _Point(panel.title, line, value, tried["accuracy"], tried["ci95"], chosen),
+                    )
+
+
+def _draw_accuracy(points: list[_Point], xlabel: str, ylabel: str) -> Figure:
+    plots = list(dict.fromkeys(point.plot for point in points))
+    lines = list(dict.fromkeys(point.line for point in points))
+    figure, axes = subplots(len(plots), (4.4, 3.3), legend=legend_width(lines))
+    for plot, title in zip(axes, plots, strict=True):
+        own = sorted((p for p in points if p.plot == title), key=lambda p: p.x)
+        for index, line in enumerate(lines):
+            if found := [(p.x, p.accuracy, p.ci95 or 0) for p in own if p.line == line]:
+                plot.errorbar(*np.transpose(found), capsize=2, label=line, **series_style(index))
+        if chosen := [(p.x, p.accuracy) for p in own if p.chosen]:
+            ring: dict[str, Any] = {"s": 150, "facecolors": "none", "edgecolors": "black"}
+            plot.scatter(*np.transpose(chosen), label="chosen", zorder=3, **ring)
+        values = list(dict.fromkeys(point.x for point in own))
+        if 0 < _WIDE_RANGE * values[0] <= values[-1]:
+            plot.set_xscale("log")
+            plot.minorticks_off()
+            values = values[:: -(-len(values) // _MAX_TICKS)]
+        if len(values) <= _MAX_TICKS:
+            plot.set_xticks(values, [f"{value:g}" for value in values])
+        plot.set(title=title, xlabel=xlabel, ylabel=ylabel)
+        plot.grid(alpha=0.3)
+    add_legend(figure)
+    return figure
+
+
+def accuracy_curves(panels: Sequence[Panel]) -> Iterator[Picture]:
+    """A figure for each numeric field. Methods that have a field of that name share it."""
+    for prefix, find in (("", _swept_points), ("validation_", _tuned_points)):
+        by_field = collections.defaultdict(list)
+        for key, point in find(panels):
+            by_field[key.rpartition(".")[2]].append(point)
+        ylabel = f"{prefix}accuracy".replace("_", " ").capitalize()
+        for field, points in by_field.items():
+            if field.isidentifier() and all(type(point.x) in (int, float) for point in points):
+                symbol = _SYMBOLS.get(field, field)
+                source = f" As in {_IN_PAPERS[field]}." if field in _IN_PAPERS else ""
+                yield Picture(
+                    f"{prefix}accuracy_against_{field}",
+                    f"{ylabel} against {symbol}",
+                    f"Bars are 95% intervals over episodes.{source}",
+                    functools.partial(_draw_accuracy, points, symbol, f"{ylabel} (%)"),
+                )
+
+
+def _draw_descents(descents: dict[str, dict[str, np.ndarray]]) -> Figure:
+    lines = list(dict.fromkeys(line for found in descents.values() for line in found))
+    figure, axes = subplots(len(descents), (4.4, 3.3), legend=legend_width(lines))
+    for plot, (title, found) in zip(axes, descents.items(), strict=True):
+        for line, (mean, ci95) in found.items():
+            style, updates = series_style(lines.index(line)), np.arange(len(mean))
+            plot.plot(updates, mean, label=line, markevery=max(len(mean) // 20, 1), **style)
+            plot.fill_between(updates, mean - ci95, mean + ci95, color=style["color"], alpha=0.25)
+        plot.locator_params("x", integer=True)
+        plot.set(title=title, xlabel="Bound update", ylabel="Change in the relaxed energy")
+        plot.grid(alpha=0.3)
+    add_legend(figure)
+    return figure
+
+
+def convergence(panels: Sequence[Panel]) -> Iterator[Picture]:
+    """LaplacianShot's energy at each update."""
+    descents = {}
+    for panel in panels:
+        keys = {pair_label(row): f"{row.id}/descent" for row in panel.of("laplacianshot")}
+        saved = panel.run.diagnostics
+        if found := {label: saved[key] for label, key in keys.items() if key in saved}:
+            descents[panel.title] = found
+    if descents:
+        yield Picture(
+            "laplacianshot_convergence",
+            "LaplacianShot's convergence",
+            "The mean over episodes, with its 95% interval. As in the LaplacianShot paper.",
+            functools.partial(_draw_descents, descents),
+        )

@@ -1,0 +1,48 @@
+"""The report as one HTML page, which has no script and loads nothing."""
+
+import base64
+import importlib.resources
+from collections.abc import Mapping, Sequence
+
+import jinja2
+
+from hubjax.evaluation.pairs import make_id
+from hubjax.reports.drawing import Picture
+from hubjax.reports.runs import Run, panels_of
+from hubjax.reports.table import Table
+
+
+def _facts(run: Run) -> list[tuple[str, str]]:
+    """What it takes to repeat the run."""
+    saved, data = run.saved, run.saved["data"]
+    sizes = f"{data['rows']:,} rows, {data['dimensions']} dimensions, {data['classes']} classes"
+    facts = [
+        ("Folder", str(run.folder)),
+        ("Features", f"{data['source']} ({sizes})"),
+        ("Fingerprint", data["fingerprint"]),
+        ("Base", data["base"]["source"] if data["base"] else "none used"),
+    ]
+    if made := data["provenance"]:
+        facts.append(("Backbone", f"{made.get('backbone')}, weights {made.get('weights')}"))
+    facts += [("Protocol", make_id("", panel.protocol)) for panel in panels_of(run)]
+    chosen = {key: v for key, v in saved["settings"]["parameters"].items() if v is not None}
+    facts.append(("Hyper-parameters", make_id("", chosen)))
+    facts += [(part.title(), make_id("", saved[part])) for part in ("device", "versions")]
+    return facts
+
+
+def html_page(
+    runs: Sequence[Run],
+    tables: Sequence[Table],
+    pictures: Sequence[Picture],
+    images: Mapping[str, bytes],
+) -> str:
+    """`images` holds each picture as PNG, by name."""
+    source = (importlib.resources.files(__package__) / "page.html.jinja").read_text("utf-8")
+    template = jinja2.Template(source, autoescape=True, trim_blocks=True)
+    return template.render(
+        runs=[(run, _facts(run)) for run in runs],
+        title=", ".join(dict.fromkeys(run.name for run in runs)),
+        tables=tables,
+        pictures=[(p, base64.b64encode(images[p.name]).decode()) for p in pictures],
+    )

@@ -1,0 +1,183 @@
+"""The tables of the noHub and LaplacianShot papers, for whichever rows the runs have."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+from hubjax.evaluation.pairs import make_id
+from hubjax.evaluation.results import Row
+from hubjax.reports.runs import Panel, classifier_label, embedding_label, pair_label
+from hubjax.reports.table import Column, Number, Table
+
+ACCURACY = "Accuracy in per cent, with its 95% interval over episodes."
+
+_HUBNESS = {"skewness": "Skewness", "hub_occurrence": "Hub occurrence"}
+_LABEL_SWITCHES = ("nohub_s.labels_in_similarity", "nohub_s.labels_in_uniformity")
+_LABELS_IN = {
+    (False, False): "neither",
+    (True, False): "similarity",
+    (False, True): "uniformity",
+    (True, True): "both",
+}
+
+
+def _accuracy(
+    title: str, rows: Sequence[Row], label: Callable[[Row], str], group: str = ""
+) -> Column:
+    return Column(title, {label(r): Number(r.accuracy, r.ci95) for r in rows}, group, "high")
+
+
+def _by_classifier(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    labels = dict.fromkeys(map(classifier_label, rows))
+    return {label: [row for row in rows if classifier_label(row) == label] for label in labels}
+
+
+def _hubness(panel: Panel, group: str) -> list[Column]:
+    rows = panel.embeddings().items()
+    return [
+        Column(
+            title,
+            {k: Number(getattr(r, m), r.hubness_ci95[m]) for k, r in rows},
+            group,
+            "low",
+            ".3f",
+        )
+        for m, title in _HUBNESS.items()
+    ]
+
+
+def _grid(panel: Panel, number: int) -> Table:
+    groups = _by_classifier(panel.rows)
+    columns = [_accuracy(name, rows, embedding_label) for name, rows in groups.items()]
+    corner = "Embedding"
+    if any(name != rows[0].classifier for name, rows in groups.items()):  # Too wide, if swept.
+        columns, corner = [_accuracy("Accuracy", panel.rows, pair_label)], "Method"
+    caption = f"{ACCURACY} As in Tables 6 to 9 of the noHub paper."
+    return Table(f"accuracy_{number}", f"Accuracy: {panel.title}", caption, corner, columns)
+
+
+def _differences(panels: Sequence[Panel]) -> Table:
+    columns = []
+    for panel in (p for p in panels if p.rows[0].baseline and len(p.rows) > 1):
+        cells = {pair_label(r): Number(r.difference, r.difference_ci95) for r in panel.rows}
+        base = pair_label(next(row for row in panel.rows if row.id == row.baseline))
+        del cells[base]
+        columns.append(Column(f"minus {base}", cells, panel.title, "high", "+.2f"))
+    caption = "Points of accuracy on the same episodes, with the 95% interval of the difference."
+    return Table("differences", "Paired differences", caption, "Method", columns)
+
+
+def _under_siamese(panels: Sequence[Panel]) -> Table:
+    columns = [
+        _accuracy(panel.title, rows, embedding_label)
+        for panel in panels
+        if len(rows := _by_classifier(panel.rows).get("siamese", [])) > 1
+    ]
+    caption = f"{ACCURACY} As in Table 1 of the noHub paper."
+    return Table("nohub_table1", "Accuracy under SIAMESE", caption, "Embedding", columns)
+
+
+def _ranking(panels: Sequence[Panel]) -> Table:
+    columns = []
+    for panel in (panel for panel in panels if len(panel.embeddings()) > 1):
+        ranks = {label: panel.rank(row) for label, row in panel.embeddings().items()}
+        means = {label: Number(rank.accuracy) for label, rank in ranks.items()}
+        scores = {label: Number(rank.score) for label, rank in ranks.items()}
+        columns.append(
+            Column(f"Mean of {len(_by_classifier(panel.rows))}", means, panel.title, "high")
+        )
+        columns.append(Column("Score", scores, panel.title, "high"))
+    caption = (
+        "The mean accuracy over each run's classifiers, and the mean number of other embeddings "
+        "beaten in a one-sided paired t-test at 5%. As in Table 2 of the noHub paper."
+    )
+    return Table("nohub_table2", "Embeddings over all classifiers", caption, "Embedding", columns)
+
+
+def _all_hubness(panels: Sequence[Panel]) -> Table:
+    columns = [column for panel in panels for column in _hubness(panel, panel.title)]
+    caption = "At k = 5, with 95% intervals; lower is more even. As in Table 3 of the noHub paper."
+    return Table("nohub_table3", "Hubness", caption, "Embedding", columns)
+
+
+def _label_ablation(panels: Sequence[Panel]) -> Table:
+    def label(row: Row) -> str:
+        switches = (row.parameters[_LABEL_SWITCHES[0]], row.parameters[_LABEL_SWITCHES[1]])
+        others = {k: v for k, v in row.swept.items() if k.startswith("nohub_s.")}
+        return make_id(
+            _LABELS_IN[switches], {k: others[k] for k in others if k not in _LABEL_SWITCHES}
+        )
+
+    columns = []
+    for panel in panels:
+        swept = [row for row in panel.rows if row.swept.keys() & set(_LABEL_SWITCHES)]
+        for name, rows in _by_classifier(swept).items():
+            columns.append(_accuracy(name, rows, label, panel.title))
+    caption = f"{ACCURACY} As in Table 4 of the noHub paper."
+    return Table(
+        "nohub_table4", "Support labels in noHub-S's losses", caption, "Labels in", columns
+    )
+
+
+def _every_cell(panels: Sequence[Panel]) -> Table:
+    columns = [_accuracy(panel.title, panel.rows, pair_label) for panel in panels if panels[1:]]
+    caption = f"{ACCURACY} As in Tables 6 to 9 of the noHub paper."
+    return Table("nohub_tables6_9", "Every pair on every set", caption, "Method", columns)
+
+
+def _laplacianshot(panels: Sequence[Panel]) -> Table:
+    columns = []
+    for panel in panels:
+        if any(
+            r.parameters["laplacianshot.variant"] == "original" for r in panel.of("laplacianshot")
+        ):
+            rows = panel.of("simpleshot") + panel.of("laplacianshot")
+            columns.append(_accuracy(panel.title, rows, pair_label))
+            if panel.protocol["protocol"] == "whole":
+                by_class = {pair_label(row): Number(row.per_class_accuracy) for row in rows}
+                mean = dataclasses.replace(columns.pop(), title="Mean", group=panel.title)
+                columns += [Column("Per class", by_class, panel.title, "high"), mean]
+    caption = f"{ACCURACY} As in the result tables of the LaplacianShot paper."
+    return Table("laplacianshot_results", "LaplacianShot", caption, "Method", columns)
+
+
+def _tuning(panels: Sequence[Panel]) -> Table:
+    columns = [
+        Column(panel.title, cells)
+        for panel in panels
+        if (cells := {pair_label(r): make_id("", r.tuned).strip() for r in panel.rows if r.tuned})
+    ]
+    caption = "The first of the values with the highest accuracy on validation episodes."
+    return Table("tuning", "Tuned values", caption, "Method", columns)
+
+
+def _time(panels: Sequence[Panel]) -> Table:
+    columns = []
+    for panel in panels:
+        seconds, scale = panel.run.saved["seconds"], 1e3 / panel.protocol["episodes"]
+        cells = {
+            pair_label(row): Number(scale * (seconds[row.embedding_id] + seconds[row.id]))
+            for row in panel.rows
+        }
+        columns.append(Column(panel.title, cells, best="low", style=".3f"))
+    caption = (
+        "Milliseconds of embedding and classifying in batches, without the backbone, the hubness "
+        "measures or compilation. As in the LaplacianShot paper's table of inference times."
+    )
+    return Table("time", "Time per task", caption, "Method", columns)
+
+
+def paper_tables(panels: Sequence[Panel]) -> list[Table]:
+    """Those that have any cell."""
+    grids = [_grid(panel, number) for number, panel in enumerate(panels, 1)]
+    makers = (
+        _under_siamese,
+        _ranking,
+        _all_hubness,
+        _label_ablation,
+        _every_cell,
+        _laplacianshot,
+        _tuning,
+        _differences,
+        _time,
+    )
+    return [table for table in (*grids, *(make(panels) for make in makers)) if table.columns]

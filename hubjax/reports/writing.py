@@ -1,0 +1,55 @@
+"""From folders of results to the files of a report."""
+
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from hubjax.errors import unknown_name
+from hubjax.features.damage import reporting_damage
+from hubjax.reports import markup
+from hubjax.reports.comparison import comparisons
+from hubjax.reports.curves import accuracy_curves, convergence
+from hubjax.reports.embedding_figures import embedding_figures
+from hubjax.reports.files import place_files
+from hubjax.reports.page import html_page
+from hubjax.reports.paper_tables import paper_tables
+from hubjax.reports.runs import Run, panels_of, read_runs
+
+FORMATS = ("html", "md", "tex", "csv", "png", "pdf")
+
+
+def _files(runs: Sequence[Run], formats: Collection[str]) -> Iterator[tuple[str, str | bytes]]:
+    panels = [panel for run in runs for panel in panels_of(run)]
+    with reporting_damage(Path("A results.json"), AttributeError):
+        tables = [*comparisons(panels), *paper_tables(panels)]
+        pictures = [*embedding_figures(panels), *accuracy_curves(panels), *convergence(panels)]
+    kinds = [k for k in ("png", "pdf") if k in formats or (k == "png" and "html" in formats)]
+    drawn = {p.name: dict(zip(kinds, p.render(*kinds), strict=True)) for p in pictures if kinds}
+    if "html" in formats:
+        images = {name: found["png"] for name, found in drawn.items()}
+        yield "report.html", html_page(runs, tables, pictures, images)
+    if "md" in formats:
+        yield "report.md", markup.markdown_document(tables, pictures if "png" in formats else [])
+    if "tex" in formats:
+        yield "report.tex", markup.latex_document(tables, pictures if "pdf" in formats else [])
+        yield from ((f"tables/{table.name}.tex", markup.latex_table(table)) for table in tables)
+    if "csv" in formats:
+        yield from ((f"tables/{table.name}.csv", markup.csv_table(table)) for table in tables)
+    for name, found in drawn.items():
+        yield from ((f"figures/{name}.{k}", data) for k, data in found.items() if k in formats)
+
+
+def write_report(
+    folders: Sequence[Path],
+    output_dir: Path,
+    *,
+    formats: Collection[str] = FORMATS,
+    overwrite: bool = False,
+) -> list[Path]:
+    """Writes every table and figure that the runs have the rows for. Returns the files."""
+    for name in set(formats) - set(FORMATS):
+        raise unknown_name("format", name, FORMATS)
+    files = {
+        name: data.encode(errors="backslashreplace") if isinstance(data, str) else data
+        for name, data in _files(read_runs(folders), formats)
+    }
+    return place_files(output_dir, files, suffixes=formats, overwrite=overwrite)
