@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import hubjax
+from benchmarks.measures import SETS
 from hubjax.statistics import estimate
 
-_SETS = ("cifar_fs", "cub", "mini_conv4", "grocery_dinov2")
 _CLASSIFIERS = ("simpleshot", "laplacianshot", "siamese")
 
 
@@ -42,7 +42,7 @@ def _compare(features: Path, method: Any, **protocol: Any) -> str:
 
 def report(shared: Path, settings: list[str], ways: list[int], episodes: int) -> None:
     """Prints lowrank minus Adam for each setting, number of ways, set and number of shots."""
-    for name, way, data, shots in itertools.product(settings, ways, _SETS, (1, 5)):
+    for name, way, data, shots in itertools.product(settings, ways, SETS, (1, 5)):
         features, method = shared / "features" / data, SETTINGS[name][shots == 5]
         if method is None:
             continue

@@ -83,6 +83,7 @@ class Task:
     dimensions: int
     base_rows: int
     stored_mean: bool = False
+    signed: bool = False  # Whether any feature is negative.
 
     @property
     def has_base(self) -> bool:

@@ -78,7 +78,7 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
     def _classify(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         check_is_fitted(self)
         queries = check_features(validate_data(self, X, dtype=_FLOATS, reset=False), "The queries")
-        for note in self.learner_.notes(len(queries)):
+        for note in self.learner_.notes(queries):
             if self.base_features is not None or NO_BASE not in note:
                 warnings.warn(note, stacklevel=3)
         return self.learner_.classify(queries)

@@ -22,6 +22,13 @@ __all__ = ["bound", "energy", "neighbour_graph", "rectify_prototypes", "solve", 
 _RECTIFICATION_SHARPNESS = 10.0
 
 
+def shift_queries(z: Array, supports: int) -> Array:
+    """(n, d) points, with the queries moved so that their mean is that of the supports."""
+    is_query = jnp.arange(len(z)) >= supports
+    contrast = jnp.where(is_query, -1 / (len(z) - supports), 1 / supports)
+    return z + is_query[:, None] * matmul(contrast, z)
+
+
 @functools.partial(jax.jit, static_argnames="unit")
 def rectify_prototypes(points: Array, prototypes: Array, *, unit: bool = True) -> Array:
     """Moves each prototype to a weighted mean of the points that are nearest to it in angle.

@@ -86,14 +86,18 @@ class Learner:
     def _methods(self) -> list[Method]:
         return [self.embedding, *([self.classifier] if self.classifier else [])]
 
-    def _task(self, queries: int) -> Task:
+    def _task(self, queries: np.ndarray) -> Task:
         supports, dimensions = self.support.features.shape
         return self.base.task(
-            ways=self._context.ways, supports=supports, queries=queries, dimensions=dimensions
+            ways=self._context.ways,
+            supports=supports,
+            queries=len(queries),
+            dimensions=dimensions,
+            signed=bool(min(self.support.features.min(), queries.min()) < 0),
         )
 
-    def notes(self, queries: int) -> list[str]:
-        """What the user should know about a task with so many queries."""
+    def notes(self, queries: np.ndarray) -> list[str]:
+        """What the user should know about the task with these queries."""
         notes = [*method_notes(self._methods, self._task(queries)), *self._idle]
         if self.classifier and self.classifier.assumes_balance and self._prior is None:
             notes.append(
@@ -104,7 +108,7 @@ class Learner:
 
     def _compute(self, classifier: Classifier | None, queries: np.ndarray) -> Any:
         for method in self._methods:
-            if reason := obstacle_for(method, self._task(len(queries)), memory_limit()):
+            if reason := obstacle_for(method, self._task(queries), memory_limit()):
                 raise InputError(f"{method.name} cannot run: {reason}")
         prior = None if self._prior is None else self._prior.astype(np.float32)
         episode: Any = (np.int32(0), self.support.class_index.astype(np.int32), prior)
@@ -159,6 +163,6 @@ def embed(
     labelled = FeatureSet(support, support_labels, source="the support set")
     queries = labelled.align(Contents(features=query, source="the query set"))
     learner = Learner(labelled, load_base(base_features, labelled), embedding=embedding, seed=seed)
-    for note in learner.notes(len(queries)):
+    for note in learner.notes(queries):
         warnings.warn(note, stacklevel=2)
     return learner.embed(queries)

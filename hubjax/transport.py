@@ -1,6 +1,6 @@
 """Soft assignments whose class totals are given."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,8 @@ class _State(NamedTuple):
     change: Array
 
 
-def sinkhorn(
+def sinkhorn_from(
+    potentials: Array,
     logits: Array,
     targets: Array,
     *,
@@ -25,13 +26,14 @@ def sinkhorn(
     active: Array | None = None,
     tolerance: ArrayLike,
     rounds: int,
-) -> Array:
+) -> tuple[Array, Array]:
     """Scales exp(logits) so that each point sums to 1, then each class to its target, in turns.
 
     The class scales are kept as logarithms and every round starts again from the logits, so
     nothing is lost to underflow, however large the logits are.
 
     Args:
+        potentials: (K,) logarithms of the class scales to start from.
         logits: (K, m), finite. Classes come first, which lets a CPU vectorise over the points.
         targets: (K,) totals that the classes should reach among these points; zero is allowed.
         fixed: (K,) mass that labelled points add to both sides of each class's equation.
@@ -40,7 +42,7 @@ def sinkhorn(
         rounds: The most rounds.
 
     Returns:
-        (K, m) assignment, just after a scaling of the classes.
+        (K, m) assignment, just after a scaling of the classes, and its potentials.
     """
     wanted = jnp.maximum(targets + fixed, _MASS_FLOOR)
 
@@ -56,13 +58,19 @@ def sinkhorn(
 
     start = _State(
         jnp.int32(0),
-        jnp.zeros_like(wanted),
+        potentials,
         jnp.zeros_like(logits),
         jnp.full((), jnp.inf, logits.dtype),
     )
-    return jax.lax.while_loop(
+    last = jax.lax.while_loop(
         lambda state: (state.change > tolerance) & (state.rounds < rounds), advance, start
-    ).plan
+    )
+    return last.plan, last.potentials
+
+
+def sinkhorn(logits: Array, targets: Array, **options: Any) -> Array:
+    """The assignment of `sinkhorn_from`, starting with equal scales."""
+    return sinkhorn_from(jnp.zeros(len(logits), logits.dtype), logits, targets, **options)[0]
 
 
 def as_probabilities(plan: Array) -> Array:

@@ -83,9 +83,7 @@ class LaplacianShot(Classifier, name="laplacianshot"):
             prototypes = normalize(prototypes)
         if self.rectify:
             if not too_few_queries(len(query), context.ways):
-                is_query = jnp.arange(len(z)) >= len(support)
-                contrast = jnp.where(is_query, -1 / len(query), 1 / len(support))
-                z = z + is_query[:, None] * matmul(contrast, z)
+                z = laplacian.shift_queries(z, len(support))
             prototypes = laplacian.rectify_prototypes(z, prototypes, unit=not original)
 
         return laplacian.solve(

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from hubjax.context import Context, too_few_queries
-from hubjax.geometry import below_peak, gram_multiplier
+from hubjax.kmeans import Clusters
 from hubjax.methods import Classifier
 from hubjax.parameters import parameter
 from hubjax.records import Classified, Diagnostics
@@ -29,10 +29,8 @@ class Siamese(Classifier, name="siamese"):
     sinkhorn_steps: int = parameter(default=1000, at_least=1, help="The most Sinkhorn rounds.")
 
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
-        supports = len(support_labels)
-        queries = len(z) - supports
-        labelled = jax.nn.one_hot(support_labels, context.ways, dtype=z.dtype, axis=0)
-        times_gram = gram_multiplier(z - z.mean(0))
+        clusters = Clusters.of(z - z.mean(0), support_labels, context.ways)
+        queries, empty = len(z) - len(support_labels), clusters.unassigned
 
         def assign(logits: Array) -> Array:
             if too_few_queries(queries, context.ways):
@@ -40,23 +38,15 @@ class Siamese(Classifier, name="siamese"):
             return sinkhorn(
                 logits,
                 queries * context.class_shares(),
-                fixed=labelled.sum(1),
+                fixed=clusters.labelled.sum(1),
                 tolerance=self.tolerance,
                 rounds=self.sinkhorn_steps,
             )
 
-        def means(plan: Array) -> Array:
-            """Prototypes are held as (K, n) weights over the points."""
-            members = jnp.hstack([labelled, plan])
-            return members / jnp.maximum(members.sum(1, keepdims=True), 1)
-
         def step(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
             prototypes = state[0]
-            products = times_gram(prototypes)
-            norms = jnp.sum(products * prototypes, axis=1, keepdims=True)
-            plan = assign(self.lam * below_peak(2 * products[:, supports:] - norms, axis=0))
-            return prototypes + self.rate * (means(plan) - prototypes), plan
+            plan = assign(self.lam * clusters.closeness(prototypes))
+            return prototypes + self.rate * (clusters.means(plan) - prototypes), plan
 
-        empty = jnp.zeros((context.ways, queries), z.dtype)
-        _, plan = jax.lax.fori_loop(0, self.steps, step, (means(empty), empty))
+        _, plan = jax.lax.fori_loop(0, self.steps, step, (clusters.means(empty), empty))
         return Classified(as_probabilities(plan), Diagnostics(jnp.int32(self.steps)))

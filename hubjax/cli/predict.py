@@ -168,7 +168,7 @@ def run(given: Given) -> None:
         class_prior=request.class_prior or None,
         seed=request.seed,
     )
-    notes = [*support.contents.notes, *query.notes, *learner.notes(len(queries))]
+    notes = [*support.contents.notes, *query.notes, *learner.notes(queries)]
     texts = (*_class_labels(support), *names_of(query))
     fragile = next(filter(spreadsheets.changes_in_csv, texts), None)
     if fragile is not None and output.suffix.lower() != ".xlsx":

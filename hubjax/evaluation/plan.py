@@ -159,6 +159,7 @@ def make_plan(
         supports=sampler.supports,
         queries=sampler.queries,
         dimensions=data.features.shape[1],
+        signed=bool(data.features.min() < 0),
     )
 
     memory = memory_limit(settings.memory_gib)

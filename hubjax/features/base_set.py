@@ -39,7 +39,9 @@ class BaseSet:
         )
         return found if self.mean is None else found._replace(mean=jnp.asarray(self.mean))
 
-    def task(self, *, ways: int, supports: int, queries: int, dimensions: int) -> Task:
+    def task(
+        self, *, ways: int, supports: int, queries: int, dimensions: int, signed: bool
+    ) -> Task:
         """A task of these sizes with this base."""
         return Task(
             ways=ways,
@@ -48,6 +50,7 @@ class BaseSet:
             dimensions=dimensions,
             base_rows=self.rows,
             stored_mean=self.mean is not None,
+            signed=signed,
         )
 
     def summary(self) -> dict[str, Any] | None:

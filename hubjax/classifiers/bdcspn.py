@@ -1,0 +1,33 @@
+"""BD-CSPN (Liu et al., ECCV 2020), as in the benchmark of Veilleux et al. (NeurIPS 2021)."""
+
+import jax
+from jax import Array
+
+from hubjax import laplacian
+from hubjax.context import Context, Task, too_few_queries
+from hubjax.geometry import below_peak, class_means, squared_distances
+from hubjax.methods import Classifier
+from hubjax.parameters import parameter
+from hubjax.records import Classified
+
+
+class BDCSPN(Classifier, name="bdcspn"):
+    """Gives each query the class of the nearest rectified prototype."""
+
+    temperature: float = parameter(
+        default=0.1, above=0, help="As SimpleShot's; labels do not depend on it."
+    )
+
+    def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
+        supports = len(support_labels)
+        prototypes = class_means(z[:supports], support_labels, context.ways)
+        if not too_few_queries(len(z) - supports, context.ways):
+            shifted = laplacian.shift_queries(z, supports)
+            prototypes = laplacian.rectify_prototypes(shifted, prototypes, unit=False)
+        scores = -squared_distances(z[supports:], prototypes)
+        return Classified(jax.nn.softmax(below_peak(scores) / self.temperature), scores=scores)
+
+    def notes(self, task: Task) -> list[str]:
+        if too_few_queries(task.queries, task.ways):
+            return ["there are fewer than two queries a class, so it gives SimpleShot's answer."]
+        return []

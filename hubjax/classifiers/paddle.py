@@ -1,0 +1,45 @@
+"""PADDLE (Martin et al., NeurIPS 2022)."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from hubjax.context import Context, Task, too_few_queries
+from hubjax.kmeans import Clusters
+from hubjax.methods import Classifier
+from hubjax.parameters import parameter
+from hubjax.records import Classified, Diagnostics
+
+# A smaller share of the largest range counts as none, since dividing by it could overflow.
+_NEGLIGIBLE_RANGE = 1e-9
+
+
+class Paddle(Classifier, name="paddle"):
+    """Soft k-means with a penalty on the number of classes that the queries occupy."""
+
+    penalty: float = parameter(
+        default=1.0, at_least=0, help="The penalty's weight, λ / n_Q; the paper has λ = n_Q."
+    )
+    steps: int = parameter(default=100, at_least=1, help="The number of rounds.")
+
+    def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
+        query = z[len(support_labels) :]
+        # With so few, the queries' range is noise, and the penalty only feeds on itself.
+        few = too_few_queries(len(query), 2)
+        ranges = jnp.ptp(z if few else query, axis=0)
+        ranges = jnp.where(ranges > _NEGLIGIBLE_RANGE * ranges.max(), ranges, 1)
+        clusters = Clusters.of((z - query.mean(0)) / ranges, support_labels, context.ways)
+
+        def step(_: Array, assignment: Array) -> Array:
+            logits = clusters.closeness(clusters.means(assignment)) / 2
+            shares = assignment.mean(1, keepdims=True)
+            return jax.nn.softmax(logits + self.penalty * jnp.log(shares + 1e-6), axis=0)
+
+        steps = 1 if few else self.steps
+        assignment = jax.lax.fori_loop(0, steps, step, clusters.unassigned)
+        return Classified(assignment.T, Diagnostics(jnp.int32(steps)))
+
+    def notes(self, task: Task) -> list[str]:
+        if too_few_queries(task.queries, 2):
+            return ["there are fewer than four queries, so it assigns them once."]
+        return []

@@ -1,0 +1,83 @@
+"""protoLP (Zhu and Koniusz, CVPR 2023)."""
+
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from hubjax.context import Context, too_few_queries
+from hubjax.geometry import class_means, inverse_norms, matmul
+from hubjax.kmeans import Clusters
+from hubjax.methods import Classifier
+from hubjax.parameters import parameter
+from hubjax.records import Classified, Diagnostics
+from hubjax.transport import as_probabilities, sinkhorn
+
+_ROUNDS = 1000
+_ASSIGNMENT_TOLERANCE, _PROPAGATION_TOLERANCE = 1e-3, 1e-2
+
+
+def _nonzero(x: Array) -> Array:
+    return jnp.where(jnp.abs(x) < 1e-12, 1e-12, x)
+
+
+def _balance(scores: Array, labelled: Array, targets: Array) -> Array:
+    """Sinkhorn on (K, n) scores, which may be negative, with the supports reset each round."""
+    supports = labelled.shape[1]
+
+    def advance(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        rounds, scores, _ = state
+        sums = scores.sum(0)
+        scores /= _nonzero(sums)
+        scores *= (targets / _nonzero(scores.sum(1)))[:, None]
+        scores = jnp.hstack([labelled, scores[:, supports:]])
+        return rounds + 1, scores, jnp.abs(scores.sum(0) - sums).max()
+
+    start = (jnp.int32(0), scores, jnp.full((), jnp.inf, scores.dtype))
+    _, scores, _ = jax.lax.while_loop(
+        lambda state: (state[2] > _PROPAGATION_TOLERANCE) & (state[0] < _ROUNDS), advance, start
+    )
+    return jnp.nan_to_num(scores[:, supports:])
+
+
+class ProtoLP(Classifier, name="protolp"):
+    """Propagates labels over the graph that links points through prototypes, and moves those."""
+
+    assumes_balance: ClassVar[bool] = True
+    takes_prior: ClassVar[bool] = True
+
+    lam: float = parameter(default=10.0, above=0, help="λ in the kernel exp(-λ distance²).")
+    gamma: float = parameter(default=1.0, at_least=0, help="γ, the weight of the graph term.")
+    beta: float = parameter(
+        default=0.6, at_least=0, at_most=1, help="β, the propagated labels' share in an update."
+    )
+    rate: float = parameter(
+        default=0.2, at_least=0, at_most=1, help="How far the prototypes move in a round."
+    )
+    steps: int = parameter(default=100, at_least=0, help="The number of rounds.")
+
+    def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
+        supports, ways = len(support_labels), context.ways
+        clusters, queries = Clusters.of(z, support_labels, ways), len(z) - supports
+        shots, targets = clusters.labelled.sum(1), queries * context.class_shares()
+        scales = inverse_norms(class_means(z[:supports], support_labels, ways))
+        start = clusters.means(clusters.unassigned) * scales[:, None]
+        if too_few_queries(queries, ways):
+            return Classified(jax.nn.softmax(self.lam * clusters.closeness(start), axis=0).T)
+
+        def assign(prototypes: Array) -> Array:
+            logits = self.lam * clusters.closeness(prototypes)
+            return sinkhorn(logits, targets, tolerance=_ASSIGNMENT_TOLERANCE, rounds=_ROUNDS)
+
+        def step(_: Array, prototypes: Array) -> Array:
+            assignment = assign(prototypes)
+            links = jnp.hstack([clusters.labelled, assignment])
+            laplacian = jnp.eye(ways) - matmul(links, links.T) / links.sum(1)
+            mapping = jnp.linalg.solve(jnp.diag(shots) + self.gamma * laplacian, jnp.diag(shots))
+            propagated = _balance(matmul(mapping.T, links), clusters.labelled, shots + targets)
+            members = jnp.clip(self.beta * propagated + (1 - self.beta) * assignment, 0, 1)
+            return prototypes + self.rate * (clusters.means(members) - prototypes)
+
+        plan = assign(jax.lax.fori_loop(0, self.steps, step, start))
+        return Classified(as_probabilities(plan), Diagnostics(jnp.int32(self.steps)))
