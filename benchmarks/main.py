@@ -1,4 +1,4 @@
-"""Measures hubjax: `python -m benchmarks.main`. The speed part needs `pip install torch`."""
+"""Measures hubjax: `python -m benchmarks.main`. Speed and extraction need `pip install torch`."""
 
 import sys
 import warnings
@@ -7,26 +7,31 @@ from pathlib import Path
 
 from absl import app, flags
 
-from benchmarks import measures, quality, scale, speed
+from benchmarks import accuracy, extraction, fitting, measures, quality, scale, speed
 from hubjax.cli.runtime import Runtime
 
 _PARTS = flags.DEFINE_multi_enum(
-    "part", ["speed", "scale"], ["speed", "scale", "quality"], "What to measure; repeatable."
+    "part",
+    ["speed", "scale", "extraction"],
+    ["speed", "scale", "extraction", "quality", "accuracy", "fit"],
+    "What to measure; repeatable.",
 )
 _SHARED = flags.DEFINE_string("shared", "../shared", "The folder with baseline/ and features/.")
-_ROUNDS = flags.DEFINE_integer("rounds", 5, "speed: how often each contender runs.", lower_bound=1)
+_ROUNDS = flags.DEFINE_integer("rounds", 5, "How often each contender runs.", lower_bound=1)
 _EASYFSL = flags.DEFINE_string("easyfsl_python", sys.executable, "speed: a Python with easyfsl.")
 _SETTINGS = flags.DEFINE_multi_enum(
     "setting", ["nohub_s"], list(quality.SETTINGS), "quality: published settings."
 )
 _WAYS = flags.DEFINE_multi_integer("ways", [5], "quality: numbers of ways.")
-_EPISODES = flags.DEFINE_integer("episodes", 2000, "quality: episodes in a cell.", lower_bound=2)
+_EPISODES = flags.DEFINE_integer(
+    "episodes", 2000, "quality, accuracy: episodes in a cell.", lower_bound=2
+)
 
 
 def main(_: Sequence[str]) -> None:
     """Prints the hardware, then each part's table."""
     shared = Path(_SHARED.value)
-    if set(_PARTS.value) != {"scale"} and not (shared / "features").is_dir():
+    if set(_PARTS.value) - {"scale", "extraction"} and not (shared / "features").is_dir():
         sys.exit(f"{shared} has no features folder. Pass --shared, or run only --part=scale.")
     warnings.simplefilter("ignore", UserWarning)
     Runtime().start()
@@ -37,6 +42,12 @@ def main(_: Sequence[str]) -> None:
         scale.report()
     if "quality" in _PARTS.value:
         quality.report(shared, _SETTINGS.value, _WAYS.value, _EPISODES.value)
+    if "extraction" in _PARTS.value:
+        extraction.report(_ROUNDS.value)
+    if "accuracy" in _PARTS.value:
+        accuracy.report(shared, _EPISODES.value)
+    if "fit" in _PARTS.value:
+        fitting.report(shared)
 
 
 if __name__ == "__main__":

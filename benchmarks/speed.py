@@ -5,6 +5,7 @@ Machines are noisy, so all contenders take turns, and each keeps its median roun
 
 import collections
 import json
+import math
 import statistics
 import subprocess
 import sys
@@ -32,6 +33,7 @@ _AUTHORS_MS = {
     "ease": 3.8,
     "tcpr": 2.2,
 }
+_NEWER = ("bdcspn", "ptmap", "anchored")
 _EPISODES = {"tim": 64, "alpha_tim": 64, "oblique": 128, "ilpc": 128, "adam": 128, "lowrank": 2048}
 
 
@@ -63,14 +65,14 @@ def _one_round(shared: Path, easyfsl_python: str) -> Iterator[tuple[str, float]]
     for name in ("adam", "lowrank"):
         yield name, _own_ms(features, name)
     yield "product", measures.product_gflops()
-    for name in _AUTHORS_MS:
+    for name in (*_AUTHORS_MS, *_NEWER):
         yield name, _own_ms(features, name)
     for name, ms in _easyfsl_ms(easyfsl_python, features).items():
         yield f"easyfsl {name}", ms
 
 
-def _command_seconds(features: Path) -> tuple[float, float]:
-    """Two whole runs of 10,000 cheap episodes, the first with an empty compilation cache."""
+def _command_seconds(features: Path) -> tuple[float, float, float]:
+    """Whole runs of 10,000 cheap episodes: with an empty cache, again, and without the page."""
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "hubjax", "evaluate", f"--features={features}"]
         command += ["--embeddings=cl2", "--classifiers=laplacianshot", "--shots=5"]
@@ -79,7 +81,9 @@ def _command_seconds(features: Path) -> tuple[float, float]:
         def run() -> None:
             subprocess.run(command, check=True, capture_output=True)
 
-        return measures.seconds_of(run), measures.seconds_of(run)
+        first, second = measures.seconds_of(run), measures.seconds_of(run)
+        command.append("--noreport")
+        return first, second, measures.seconds_of(run)
 
 
 def report(shared: Path, rounds: int, easyfsl_python: str) -> None:
@@ -102,12 +106,16 @@ def report(shared: Path, rounds: int, easyfsl_python: str) -> None:
         "easyfsl ms": [f"{ms:.3g}" if (ms := median.get(f"easyfsl {n}")) else "" for n in rivals],
     }
     print(align(columns))
+    for name in _NEWER:
+        rival = "lowrank" if name == "anchored" else f"easyfsl {name}"
+        print(f"{name}: {median[name]:.3g} ms; {rival}: {median.get(rival, math.nan):.3g} ms")
     own_rate = 1e3 * _GFLOP_PER_EPISODE / median["adam"]
     print(
         f"The baseline is best at batch {batch}. Adam runs at {own_rate:.0f} GFLOP/s, "
         f"{own_rate / median['product']:.0%} of a large product's {median['product']:.0f}."
     )
-    first, second = _command_seconds(shared / "features" / "cifar_fs")
+    first, second, bare = _command_seconds(shared / "features" / "cifar_fs")
     print(
-        f"10,000 episodes of cl2/laplacianshot, whole command: {first:.1f} s, then {second:.1f} s"
+        f"10,000 episodes of cl2/laplacianshot, whole command: {first:.1f} s, then {second:.1f} s, "
+        f"or {bare:.1f} s with --noreport"
     )

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-BaseStatistic = Literal["mean", "components", "directions"]
+BaseStatistic = Literal["mean", "components", "directions", "nuisance"]
 
 NO_BASE = "there are no base features"
 
@@ -23,15 +23,20 @@ class BaseStatistics(NamedTuple):
         mean: (D,).
         components: (D, D) principal axes as columns, by falling variance.
         directions: (N, D) all base features, scaled to unit length.
+        nuisance: (D, r) what `nuisance_axes` returns. A classifier gets it only after an embedding
+            that `keeps_axes`.
     """
 
     mean: Array | None = None
     components: Array | None = None
     directions: Array | None = None
+    nuisance: Array | None = None
 
 
-def base_statistics(features: np.ndarray, wanted: Collection[BaseStatistic]) -> BaseStatistics:
-    """Computes the wanted summaries of (N, D) base features, in float64 on the host."""
+def base_statistics(
+    features: np.ndarray, wanted: Collection[BaseStatistic], classes: np.ndarray | None = None
+) -> BaseStatistics:
+    """The wanted summaries of (N, D) base features with (N,) classes, in float64 on the host."""
     mean = features.mean(0, dtype=np.float64)
     found: dict[str, np.ndarray] = {"mean": mean}
     if "components" in wanted:
@@ -44,6 +49,10 @@ def base_statistics(features: np.ndarray, wanted: Collection[BaseStatistic]) -> 
     if "directions" in wanted:
         norms = np.sqrt(np.einsum("ij,ij->i", features, features))
         found["directions"] = features / np.maximum(norms, 1e-12)[:, None]
+    if "nuisance" in wanted:
+        from hubjax.nuisance import nuisance_axes  # SciPy's parts are slow to import.
+
+        found["nuisance"] = nuisance_axes(features, mean, classes)
     return BaseStatistics(**{k: jnp.asarray(v, np.float32) for k, v in found.items()})
 
 

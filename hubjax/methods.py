@@ -1,6 +1,7 @@
 """What a method is, and the registry of the methods that have a name."""
 
 import abc
+import dataclasses
 import importlib
 import pkgutil
 from collections.abc import Iterable
@@ -93,9 +94,19 @@ class Method(Configurable, abc.ABC):
 
 
 class Embedding(Method):
-    """Maps all points of an episode to new ones."""
+    """Maps all points of an episode to new ones.
+
+    Attributes:
+        keeps_axes: Whether its coordinates still mean what the features' do.
+    """
 
     kind: ClassVar[str] = "embedding"
+    keeps_axes: ClassVar[bool] = False
+
+    def context_after(self, context: Context) -> Context:
+        """What still holds for its points."""
+        base = context.base if self.keeps_axes else context.base._replace(nuisance=None)
+        return dataclasses.replace(context, base=base)
 
     @abc.abstractmethod
     def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:

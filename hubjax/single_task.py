@@ -44,6 +44,7 @@ def _run(
         points = embed_episode((embedding, context, seed, x), (episode, rows)).points
         if classifier is None:
             return points
+        context = embedding.context_after(context)
         result = checked_classification((classifier, context, seed), (episode, points))
         return result.probabilities, result.labels
 

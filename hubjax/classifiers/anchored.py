@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from hubjax import anchoring
-from hubjax.context import Context, Task, too_few_queries
-from hubjax.geometry import below_peak, normalize
+from hubjax.context import BaseStatistic, Context, Task, too_few_queries
+from hubjax.geometry import below_peak
 from hubjax.methods import Classifier
 from hubjax.parameters import parameter
 from hubjax.records import Classified
@@ -36,13 +36,18 @@ class Anchored(Classifier, name="anchored"):
         at_most=1,
         help="Multiplies the inferred chance that the queries are balanced; 0 never balances.",
     )
+    whiten: bool = parameter(
+        default=True, help="Damp the directions in which base classes vary within themselves."
+    )
 
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
-        support, query = jnp.split(normalize(z), [len(support_labels)])
+        z = anchoring.without_nuisance(z, context.base.nuisance if self.whiten else None)
+        support, query = jnp.split(z, [len(support_labels)])
         if not (groups := _group_count(context.ways, len(support), len(query))):
-            scores = anchoring.inductive_scores(normalize(z), support_labels, context.ways).T
+            scores = anchoring.inductive_scores(z, support_labels, context.ways).T
             return Classified(jax.nn.softmax(_INDUCTIVE_SHARPNESS * below_peak(scores)))
-        weights = _WEIGHTS._replace(anchor=self.anchor * _WEIGHTS.anchor)
+        anchor = _WEIGHTS.anchor._replace(usual=self.anchor * _WEIGHTS.anchor.usual)
+        weights = _WEIGHTS._replace(anchor=anchor)
 
         def classify(points: Array) -> Array:
             evidence = anchoring.gather_evidence(points, support_labels, context.ways)
@@ -50,19 +55,22 @@ class Anchored(Classifier, name="anchored"):
             return anchoring.calibrate(assignment, weights).T
 
         if groups == 1:
-            return Classified(classify(normalize(z)))
+            return Classified(classify(z))
         # Dealt in turn, so that each group has the same mix; the first ones fill the last round.
         dealt = jnp.arange(-(-len(query) // groups) * groups).reshape(-1, groups).T % len(query)
         found = jax.lax.map(lambda rows: classify(jnp.vstack([support, query[rows]])), dealt)
         return Classified(found.swapaxes(0, 1).reshape(-1, context.ways)[: len(query)])
 
+    def base_statistics(self) -> tuple[BaseStatistic, ...]:
+        return ("nuisance",) if self.whiten else ()
+
     def notes(self, task: Task) -> list[str]:
         if too_few_queries(task.queries, task.ways):
-            return ["there are fewer than two queries a class, so it gives SimpleShot's answer."]
+            return ["there are fewer than two queries a class, so it picks the nearest mean."]
         if not _group_count(task.ways, task.supports, task.queries):
             return [
                 f"{task.supports:,} supports leave too little room for queries among its "
-                f"{_MAX_POINTS:,} points, so it gives SimpleShot's answer."
+                f"{_MAX_POINTS:,} points, so it picks the nearest mean."
             ]
         return []
 

@@ -1,6 +1,6 @@
 """Centred L2 normalisation (Wang et al., SimpleShot, 2019)."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from jax import Array
 
@@ -13,6 +13,8 @@ from hubjax.records import Embedded
 
 class CL2(Embedding, name="cl2"):
     """Subtracts a mean, then scales to unit length."""
+
+    keeps_axes: ClassVar[bool] = True
 
     centre: Literal["base", "episode", "vector"] = parameter(
         default="base",

@@ -1,5 +1,7 @@
 """L2 normalisation (Wang et al., SimpleShot, 2019)."""
 
+from typing import ClassVar
+
 from jax import Array
 
 from hubjax.context import Context
@@ -10,6 +12,8 @@ from hubjax.records import Embedded
 
 class L2(Embedding, name="l2"):
     """Scales each feature vector to unit length."""
+
+    keeps_axes: ClassVar[bool] = True
 
     def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
         return Embedded(normalize(x))

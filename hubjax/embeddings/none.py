@@ -1,5 +1,7 @@
 """The features as the backbone gave them."""
 
+from typing import ClassVar
+
 from jax import Array
 
 from hubjax.context import Context
@@ -9,6 +11,8 @@ from hubjax.records import Embedded
 
 class NoEmbedding(Embedding, name="none"):
     """Leaves the features as they are."""
+
+    keeps_axes: ClassVar[bool] = True
 
     def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
         return Embedded(x)

@@ -1,5 +1,7 @@
 """ReRep (Cui and Guo, ICML 2021)."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -13,6 +15,8 @@ from hubjax.records import Embedded
 
 class ReRep(Embedding, name="rerep"):
     """Moves each query towards the queries near it, then each support towards those."""
+
+    keeps_axes: ClassVar[bool] = True
 
     query_step: float = parameter(
         default=0.5,

@@ -1,5 +1,7 @@
 """Task centroid projection removal (Xu et al., NeurIPS 2022)."""
 
+from typing import ClassVar
+
 import jax.numpy as jnp
 from jax import Array
 
@@ -15,6 +17,8 @@ _NEEDS_BASE = "it needs base features. Pass base_features, or a folder with a tr
 
 class TCPR(Embedding, name="tcpr"):
     """Removes the direction of the task's centroid, estimated from nearby base features."""
+
+    keeps_axes: ClassVar[bool] = True
 
     neighbours: int = parameter(
         default=15_000,

@@ -1,5 +1,7 @@
 """Z-score normalisation (Fei et al., ICCV 2021)."""
 
+from typing import ClassVar
+
 from jax import Array
 
 from hubjax.context import Context
@@ -10,6 +12,8 @@ from hubjax.records import Embedded
 
 class ZN(Embedding, name="zn"):
     """Gives the coordinates of each vector mean 0 and standard deviation 1."""
+
+    keeps_axes: ClassVar[bool] = True
 
     def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
         return Embedded(normalize(x - x.mean(1, keepdims=True)) * (x.shape[1] - 1) ** 0.5)

@@ -51,14 +51,14 @@ class Engine:
     def _replicate(self, tree: Any) -> Any:
         return jax.device_put(tree, self._layout.replicated)
 
-    def _stage(self, stage: Stage, method: Method, own: Any, *shared: Any) -> Any:
+    def _stage(self, stage: Stage, method: Method, context: Context, own: Any, *shared: Any) -> Any:
         """The compiled stage, bound to what all episodes share."""
         layout, placed = self._layout, self._replicate(jax.tree.map(np.float32, method))
         # Episodes that all read the whole base set are best done together, in one pass.
         reads_base = "directions" in method.base_statistics()
         bytes_each = method.working_bytes(self._plan.task)
         block = layout.per_device if reads_base else layout.block(bytes_each)
-        shared = (placed, self._context, self._seed, *shared)
+        shared = (placed, context, self._seed, *shared)
         return functools.partial(compile_stage(stage, layout, block, shared, own), shared)
 
     def _compile(self) -> None:
@@ -66,13 +66,16 @@ class Engine:
         _, episode, rows = self._inputs(range(1))
         block = layout.block(hubness_bytes(plan.task))
         for id, embedding in plan.embeddings.items():
-            self._embed[id] = self._stage(embed_episode, embedding, (episode, rows), self._table)
+            self._embed[id] = self._stage(
+                embed_episode, embedding, self._context, (episode, rows), self._table
+            )
             shapes[id] = self._embed[id].func.program.out_info.points
             measure = compile_stage(measure_episode, layout, block, None, shapes[id])
             self._measure[id] = functools.partial(measure, None)
         for pair in plan.pairs:
             own = (episode, shapes[pair.embedding_id])
-            self._classify[pair.id] = self._stage(classify_episode, pair.classifier, own)
+            context = pair.embedding.context_after(self._context)
+            self._classify[pair.id] = self._stage(classify_episode, pair.classifier, context, own)
 
     def _inputs(self, episodes: range) -> tuple[Trials, EpisodeInput, jax.Array]:
         trials = prepare_trials(self._plan.sampler.draw(episodes), self._plan.inputs.data)

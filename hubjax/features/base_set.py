@@ -13,19 +13,23 @@ from numpy.typing import ArrayLike
 
 from hubjax.context import BaseStatistic, BaseStatistics, Task, base_statistics
 from hubjax.errors import InputError
-from hubjax.features.contents import Reading
-from hubjax.features.feature_set import FeatureSet, check_features
+from hubjax.features.contents import Contents, Reading
+from hubjax.features.feature_set import FeatureSet, check_features, check_labels
 from hubjax.features.loading import FeatureSource, read_contents
 
 
 @dataclasses.dataclass(frozen=True)
 class BaseSet:
-    """(N, D) base features and a stored (D,) base mean. Either, or both, may be None."""
+    """(N, D) base features and a stored (D,) base mean. Either, or both, may be None.
+
+    `classes` numbers the rows' labels from 0, if they have any.
+    """
 
     features: np.ndarray | None = None
     mean: np.ndarray | None = None
     source: str = ""
     files: tuple[Path, ...] = ()
+    classes: np.ndarray | None = None
 
     @property
     def rows(self) -> int:
@@ -35,7 +39,9 @@ class BaseSet:
     def statistics(self, wanted: Collection[BaseStatistic]) -> BaseStatistics:
         """The wanted summaries, as far as they are known."""
         found = (
-            BaseStatistics() if self.features is None else base_statistics(self.features, wanted)
+            BaseStatistics()
+            if self.features is None
+            else base_statistics(self.features, wanted, self.classes)
         )
         return found if self.mean is None else found._replace(mean=jnp.asarray(self.mean))
 
@@ -55,7 +61,9 @@ class BaseSet:
 
     def summary(self) -> dict[str, Any] | None:
         """The source, the size and a fingerprint; None if nothing is known."""
-        if not (known := [part for part in (self.features, self.mean) if part is not None]):
+        if not (
+            known := [part for part in (self.features, self.mean, self.classes) if part is not None]
+        ):
             return None
         digest = hashlib.sha256()
         for part in known:
@@ -72,6 +80,13 @@ def _checked_mean(mean: Any, source: str) -> np.ndarray | None:
     if mean is None:
         return None
     return check_features(np.reshape(mean, (1, -1)), f"The values of the base mean in {source}")[0]
+
+
+def _classes_of(found: Contents) -> np.ndarray | None:
+    if found.labels is None:
+        return None
+    labels = check_labels(found.labels, len(found.features), f"The labels from {found.source}")
+    return np.unique(labels, return_inverse=True)[1].astype("<i8")
 
 
 def load_base(
@@ -98,7 +113,7 @@ def load_base(
         if found.features is None:
             base = BaseSet(None, _checked_mean(found.base_mean, found.source), found.source)
         else:
-            base = BaseSet(data.align(found), mean, found.source)
+            base = BaseSet(data.align(found), mean, found.source, classes=_classes_of(found))
         base = dataclasses.replace(base, files=found.files)
     elif source is not None:
         base = BaseSet(check_features(source, "The base features"), mean, "arrays in memory")

@@ -1,0 +1,117 @@
+"""`anchored` against the published pipelines, on the test classes of the shared sets."""
+
+import collections
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+import hubjax
+from benchmarks.measures import SETS
+from benchmarks.quality import SETTINGS
+from hubjax import Classifier, Embedding
+from hubjax.cli.tables import align
+from hubjax.context import Context
+from hubjax.episodes import prepare_trials
+from hubjax.evaluation import Settings, make_study
+from hubjax.statistics import estimate
+
+_CELLS = list(itertools.product(SETS, (1, 5), ("balanced", "dirichlet")))
+_BASELINE, _OURS = "cl2/simpleshot", "cl2/anchored"
+_UNWHITENED = f"{_OURS}, whiten=false"
+_SLOW_SHARE, _CALIBRATION_EPISODES, _BINS = 4, 100, 15
+
+
+def _pipelines(shots: int) -> Iterator[tuple[Any, Any, bool, str]]:
+    """An embedding, its classifiers, whether they are slow, and a suffix for their names."""
+    yield "cl2", "simpleshot,laplacianshot,bdcspn,soft_kmeans,anchored", False, ""
+    yield "cl2", Classifier.named("anchored", whiten=False), False, ", whiten=false"
+    yield "none", "paddle", False, ""
+    yield "ease", "siamese", False, ""
+    yield Embedding.named("power", signed=True), "ptmap", False, ""
+    yield Embedding.named("bpa", in_ptmap=True, regularisation=0.2), "ptmap", False, ""
+    yield (
+        Embedding.named("power", signed=True, centre="episode", dimensions=40),
+        "protolp",
+        True,
+        "",
+    )
+    yield "cl2", "alpha_tim,oblique,ilpc", True, ""
+    yield (
+        SETTINGS["nohub_s"][shots == 5],
+        "simpleshot,laplacianshot,bdcspn,siamese,alpha_tim",
+        True,
+        "",
+    )
+
+
+def calibration_error(probabilities: np.ndarray, truth: np.ndarray) -> float:
+    """The expected calibration error in points, over equal bins of the top probability."""
+    confidence, right = probabilities.max(-1).ravel(), (probabilities.argmax(-1) == truth).ravel()
+    bins = np.minimum(confidence * _BINS, _BINS - 1).astype(int)
+    return float(100 * np.abs(np.bincount(bins, confidence - right)).sum() / len(bins))
+
+
+@jax.jit
+def _probabilities(
+    classifier: Classifier, x: jax.Array, labels: jax.Array, context: Context
+) -> Any:
+    points = Embedding.named("cl2")(x, labels, context).points
+    return classifier(points, labels, context).probabilities
+
+
+def _calibration(features: Path, **protocol: Any) -> list[float]:
+    settings = Settings(features=features, episodes=_CALIBRATION_EPISODES, **protocol)
+    plan = make_study(settings).plans[0]
+    data = plan.inputs.data
+    trials = prepare_trials(plan.sampler.draw(range(plan.sampler.count)), data)
+    context = Context(ways=plan.task.ways, base=plan.inputs.base.statistics(["nuisance"]))
+    errors = []
+    for classifier in map(Classifier.named, ("simpleshot", "anchored")):
+        episodes = zip(data.features[trials.rows], trials.support_labels, strict=True)
+        found = np.array([_probabilities(classifier, *episode, context) for episode in episodes])
+        errors.append(calibration_error(found, trials.query_labels))
+    return errors
+
+
+def _paired(first: np.ndarray, second: np.ndarray) -> str:
+    shared = min(len(first), len(second))
+    mean, ci95, _ = estimate(first[:shared] - second[:shared])
+    return f"{mean:+.2f} ± {ci95:.2f}"
+
+
+def report(shared: Path, episodes: int) -> None:
+    """Prints each cell as it ends, then each pipeline's gain over cl2 with SimpleShot."""
+    gains, times = collections.defaultdict(list), collections.defaultdict(list)
+    for data, shots, protocol in _CELLS:
+        features, found = shared / "features" / data, {}
+        shape: dict[str, Any] = {"shots": shots, "protocol": protocol}
+        for embedding, classifiers, slow, suffix in _pipelines(shots):
+            count = max(episodes // _SLOW_SHARE, 2) if slow else episodes
+            methods = {"embeddings": embedding, "classifiers": classifiers}
+            results = hubjax.evaluate(features, episodes=count, **methods, **shape)
+            for row in results.rows:
+                own = found[row.id + suffix] = results.per_episode[f"{row.id}/accuracy"]
+                gains[row.id + suffix].append(np.mean(own - found[_BASELINE][:count]))
+                seconds = results.seconds[row.id] + results.seconds[row.embedding_id]
+                times[row.id + suffix].append(1e3 * seconds / count)
+        best = max((id for id in found if not id.startswith(_OURS)), key=lambda id: gains[id][-1])
+        errors = " ".join(f"{error:.1f}" for error in _calibration(features, **shape))
+        print(f"{data} {shots}-shot {protocol}: {found[_BASELINE].mean():.2f}; best: {best}")
+        for id in (_OURS, _UNWHITENED):
+            ahead = (_paired(found[id], found[other]) for other in (_BASELINE, best))
+            print("  {}: {} on the baseline, {} on the best".format(id, *ahead))
+        print(f"  calibration error of SimpleShot, and of anchored: {errors}", flush=True)
+
+    order = sorted(gains, key=lambda id: -np.mean(gains[id]))
+    columns = {"Pipeline": order, "Mean": [f"{np.mean(gains[id]):+.2f}" for id in order]}
+    for index, (_, shots, protocol) in enumerate(_CELLS[:4]):
+        columns[f"{shots}-shot {protocol}"] = [
+            f"{np.mean(gains[id][index::4]):+.1f}" for id in order
+        ]
+    columns["Worst cell"] = [f"{min(gains[id]):+.1f}" for id in order]
+    columns["ms"] = [f"{np.median(times[id]):.2g}" for id in order]
+    print(align(columns))
