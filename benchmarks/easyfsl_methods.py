@@ -15,7 +15,8 @@ def main(folder: Path) -> None:
     test, base = np.load(folder / "test.npz"), np.load(folder / "train.npz")["features"]
     centred = torch.tensor(test["features"] - base.mean(0, dtype=np.float32))
     points, labels = torch.nn.functional.normalize(centred), test["labels"]
-    raw = torch.tensor(test["features"], dtype=torch.float32)  # Its PT-MAP takes the root itself.
+    raw = torch.tensor(test["features"], dtype=torch.float32)
+    raw = torch.nn.functional.normalize(raw, p=1)  # Its PT-MAP takes the root, of unit length then.
     rng, support_labels = np.random.default_rng(0), torch.arange(5).repeat_interleave(5)
     contenders = {
         "laplacianshot": (methods.LaplacianShot(knn=3, lambda_regularization=0.7), 200),
@@ -29,7 +30,7 @@ def main(folder: Path) -> None:
         for _ in range(episodes + 1):
             classes = rng.choice(np.unique(labels), 5, replace=False)
             rows = np.array([rng.choice(np.flatnonzero(labels == c), 20, False) for c in classes])
-            table = torch.nn.functional.normalize(raw, 1) if name == "ptmap" else points
+            table = raw if name == "ptmap" else points
             support, query = table[rows[:, :5].ravel()], table[rows[:, 5:].ravel()]
             start = time.perf_counter()
             method.process_support_set(support, support_labels)

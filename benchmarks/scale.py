@@ -37,6 +37,17 @@ _TASKS: dict[str, tuple[int, int, dict[str, Any]]] = {
         20,
         {"embeddings": "cl2", "ways": 1000, "shots": 5, "episodes": 1},
     ),
+    "anchored, 5,000 queries": (
+        5,
+        1005,
+        {
+            "embeddings": "cl2",
+            "classifiers": "anchored",
+            "shots": 5,
+            "queries": 1000,
+            "episodes": 1,
+        },
+    ),
     "10,000 episodes": (20, 600, {**_CHEAP, "episodes": 10_000}),
     "100,000 episodes": (20, 600, {**_CHEAP, "episodes": 100_000}),
 }

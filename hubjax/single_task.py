@@ -26,7 +26,7 @@ from hubjax.features import BaseSet, Contents, FeatureSet, FeatureSource, load_b
 from hubjax.methods import Classifier, Embedding, Method
 from hubjax.parameters import parameters_of
 
-DEFAULT_EMBEDDING, DEFAULT_CLASSIFIER = "cl2", "laplacianshot"
+DEFAULT_EMBEDDING, DEFAULT_CLASSIFIER = "cl2", "anchored"
 
 
 @jax.jit

@@ -40,7 +40,7 @@ def base_features(dimensions=24):
 
 @functools.cache
 def _statistics():
-    return base_statistics(base_features(), ("mean", "components", "directions"))
+    return base_statistics(base_features(), ("mean", "components", "directions", "nuisance"))
 
 
 def context(ways, **fields):

@@ -2,7 +2,9 @@
 
 Scenarios that are part of a wider promise are tested with it: one query, query order and uneven
 queries for every method in test_contract.py; hubness from distances and lists in test_hubness.py;
-failed downloads in features/test_loading.py; the README's figures in cli/test_evaluate.py.
+failed downloads in features/test_loading.py; the README's figures in cli/test_evaluate.py;
+checkpoints and preprocessing in backbones/ and cli/test_extract.py; negative features and every
+protocol in evaluation/test_protocols.py; PT-MAP's priors in classifiers/test_kmeans_family.py.
 """
 
 import json
@@ -18,7 +20,7 @@ from hubjax import Classified, Classifier, FeatureSet, InputError, TransductiveC
 from tests.helpers import blobs, context, episode, unit
 
 CHEAP = {"embeddings": "l2", "classifiers": "simpleshot", "episodes": 4}
-CHEAP_FLAGS = [f"--{name}={value}" for name, value in CHEAP.items()]
+CHEAP_FLAGS = [f"--{name}={value}" for name, value in CHEAP.items()] + ["--noreport"]
 EASY_DATA = FeatureSet(*blobs([25] * 6, noise=0.1))
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -149,7 +151,8 @@ def test_gradients_flow_through_an_embedding_and_a_classifier():
 
 def test_a_plain_baseline_runs_by_default_and_differences_are_paired():
     data = FeatureSet(*blobs([25] * 6, noise=2))
-    assert hubjax.evaluation.make_plan(hubjax.evaluation.Settings()).baseline == "cl2/simpleshot"
+    (plan,) = hubjax.evaluation.make_study(hubjax.evaluation.Settings()).plans
+    assert plan.baseline == "cl2/simpleshot"
     results = hubjax.evaluate(data, **{**CHEAP, "embeddings": "cl2,l2"})
     gain = np.subtract(*(results.per_episode[f"{e}/simpleshot/accuracy"] for e in ("l2", "cl2")))
     assert results["l2/simpleshot"].difference_ci95 == pytest.approx(1.96 * gain.std() / 2)

@@ -1,12 +1,15 @@
 import json
 import shlex
 
+import numpy as np
 import pytest
 
 from hubjax import cli
-from tests.helpers import ROOT, run_python
+from hubjax.cli import evaluate
+from hubjax.evaluation import Settings, make_study
+from tests.helpers import ROOT, blobs, run_python
 
-CHEAP = ["--embeddings=l2", "--classifiers=simpleshot", "--episodes=2"]
+CHEAP = ["--embeddings=l2", "--classifiers=simpleshot", "--episodes=2", "--noreport"]
 
 
 @pytest.fixture(autouse=True)
@@ -31,12 +34,13 @@ def test_the_quickstart_gives_the_figures_in_the_readme(tmp_path):
     assert "5-way 1-shot, balanced, 15 queries a class, 500 episodes, seed 0" in done.stdout
     assert f"{accuracy['nohub_s/simpleshot']:.2f} ±" in done.stdout
     assert "500/500" in done.stderr
+    assert "Accuracy against hubness" in (tmp_path / done.stdout.split()[-1]).read_text()
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--embeddings=nohubs"], "Did you mean nohub_s? Choose from: cl2,"),
+        (["--embeddings=nohubs"], "Did you mean nohub_s? Choose from: bpa, cl2,"),
         (["--nohub.alpha=2"], "nohub.alpha must be a number at least 0 and at most 1"),
         (["--nohub.alhpa=0.1"], "Did you mean --nohub.alpha"),
         (["--shots=0"], "shots must be a whole number at least 1"),
@@ -53,6 +57,16 @@ def test_the_quickstart_gives_the_figures_in_the_readme(tmp_path):
         (["--class_prior=0:1"], "no weight for 1, 2,"),
         (["--class_prior=0:-1"], "one weight above 0"),
         (["--class_prior=ten:1"], "Unknown class_prior label 'ten'"),
+        (["--sweep=nohub.alpha"], "sweep must be like"),
+        (["--sweep=nohub.alhpa=1"], "Did you mean nohub.alpha"),
+        (["--sweep=nohub.alpha=0.1,x"], "at most 1, not 'x'"),
+        (["--sweep=laplacianshot.rectify=no"], "must be true or false"),
+        (["--sweep=tim.tau=1,2"], "the run has no such method"),
+        (["--sweep=ways=2,11"], "too few for 11 ways"),
+        (["--sweep=ways=2,3", "--protocol=whole"], "fixed shape"),
+        (["--tune=laplacianshot.lam=0.1,1"], "tune needs a val split"),
+        (["--tune=ways=2,3"], "Unknown name to tune"),
+        (["--published=tiered"], "nohub/tiered_resnet18"),
         (["--num_processes=2"], "Give all of --coordinator"),
         (["--split=val"], "digits has no splits"),
         (["--features=~nobody-here/x"], "does not exist"),
@@ -77,7 +91,7 @@ def test_help_shows_our_flags(capsys):
 
 def test_missing_data_stops_and_offers_a_command_that_works(capsys, tmp_path):
     flagfile = f"--flagfile={ROOT}/experiments/tiered_5shot.flags"
-    assert cli.main(["evaluate", flagfile, "--episodes=2"]) == 2
+    assert cli.main(["evaluate", flagfile, "--episodes=2", "--noreport"]) == 2
     error = capsys.readouterr().err
     assert "features/tiered_resnet18 does not exist" in error
     assert "WORKSPACE.md" in error
@@ -93,11 +107,21 @@ def test_missing_data_stops_and_offers_a_command_that_works(capsys, tmp_path):
     ]
 
 
+@pytest.fixture(scope="module")
+def many_classes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("many")
+    for seed, split in enumerate(("train", "val", "test")):
+        features, labels = blobs([20] * 20, seed=seed)
+        np.savez(folder / f"{split}.npz", features=features, labels=labels)
+    return folder
+
+
 @pytest.mark.parametrize("path", sorted(ROOT.glob("experiments/*.flags")), ids=lambda p: p.stem)
-def test_every_flag_file_runs(path, feature_dir, tmp_path):
-    arguments = [f"--flagfile={path}", f"--features={feature_dir}", "--base_features=", *CHEAP]
-    assert cli.main(["evaluate", *arguments]) == 0
-    assert saved_results(tmp_path)["data"]["source"].startswith(str(feature_dir))
+def test_every_flag_file_makes_a_sound_plan(path, many_classes):
+    arguments = [f"--flagfile={path}", f"--features={many_classes}", "--base_features="]
+    given = evaluate.flag_set().parse(arguments, "")
+    study = make_study(given.build(Settings, parameters=given.parameters, base_features=None))
+    assert not any("no effect" in note and "settings of" not in note for note in study.notes)
     assert f"--flagfile=experiments/{path.name}" in path.read_text()
 
 

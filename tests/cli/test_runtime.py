@@ -8,7 +8,7 @@ import pytest
 import hubjax
 from tests.helpers import environment, run_python
 
-COMMAND = ["-m", "hubjax", "evaluate", "--embeddings=l2", "--classifiers=simpleshot"]
+COMMAND = ["-m", "hubjax", "evaluate", "--embeddings=l2", "--classifiers=simpleshot", "--noreport"]
 
 
 def test_a_second_run_compiles_nothing(tmp_path):
@@ -75,7 +75,7 @@ def test_two_processes_give_one_process_s_results(start_pair, tmp_path):
         saved = np.load(tmp_path / "0" / f"{name}.npz")
         assert saved.keys() == getattr(alone, name).keys()
         for key, values in getattr(alone, name).items():
-            np.testing.assert_allclose(saved[key], values, atol=1e-5)
+            assert saved[key].ravel() == pytest.approx(values.ravel(), abs=1e-5)
 
 
 def test_processes_that_disagree_stop(start_pair):

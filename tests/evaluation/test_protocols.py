@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
 
 import hubjax
-from hubjax.evaluation import Settings, make_plan
+from hubjax.evaluation import Settings, make_study
 from tests.helpers import blobs
 
 UNEVEN = hubjax.FeatureSet(*blobs([250, 100, 50, 25], noise=2))
@@ -38,15 +38,17 @@ def test_a_prior_reaches_each_class_by_its_label():
     ("protocol", "warned"), [("balanced", False), ("dirichlet", True), ("effective", True)]
 )
 def test_only_a_broken_assumption_is_warned_about(feature_dir, protocol, warned):
-    plan = make_plan(Settings(features=feature_dir, classifiers="all", protocol=protocol))
-    warning = "ilpc, oblique, siamese, tim: assumes balanced queries"
-    assert any(note.startswith(warning) for note in plan.notes) == warned
+    study = make_study(Settings(features=feature_dir, classifiers="all", protocol=protocol))
+    warning = "ilpc, oblique, protolp, ptmap, siamese, tim: assumes balanced queries"
+    assert any(note.startswith(warning) for note in study.notes) == warned
 
 
 def test_all_skips_what_cannot_run_and_says_so():
-    plan = make_plan(Settings(embeddings="all"))
-    assert {m.name for m in plan.embeddings} == hubjax.Embedding.registered().keys() - {"tcpr"}
-    assert plan.notes[0].startswith("tcpr is skipped: it needs base features")
+    study = make_study(Settings(embeddings="all"))
+    assert {
+        m.name for m in study.plans[0].embeddings.values()
+    } == hubjax.Embedding.registered().keys() - {"tcpr"}
+    assert study.notes[0].startswith("tcpr is skipped: it needs base features")
 
 
 def test_differences_are_paired_and_the_ranking_counts_wins(feature_dir):
@@ -87,5 +89,36 @@ def test_base_features_can_come_from_another_set(feature_dir):
     ],
 )
 def test_a_setting_that_does_not_apply_is_named(feature_dir, settings, note):
-    (found,) = make_plan(Settings(features=feature_dir, **settings)).notes
+    (found,) = make_study(Settings(features=feature_dir, **settings)).notes
     assert note in found
+
+
+def test_power_refuses_negative_features_unless_told_and_all_skips_it(feature_dir):
+    with pytest.raises(hubjax.InputError, match=r"negative. Set power.signed=true"):
+        hubjax.evaluate(feature_dir, embeddings="power")
+    with pytest.raises(hubjax.InputError, match="negative"):
+        hubjax.embed([[1.0, 2]], [0], [[1, -1]], embedding="power")
+    (skipped,) = make_study(Settings(features=feature_dir, embeddings="all")).notes
+    assert skipped.startswith("power is skipped: some features are negative")
+    signed = {"embeddings": "power", "parameters": {"power.signed": True}, "episodes": 4}
+    assert hubjax.evaluate(feature_dir, classifiers="simpleshot", **signed).rows[0].accuracy > 30
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_every_method_runs_under_every_protocol():
+    """The protocols are given one shape, so that each method compiles once."""
+    features, labels = blobs([10] * 4, noise=0.3)
+    data, base = hubjax.FeatureSet(features + 5, labels), blobs([20] * 30, seed=9)
+    sizes = {"base_features": hubjax.FeatureSet(base[0] + 5, base[1]), "episodes": 1, "shots": 2}
+    larger = hubjax.FeatureSet(blobs([40] * 4, noise=0.3)[0] + 5, np.arange(160) // 40)
+    for source, protocol in (
+        (larger, {"protocol": "balanced", "ways": 4, "queries": 8}),
+        (larger, {"protocol": "dirichlet", "ways": 4, "queries": 8}),
+        (larger, {"protocol": "effective", "effective_ways": 2, "queries": 16}),
+        (data, {"protocol": "whole"}),
+    ):
+        for methods in (("all", "simpleshot"), ("cl2", "all")):
+            settings = dict(zip(("embeddings", "classifiers"), methods, strict=True))
+            rows = hubjax.evaluate(source, **settings, **sizes, **protocol).rows
+            assert len(rows) >= 12
+            assert min(row.accuracy for row in rows) > 40

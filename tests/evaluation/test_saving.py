@@ -1,11 +1,16 @@
 import errno
 import json
+import subprocess
+import sys
+import time
 
 import numpy as np
 import pytest
 
 import hubjax
 from hubjax import InputError
+from hubjax.evaluation.engine import Engine
+from tests.helpers import environment
 
 
 @pytest.fixture
@@ -18,7 +23,7 @@ def run(feature_dir, tmp_path):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.glob("[!.]*")}
 
 
 def test_the_folder_describes_the_run(run, feature_dir, tmp_path):
@@ -61,3 +66,49 @@ def test_a_full_disk_loses_nothing(run, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="No space left"):
         run(seed=1, overwrite=True)
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, InputError])
+def test_an_interrupted_run_goes_on_and_ends_with_the_same_figures(
+    run, tmp_path, monkeypatch, failure
+):
+    settings = {"episodes": 40, "batch_size": 2, "save_predictions": True, "tune_episodes": 4}
+    settings |= {"sweep": "shots=1,2", "tune": "laplacianshot.lam=0.1,1"}
+    computed, compute = [], Engine.compute
+
+    def stop(_):
+        if len(computed) >= 34:
+            raise failure
+
+    monkeypatch.setattr(Engine, "compute", lambda e, at: computed.append(at) or compute(e, at))
+    with pytest.raises(failure):
+        run(progress=stop, **settings)
+    assert not contents(tmp_path)
+    with pytest.raises(InputError, match="other settings or other data"):
+        run(**settings, seed=1)
+    computed.clear()
+    resumed = run(**settings)
+    assert 0 < len(computed) < 16
+    assert [path.name for path in tmp_path.glob(".*") if path.is_dir()] == []
+    unbroken = run(**settings)
+    for part in ("per_episode", "predictions", "diagnostics", "tuning"):
+        np.testing.assert_equal(getattr(resumed, part), getattr(unbroken, part))
+
+
+def test_a_killed_run_goes_on_and_keeps_others_out_meanwhile(tmp_path):
+    flags = ["--embeddings=l2", "--classifiers=simpleshot", "--episodes=15000", "--noreport"]
+    command = ["evaluate", *flags, "--queries=2", "--batch_size=4", f"--output_dir={tmp_path}"]
+    with subprocess.Popen([sys.executable, "-m", "hubjax", *command], env=environment()) as first:
+        while not list(tmp_path.glob(".unfinished-*/*.npz")):
+            assert first.poll() is None
+            time.sleep(0.02)
+        with pytest.raises(InputError, match="Another run is writing"):
+            hubjax.evaluate(output_dir=tmp_path, embeddings="l2", overwrite=True)
+        first.kill()
+    settings = {"embeddings": "l2", "classifiers": "simpleshot", "episodes": 15000, "queries": 2}
+    steps = []
+    resumed = hubjax.evaluate(output_dir=tmp_path, progress=steps.append, **settings)
+    assert steps[0] > 32
+    assert sum(steps) == 15000
+    key = "l2/simpleshot/accuracy"
+    np.testing.assert_equal(resumed.per_episode[key], hubjax.evaluate(**settings).per_episode[key])
