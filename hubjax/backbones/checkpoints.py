@@ -29,6 +29,13 @@ class Checkpoint:
     record: dict[str, Any]
     arrays: dict[str, dict[str, np.ndarray]]
 
+    def age(self, which: str) -> str:
+        """How far the `best` or `last` weights were trained, in words."""
+        done, planned = len(self.record["history"]), self.record["settings"]["epochs"]
+        best = self.record["best_epoch"] if which == "best" else None
+        state = f"epoch {best}, the best of {done}" if best else f"the last, after {done} epochs"
+        return state if done == planned else f"{state}; UNFINISHED, of {planned}"
+
 
 def has_checkpoint(folder: Path) -> bool:
     """Whether a training run has saved a whole step there."""

@@ -104,7 +104,7 @@ def load_backbone(
     path = user_path(weights) if weights else weight_files.download(str(name))
     if has_checkpoint(path):
         saved = load_checkpoint(path)
-        name, source = name or str(saved.record["backbone"]), f"{path} ({checkpoint})"
+        name, source = name or str(saved.record["backbone"]), f"{path} ({saved.age(checkpoint)})"
         network = _filled(name, saved.arrays[checkpoint], path)
         preprocessing = Preprocessing(**saved.record["preprocessing"])
         heads = saved.arrays["heads"] if checkpoint == "last" else {}

@@ -1,7 +1,5 @@
 """The classifier of PT-MAP (Hu et al., ICANN 2021). The embedding `power` is its first half."""
 
-from typing import ClassVar
-
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -19,9 +17,6 @@ _State = tuple[Array, Array, Array]
 class PTMAP(Classifier, name="ptmap"):
     """Soft k-means in which optimal transport gives each class its share of the queries."""
 
-    assumes_balance: ClassVar[bool] = True
-    takes_prior: ClassVar[bool] = True
-
     lam: float = parameter(default=10.0, above=0, help="λ in the kernel exp(-λ distance²).")
     rate: float = parameter(
         default=0.2, at_least=0, at_most=1, help="How far the prototypes move in a round."
@@ -32,6 +27,12 @@ class PTMAP(Classifier, name="ptmap"):
     )
     tolerance: float = parameter(default=1e-6, at_least=0, help="Sinkhorn's tolerance.")
     sinkhorn_steps: int = parameter(default=1000, at_least=1, help="The most Sinkhorn rounds.")
+
+    @property
+    def assumes_balance(self) -> bool:  # type: ignore[override]
+        return self.balance
+
+    takes_prior = assumes_balance  # type: ignore[assignment]
 
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
         clusters = Clusters.of(z - z.mean(0), support_labels, context.ways)

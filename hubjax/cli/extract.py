@@ -48,7 +48,8 @@ def run(given: Given) -> None:
     choice = given.build(NetworkChoice)
     if not source.images or not output.output_dir:
         raise InputError(f"Give --images and --output_dir: {given.program} {USAGE}")
-    splits = _chosen(source.splits(), output.splits)
+    found = source.splits()
+    splits = _chosen(found, output.splits)
     given.build(Cache).start()
     from hubjax.extraction.feature_folder import FeatureFolder
 
@@ -57,10 +58,12 @@ def run(given: Given) -> None:
     print(f"Backbone {backbone.name}, weights {backbone.weights}, {sizes}", flush=True)
     folder = FeatureFolder(location, backbone.provenance())
     with locked(location, "--output_dir"):
-        missing = folder.missing(splits, overwrite=output.overwrite)
+        folder.check_companions(splits, [images.root for images in found.values()])
+        options = {"skip_corrupt": source.skip_corrupt, "overwrite": output.overwrite}
+        done = [split for split in splits if folder.is_done(split, splits[split], **options)]
         for split, images in splits.items():
             print_notes(images.notes)
-            if split not in missing:
+            if split in done:
                 print(f"{folder.path(split)} is already done.")
                 continue
             extractor = choice.extractor

@@ -16,7 +16,14 @@ from hubjax.errors import InputError
 from hubjax.evaluation.selection import group_parameters, select_one
 from hubjax.features import Contents, FeatureSet, Reading, load_base, names_of, read_contents
 from hubjax.features.splits import split_files
-from hubjax.images.image_set import ImageSet, class_folders, unlabelled_images
+from hubjax.images.image_set import (
+    ImageSet,
+    class_folders,
+    files_under,
+    is_image,
+    unlabelled_images,
+)
+from hubjax.images.splits import split_folders
 from hubjax.methods import Classifier, Embedding
 from hubjax.outputs import replacing, scratch_in
 from hubjax.parameters import Configurable, parameter
@@ -120,11 +127,23 @@ def _summary(support: FeatureSet, winners: np.ndarray) -> str:
     return align(columns) + (f"\n... and {others} more classes" if others else "")
 
 
+def _holds_images(path: Path) -> bool:
+    """Whether it is a folder of images. Tables among them are lists or earlier predictions."""
+    if not path.is_dir():
+        return False
+    if not (files := split_files(path, "test")):
+        return True
+    return files[0].suffix.lower() in (".csv", ".tsv") and any(map(is_image, files_under(path)))
+
+
 def _read_task(support: str, query: str, request: Request, given: Given) -> list[Contents]:
     """The supports and the queries. Both are listed or read before any image is decoded."""
     found: list[Contents | ImageSet] = []
     for source, labelled in ((support, True), (query, False)):
-        if (path := user_path(source)).is_dir() and not split_files(path, "test"):
+        if _holds_images(path := user_path(source)):
+            if labelled and (splits := split_folders(path)):
+                example = next(iter(splits.values()))
+                raise InputError(f"{path} holds splits, not classes. Pass --support={example}.")
             found.append(class_folders(path) if labelled else unlabelled_images(path))
         else:
             found.append(read_contents(source, "test", given.build(Reading), labelled=labelled))
@@ -154,6 +173,8 @@ def run(given: Given) -> None:
     parameters = group_parameters(given.parameters)  # A typo should not wait for the images.
     select_one(Embedding, request.embedding, parameters)
     select_one(Classifier, request.classifier, parameters)
+    if request.base_features and not user_path(request.base_features).exists():
+        raise InputError(f"{request.base_features} does not exist. Correct --base_features.")
     labelled, query = _read_task(request.support, request.query, request, given)
     support = FeatureSet.from_contents(labelled)
     queries = support.align(query)

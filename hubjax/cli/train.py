@@ -1,16 +1,18 @@
 """`hubjax train`."""
 
+import sys
 from typing import Any
 
 from hubjax.cli.flag_sets import FlagSet, Given
 from hubjax.cli.progress import print_notes, progress_bar
 from hubjax.cli.runtime import Cache
 from hubjax.errors import InputError
+from hubjax.images.image_set import ImageSet
 from hubjax.images.splits import ImageSource
 from hubjax.outputs import locked
 from hubjax.parameters import Configurable, parameter
 from hubjax.paths import user_path
-from hubjax.training.batches import without_corrupt
+from hubjax.training.batches import readable
 from hubjax.training.recipe import Recipe
 
 SUMMARY = "Train a backbone on the base classes."
@@ -39,25 +41,43 @@ def _describe(entry: dict[str, Any]) -> str:
     return f"epoch {entry['epoch']}: loss {entry['loss']:.4f}{score}"
 
 
+def _splits(source: ImageSource, recipe: Recipe) -> tuple[ImageSet, ImageSet | None]:
+    """The images to train on, and those to validate on."""
+    splits = source.splits()
+    if list(splits) == ["test"]:
+        splits = {"train": splits["test"]}
+        print_notes([f"There is no train split, so it trains on all of {splits['train'].root}."])
+    if "train" not in splits:
+        raise InputError("The images have no train split. Add train/CLASS/ or train.csv.")
+    if recipe.validate_every and "val" not in splits:
+        raise InputError(
+            "The images have no val split to choose a checkpoint on. Add val/CLASS/ or val.csv "
+            "with other classes, or pass --validate_every=0."
+        )
+    used = ["train", "val"] if recipe.validate_every else ["train"]
+    print(f"Checking {sum(len(splits[name]) for name in used):,} images", file=sys.stderr)
+    checked = {name: readable(splits[name], skip_corrupt=source.skip_corrupt) for name in used}
+    print_notes(note for images in checked.values() for note in images.notes)
+    return checked["train"], checked.get("val")
+
+
 def run(given: Given) -> None:
     """Trains, and prints a line for each epoch."""
     source, recipe, output = given.build(ImageSource), given.build(Recipe), given.build(Output)
     if not source.images or not output.output_dir:
         raise InputError(f"Give --images and --output_dir: {given.program} {USAGE}")
-    splits = source.splits()
-    if len(splits) > 1:
-        splits.pop("test", None)
-    if source.skip_corrupt:
-        splits = {split: without_corrupt(images) for split, images in splits.items()}
-    print_notes(note for images in splits.values() for note in images.notes)
     if recipe.objective == "mixup" and not recipe.start_from:
         print_notes(["S2M2 starts mixup from its rotation stage; there is no --start_from."])
     given.build(Cache).start()
+    from hubjax.backbones.catalogue import architecture_named
     from hubjax.training.run import TrainingRun
 
+    architecture_named(recipe.backbone)  # A typo should not wait for the images.
+    images, held_out = _splits(source, recipe)
     folder = user_path(output.output_dir)
     with locked(folder, "--output_dir"):
-        training = TrainingRun(recipe, splits, folder)
+        training = TrainingRun(recipe, images, held_out, folder)
+        print(f"Backbone {recipe.backbone}, from the weights {training.started_from}", flush=True)
         if done := training.record["step"]:
             print(f"{folder} has {done:,} of the {training.total_steps:,} steps.", flush=True)
         with progress_bar(training.total_steps, "steps", initial=done) as bar:

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from hubjax import ledger
 from hubjax.episodes import EPISODES_FORMAT_VERSION, Sampler
 from hubjax.errors import InputError
 from hubjax.evaluation.results import Results
@@ -147,6 +148,7 @@ def save_results(folder: Path, study: Study, results: Results) -> None:
         (scratch / SUMMARY).write_text(_summary(study, results), encoding="utf-8")
 
         if not _holds_same_run(folder, study):
+            ledger.remove_files(folder)
             for path in _own_files(folder):
                 path.unlink()
         for path in reversed(_own_files(scratch)):

@@ -12,7 +12,7 @@ from hubjax.evaluation.settings import Settings
 from hubjax.features import BaseSet, FeatureSet, load_base, read_labelled
 from hubjax.methods import Classifier, Embedding, Method
 from hubjax.parameters import parameters_of
-from hubjax.published import check_declaration
+from hubjax.published import check_declaration, has_figures
 
 _SHAPE = ("ways", "shots")
 
@@ -99,6 +99,11 @@ def make_study(settings: Settings) -> Study:
     embeddings, classifiers = grids.expand(embeddings, sweep), grids.expand(classifiers, sweep)
     shapes = grids.points({name: sweep[name] for name in _SHAPE if name in sweep})
     plans = [make_plan(settings, inputs, embeddings, classifiers, shape) for shape in shapes]
+    protocols = (plan.sampler.protocol() for plan in plans)
+    if settings.published and not any(
+        has_figures(settings.published, p, settings.split) for p in protocols
+    ):
+        notes.append("published: no effect, since the paper has no figures for this protocol.")
     return Study(
         settings=settings,
         plans=plans,

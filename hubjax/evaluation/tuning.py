@@ -42,7 +42,9 @@ def validation_inputs(settings: Settings, inputs: Inputs) -> Inputs:
     for name in ("episode_file", "class_prior"):
         if getattr(settings, name):
             raise InputError(f"{name} does not apply to the val classes. Drop it, or drop tune.")
-    held_out = Inputs(read_labelled(settings.features, "val", settings), inputs.base)
+    found = read_labelled(settings.features, "val", settings).contents
+    aligned = dataclasses.replace(found, features=inputs.data.align(found))
+    held_out = Inputs(FeatureSet.from_contents(aligned), inputs.base)
     if held_out.summary["fingerprint"] == inputs.summary["fingerprint"]:
         raise InputError("tune would choose on the very rows that it reports on. Use split=test.")
     return held_out

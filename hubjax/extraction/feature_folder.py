@@ -3,7 +3,7 @@
 import itertools
 import json
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -42,26 +42,29 @@ class FeatureFolder:
         """Where a split's features go."""
         return self._folder / f"{split}.npz"
 
-    def missing(self, splits: Mapping[str, ImageSet], *, overwrite: bool) -> list[str]:
-        """The splits that are still to do. Fails if that would replace or mix with others."""
-        done = []
-        for split in (name for name in SPLIT_NAMES if self.path(name).exists()):
-            saved = _saved_provenance(self.path(split))
-            same = network_id(saved) == self._network
-            if split not in splits:
-                if not same:
-                    raise InputError(
-                        f"{self.path(split)} is from another network. Move it away, or choose "
-                        "another --output_dir."
-                    )
-            elif same and saved.get("images_fingerprint") == splits[split].fingerprint():
-                done.append(split)
-            elif not overwrite:
+    def check_companions(self, written: Collection[str], roots: Collection[Path]) -> None:
+        """Fails if a split that is not `written` is of another network, or from other `roots`."""
+        for path in (self.path(split) for split in SPLIT_NAMES if split not in written):
+            saved = _saved_provenance(path)
+            same_images = saved.get("images") in [str(root.resolve()) for root in roots]
+            if path.exists() and not (same_images and network_id(saved) == self._network):
                 raise InputError(
-                    f"{self.path(split)} is from {'other images' if same else 'another network'}. "
-                    "Choose another --output_dir, or pass --overwrite to replace it."
+                    f"{path} is from other images or another network, and would be used with "
+                    "these. Move it away, or choose another --output_dir."
                 )
-        return [split for split in splits if split not in done]
+
+    def is_done(self, split: str, images: ImageSet, *, skip_corrupt: bool, overwrite: bool) -> bool:
+        """Whether the split is there. Fails if something else is, unless it may `overwrite`."""
+        saved = _saved_provenance(self.path(split))
+        same = network_id(saved) == self._network
+        if same and saved.get("images_fingerprint") == images.fingerprint():
+            return not saved["skipped"] or (skip_corrupt and not overwrite)
+        if self.path(split).exists() and not overwrite:
+            raise InputError(
+                f"{self.path(split)} is from {'other images' if same else 'another network'}. "
+                "Choose another --output_dir, or pass --overwrite to replace it."
+            )
+        return False
 
     def _write(self, path: Path, images: ImageSet, journal: Journal, dimensions: int) -> list[str]:
         kept = np.concatenate([~np.isnan(piece[:, 0]) for piece in journal.features()])
@@ -70,7 +73,7 @@ class FeatureFolder:
         skipped = list(itertools.compress(images.names, ~kept))
         provenance = {
             **self._provenance,
-            "images": str(images.root),
+            "images": str(images.root.resolve()),
             "images_fingerprint": images.fingerprint(),
             "skipped": skipped,
         }

@@ -75,7 +75,8 @@ def files_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[str]:
             yield entry.name
 
 
-def _left_out(folder: Path, names: list[str], what: str) -> tuple[str, ...]:
+def left_out(folder: Path, names: list[str], what: str) -> tuple[str, ...]:
+    """A note that names some of them, if there are any."""
     shown = ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
     return (f"In {folder}, {what} are left out: {shown}.",) if names else ()
 
@@ -86,7 +87,7 @@ def unlabelled_images(folder: Path) -> ImageSet:
     if not (names := list(filter(is_image, files))):
         raise InputError(f"{folder} has no images. Pass a folder of JPEG or PNG files, unpacked.")
     others = [name for name in files if not is_image(name)]
-    return ImageSet(folder, names, notes=_left_out(folder, others, "files of other types"))
+    return ImageSet(folder, names, notes=left_out(folder, others, "files of other types"))
 
 
 def class_folders(folder: Path) -> ImageSet:
@@ -100,8 +101,8 @@ def class_folders(folder: Path) -> ImageSet:
     loose = [name for name in found.names if "/" not in name]
     notes = (
         *found.notes,
-        *_left_out(folder, loose, "images outside the class folders"),
-        *_left_out(folder, empty, "folders without images"),
+        *left_out(folder, loose, "images outside the class folders"),
+        *left_out(folder, empty, "folders without images"),
     )
     # macOS stores accents apart from their letters.
     return ImageSet(folder, names, [unicodedata.normalize("NFC", c) for c in classes], notes)

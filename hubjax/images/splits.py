@@ -1,11 +1,19 @@
 """Finds the splits in a folder of images."""
 
+import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 
 from hubjax.errors import InputError
 from hubjax.features.splits import SPLIT_NAMES
-from hubjax.images.image_set import ImageSet, class_folders, entries, is_image, unlabelled_images
+from hubjax.images.image_set import (
+    ImageSet,
+    class_folders,
+    entries,
+    is_image,
+    left_out,
+    unlabelled_images,
+)
 from hubjax.images.split_lists import listed_images
 from hubjax.parameters import Configurable, parameter
 from hubjax.paths import user_path
@@ -33,6 +41,27 @@ def _holds_classes(folder: Path) -> bool:
     return sum(e.is_dir() for e in inside) > sum(is_image(e.name) for e in inside)
 
 
+def split_folders(folder: Path) -> dict[str, Path]:
+    """The subfolders that are splits; none if the subfolders are classes."""
+    subfolders = [folder / entry.name for entry in entries(folder) if entry.is_dir()]
+    named = _by_split(path for path in subfolders if not path.suffix)
+    return (
+        named if len(named) == len(subfolders) or any(map(_holds_classes, named.values())) else {}
+    )
+
+
+def _noting_others(splits: dict[str, ImageSet], used: list[Path]) -> dict[str, ImageSet]:
+    """Names the folders or lists beside the `used` ones."""
+    beside = (used[0].parent / entry.name for entry in entries(used[0].parent))
+    alike = (p for p in beside if (p.is_dir() if used[0].is_dir() else p.suffix == used[0].suffix))
+    notes = left_out(
+        used[0].parent,
+        [p.name for p in alike if p not in used],
+        "splits other than train, val and test",
+    )
+    return {k: dataclasses.replace(s, notes=(*notes, *s.notes)) for k, s in splits.items()}
+
+
 class ImageSource(Configurable):
     """Where the images are."""
 
@@ -53,13 +82,13 @@ class ImageSource(Configurable):
             raise InputError("Give --images=DIR, a folder of images.")
         folder = user_path(self.images)
         if lists := _lists_in(user_path(self.split_dir or folder)):
-            return {split: listed_images(path, folder) for split, path in lists.items()}
+            listed = {split: listed_images(path, folder) for split, path in lists.items()}
+            return _noting_others(listed, list(lists.values()))
         if self.split_dir:
             raise InputError(f"{self.split_dir} has no train.csv, val.csv or test.csv.")
-        subfolders = [folder / entry.name for entry in entries(folder) if entry.is_dir()]
-        named = _by_split(path for path in subfolders if not path.suffix)
-        if len(named) == len(subfolders) > 0 or any(map(_holds_classes, named.values())):
-            return {split: class_folders(path) for split, path in named.items()}
+        if named := split_folders(folder):
+            filed = {split: class_folders(path) for split, path in named.items()}
+            return _noting_others(filed, list(named.values()))
         found = unlabelled_images(folder)
         if not any("/" in name for name in found.names):
             return {"test": found}

@@ -3,6 +3,7 @@
 import csv
 import functools
 import importlib.resources
+from collections.abc import Mapping
 from typing import Any
 
 from hubjax.errors import unknown_name
@@ -34,6 +35,16 @@ def find_line(declared: str, **columns: object) -> dict[str, str] | None:
     return next((line for line in _lines(paper) if wanted.items() <= line.items()), None)
 
 
+def has_figures(declared: str | None, protocol: Mapping[str, Any], split: str) -> bool:
+    """Whether the paper reports on these features under this protocol."""
+    if not declared or declared not in declarations() or split != "test":
+        return False
+    if "/inat" in declared:
+        return protocol.get("support_fraction") == 0.2
+    shape = (protocol["ways"], protocol["shots"], protocol["queries"])
+    return protocol["protocol"] in ("balanced", "replay") and shape in ((5, 1, 15), (5, 5, 15))
+
+
 def _nohub_s(features: str, shots: int) -> tuple[float, ...]:
     if shots == 1:
         return (40, 0.25, 0.5, 5) if features.startswith("tiered") else (45, 0.3, 0.5, 8)
@@ -43,11 +54,17 @@ def _nohub_s(features: str, shots: int) -> tuple[float, ...]:
 
 
 def published_parameters(declared: str, shots: int) -> dict[str, Any]:
-    """Where the paper's hyper-parameters differ from our defaults. Any value fits an Ellipsis."""
+    """The paper's hyper-parameters where our defaults differ or are unset; Ellipsis if tuned."""
     paper, _, features = declared.partition("/")
     if paper == "nohub":
         names = (f"nohub_s.{field}" for field in ("perplexity", "alpha", "kappa", "epsilon"))
-        return {**dict(zip(names, _nohub_s(features, shots), strict=True)), "rerep.query_step": 0}
+        return {
+            **dict(zip(names, _nohub_s(features, shots), strict=True)),
+            "rerep.query_step": 0,
+            "alpha_tim.alpha": 2 if shots == 1 else 7,
+            "laplacianshot.graph": "symmetric",
+            "laplacianshot.steps": 50,
+        }
     own: dict[str, Any] = {"variant": "original", "graph": "directed", "steps": 20, "lam": ...}
     if features.startswith("inat"):
         own |= {"rectify": False, "neighbours": 9, "lam": 1}

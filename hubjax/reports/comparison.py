@@ -65,22 +65,12 @@ def _laplacianshot_accuracy(panel: Panel, declared: str) -> Iterator[_Entry]:
                 yield _Entry(f"{label}, as corrected", ours, float(line["corrected"]), "", row)
 
 
-def _is_published_protocol(panel: Panel) -> bool:
-    protocol = panel.protocol
-    usual = (protocol["ways"], protocol["queries"]) == (5, 15)
-    shaped = protocol.get("support_fraction") == 0.2 or (
-        usual and protocol["protocol"] in ("balanced", "replay")
-    )
-    return bool(shaped and panel.run.saved["settings"]["split"] == "test")
-
-
 def _departures(row: Row, declared: str) -> str:
     """The row's hyper-parameters that are not the paper's."""
     expected: dict[str, Any] = {
         f"{name}.{field}": spec.default
         for name in (row.embedding, row.classifier)
         for field, spec in parameters_of(Method.registered()[name]).items()
-        if spec.default is not None
     }
     expected |= published.published_parameters(declared, row.protocol["shots"])
     own = row.parameters.items()
@@ -111,8 +101,8 @@ def _table(name: str, title: str, declared: str, entries: list[_Entry], style: s
 def comparisons(panels: Sequence[Panel]) -> Iterator[Table]:
     """A table of accuracy, and for noHub one of hubness, for each panel that a paper has."""
     for number, panel in enumerate(panels, 1):
-        declared = panel.run.saved["settings"]["published"]
-        if declared not in published.declarations() or not _is_published_protocol(panel):
+        declared, split = (panel.run.saved["settings"][key] for key in ("published", "split"))
+        if not published.has_figures(declared, panel.protocol, split):
             continue
         found = {"accuracy": _laplacianshot_accuracy}
         if declared.startswith("nohub/"):

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ _IN_PAPERS = {
     "epsilon": "Figure 6 of the noHub paper",
     "lam": "the LaplacianShot paper",
 }
+_PAPERS_METHODS = r"^(nohub|nohub_s|laplacianshot)\."
 _MAX_TICKS, _WIDE_RANGE = 10, 20
 
 
@@ -85,11 +87,11 @@ def _draw_accuracy(points: list[_Point], xlabel: str, ylabel: str) -> Figure:
 
 
 def accuracy_curves(panels: Sequence[Panel]) -> Iterator[Picture]:
-    """A figure for each numeric field. Methods that have a field of that name share it."""
+    """A figure for each numeric field. noHub and noHub-S share theirs."""
     for prefix, find in (("", _swept_points), ("validation_", _tuned_points)):
         by_field = collections.defaultdict(list)
         for key, point in find(panels):
-            by_field[key.rpartition(".")[2]].append(point)
+            by_field[re.sub(_PAPERS_METHODS, "", key).replace(".", "_")].append(point)
         ylabel = f"{prefix}accuracy".replace("_", " ").capitalize()
         for field, points in by_field.items():
             if field.isidentifier() and all(type(point.x) in (int, float) for point in points):

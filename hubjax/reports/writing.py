@@ -5,11 +5,11 @@ from pathlib import Path
 
 from hubjax.errors import unknown_name
 from hubjax.features.damage import reporting_damage
+from hubjax.ledger import place_files
 from hubjax.reports import markup
 from hubjax.reports.comparison import comparisons
 from hubjax.reports.curves import accuracy_curves, convergence
 from hubjax.reports.embedding_figures import embedding_figures
-from hubjax.reports.files import place_files
 from hubjax.reports.page import html_page
 from hubjax.reports.paper_tables import paper_tables
 from hubjax.reports.runs import Run, panels_of, read_runs

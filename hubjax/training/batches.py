@@ -19,13 +19,15 @@ from hubjax.training.recipe import Recipe
 _IMAGES_PER_CHECK = 256
 
 
-def without_corrupt(images: ImageSet) -> ImageSet:
-    """The images that can be read, with a note for each other one. It decodes them all."""
+def readable(images: ImageSet, *, skip_corrupt: bool) -> ImageSet:
+    """Decodes all images, since a run cannot go on once its list of images has changed."""
 
     def problem(row: int) -> str:
         try:
             open_rgb(images.path(row))
         except CorruptImageError as error:
+            if not skip_corrupt:
+                raise InputError(f"{error} Replace it, or pass --skip_corrupt.") from None
             return f"{error} It is skipped."
         return ""
 
@@ -63,15 +65,12 @@ class Batches:
     def _batch(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         recipe, (epoch, position) = self._recipe, divmod(step, self.per_epoch)
         rows = self._order(epoch)[position * recipe.batch_size :][: recipe.batch_size]
-        try:
-            images = (open_rgb(self._images.path(row)) for row in rows)
-            if recipe.augment:
-                rng, size = np.random.default_rng([recipe.seed, 1, step]), self._preprocessing.crop
-                pixels = [augment(image, size, recipe.jitter, rng) for image in images]
-            else:
-                pixels = list(map(self._preprocessing, images))
-        except CorruptImageError as error:
-            raise InputError(f"{error} Replace it, or pass --skip_corrupt.") from None
+        images = (open_rgb(self._images.path(row)) for row in rows)
+        if recipe.augment:
+            rng, size = np.random.default_rng([recipe.seed, 1, step]), self._preprocessing.crop
+            pixels = [augment(image, size, recipe.jitter, rng) for image in images]
+        else:
+            pixels = list(map(self._preprocessing, images))
         return np.stack(pixels), self._labels[rows].astype(np.int32)
 
     def of_steps(self, steps: range) -> Iterator[tuple[np.ndarray, np.ndarray]]:

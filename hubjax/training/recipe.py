@@ -21,7 +21,8 @@ class Recipe(Configurable):
     )
     start_from: str | None = parameter(
         default=None,
-        help="A checkpoint, or a folder of `hubjax train`, whose last weights to start from.",
+        help="A checkpoint, or a folder of `hubjax train`, whose last weights to start from. If "
+        "unset: random, or for a backbone from Hugging Face its own.",
     )
     epochs: int = parameter(default=90, at_least=1, help="Passes over the train split.")
     batch_size: int = parameter(default=256, at_least=2, help="Images in a step, on all devices.")

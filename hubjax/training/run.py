@@ -9,13 +9,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from hubjax.backbones.catalogue import architecture_named
 from hubjax.backbones.checkpoints import (
     Checkpoint,
     has_checkpoint,
     load_checkpoint,
     save_checkpoint,
 )
-from hubjax.backbones.loading import Backbone, load_backbone, untrained
+from hubjax.backbones.loading import RANDOM, Backbone, load_backbone, untrained
 from hubjax.errors import InputError
 from hubjax.images.image_set import ImageSet
 from hubjax.training.batches import Batches
@@ -25,10 +26,11 @@ from hubjax.training.validation import Validation
 
 
 def _starting_point(recipe: Recipe) -> Backbone:
-    if recipe.start_from:
-        start = load_backbone(recipe.backbone, recipe.start_from, checkpoint="last")
-    else:
+    is_pretrained = architecture_named(recipe.backbone).on_hub
+    if recipe.start_from == RANDOM or not (recipe.start_from or is_pretrained):
         start = untrained(recipe.backbone, recipe.seed)
+    else:
+        start = load_backbone(recipe.backbone, recipe.start_from, checkpoint="last")
     return dataclasses.replace(start, preprocessing=recipe.preprocessing(start.preprocessing))
 
 
@@ -44,24 +46,18 @@ class TrainingRun:
     Attributes:
         record: Has the `step` reached, `best_epoch`, and a `history` with each finished epoch's
             mean `loss` and validation `accuracy` (or None).
+        started_from: Where the first weights came from.
         total_steps: The step at which it ends.
     """
 
-    def __init__(self, recipe: Recipe, splits: Mapping[str, ImageSet], folder: Path) -> None:
-        # A lone set of class folders is filed under test.
-        images = splits.get("train") or (splits.get("test") if len(splits) == 1 else None)
-        if images is None:
-            raise InputError("The images have no train split. Add train/CLASS/ or train.csv.")
-        if recipe.validate_every and "val" not in splits:
-            raise InputError(
-                "The images have no val split to choose a checkpoint on. Add val/CLASS/ or "
-                "val.csv with other classes, or pass --validate_every=0."
-            )
+    def __init__(
+        self, recipe: Recipe, images: ImageSet, held_out: ImageSet | None, folder: Path
+    ) -> None:
         start, self._recipe, self._folder = _starting_point(recipe), recipe, folder
         self._batches = Batches(images, recipe, start.preprocessing)
-        held_out = splits["val"] if recipe.validate_every else None
         self._validation = held_out and Validation(held_out, recipe, start.preprocessing)
         self.total_steps = recipe.epochs * self._batches.per_epoch
+        self.started_from = start.weights
         self.record: dict[str, Any] = {
             "backbone": start.name,
             "preprocessing": start.preprocessing.settings(),

@@ -17,7 +17,7 @@ def test_the_whitening_filters_the_spectrum():
     centred = (x - x.mean(0)) @ (x - x.mean(0)).T
     values, vectors = np.linalg.eigh(centred / np.linalg.norm(centred))
     points = unit(vectors * np.sqrt(np.maximum(1 - (1 - values) ** 8, 0)))
-    np.testing.assert_allclose(whitened_cosines(centred), points @ points.T, atol=1e-4)
+    np.testing.assert_allclose(whitened_cosines(np.float32(centred)), points @ points.T, atol=1e-4)
 
 
 @pytest.mark.parametrize(("labelled", "ridge"), [(True, 0.7), (False, 2)])

@@ -73,7 +73,7 @@ def protolp(z, labelled, means):
         scores = transport(scores, SHOTS + QUERIES, 1e-2, labelled)
         members = np.clip(0.6 * scores + 0.4 * links, 0, 1)
         means = means + 0.2 * (means_of(z, labelled, members[SUPPORTS:]) - means)
-    return plan
+    return plan / plan.sum(1, keepdims=True)
 
 
 @pytest.mark.parametrize("plain", [soft_kmeans, bdcspn, ptmap, paddle, protolp])

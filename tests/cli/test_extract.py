@@ -100,3 +100,11 @@ def test_predict_refuses_features_of_another_network(capsys):
     assert cli.main(COMMAND) == 0
     assert cli.main(["predict", "--support=out", "--query=images", *NETWORK, "--resize=17"]) == 2
     assert "different weights or preprocessing" in capsys.readouterr().err
+
+
+def test_splits_are_not_taken_for_classes_nor_mixed_with_other_images(image_dir, capsys):
+    assert cli.main(["predict", f"--support={image_dir}", "--query=images", *NETWORK]) == 2
+    assert "holds splits, not classes" in capsys.readouterr().err
+    assert cli.main([*COMMAND, f"--images={image_dir}", "--splits=val"]) == 0
+    assert cli.main(COMMAND) == 2
+    assert "val.npz is from other images" in capsys.readouterr().err

@@ -1,4 +1,5 @@
 import re
+import shutil
 import subprocess
 import sys
 
@@ -85,6 +86,7 @@ def test_both_stages_of_s2m2_learn_and_resume(command, tmp_path, monkeypatch, ca
     with monkeypatch.context() as patch:
         patch.setattr(Learner, "step", interrupt)
         assert cli.main([*second, "--output_dir=broken"]) == 130
+    assert "UNFINISHED" in load_backbone(None, "broken").weights
     assert cli.main([*second, "--output_dir=broken"]) == 0
     assert "has 2 of the 4 steps" in capsys.readouterr().out
     np.testing.assert_equal(*(vars(load_checkpoint(tmp_path / run)) for run in ("broken", "whole")))
@@ -100,7 +102,7 @@ def test_a_killed_run_on_two_devices_ends_as_an_unbroken_one(command, tmp_path):
         text=True,
     )
     with killed:
-        assert killed.stdout.readline().startswith("epoch 1")
+        assert any(line.startswith("epoch 1") for line in killed.stdout)
         killed.kill()
     assert has_checkpoint(tmp_path / "broken")
     resumed, _ = (
@@ -127,3 +129,12 @@ def test_a_killed_run_on_two_devices_ends_as_an_unbroken_one(command, tmp_path):
 def test_bad_input_fails_before_training(command, capsys, flag, message):
     assert cli.main(command("mini_resnet18", flag)) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_corrupt_validation_image_is_found_before_the_first_step(command, image_dir, capsys):
+    shutil.copytree(image_dir, "images")
+    shutil.copy(__file__, "images/val/val 0/3.png")
+    assert cli.main(command("mini_resnet18", "--images=images")) == 2
+    printed = capsys.readouterr()
+    assert "3.png: it is not an image" in printed.err
+    assert "epoch" not in printed.out

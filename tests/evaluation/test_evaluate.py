@@ -127,7 +127,7 @@ class BareArray(Classifier):
         ({"parameters": "nohub.alpha=1"}, "must be a dictionary"),
         ({"shot": 5}, "Did you mean shots"),
         ({"parameters": {"nohub.alpha": 2}}, "at most 1"),
-        ({"base_features": "digits"}, "64 dimensions, but the features have 24"),
+        ({"base_features": "digits"}, "64 dimensions, but those from .* have 24"),
     ],
 )
 def test_bad_settings(feature_dir, settings, message):

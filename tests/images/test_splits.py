@@ -27,6 +27,11 @@ def test_clutter_is_ignored_and_what_might_matter_is_named(splits_of):
     assert [note.rpartition(": ")[2] for note in found["train"].notes] == ["a/2.heic.", "x.png."]
 
 
+def test_a_split_of_another_name_is_named(splits_of):
+    (note,) = splits_of("train/a/1.png", "testing/b/1.png")["train"].notes
+    assert note.endswith("left out: testing.")
+
+
 def test_a_class_may_be_called_train(splits_of):
     assert splits_of("train/1.png", "bus/1.png")["test"].labels == ["bus", "train"]
 

@@ -135,6 +135,13 @@ def test_the_carried_figures_are_the_published_ones(shared):
         assert float(line[row.classifier]) == row.accuracy
 
 
+def test_replacing_a_run_removes_its_report(report, runs, tmp_path):
+    report("grid")
+    cheap = {"embeddings": "l2", "classifiers": "simpleshot", "episodes": 4}
+    hubjax.evaluate(runs / NAME, output_dir=tmp_path / "grid", overwrite=True, **cheap)
+    assert not [*tmp_path.glob("grid/tables/*"), *tmp_path.glob("grid/report.*")]
+
+
 def test_edited_files_are_kept_and_bad_folders_explained(report, tmp_path, capsys):
     report("grid")
     folder = tmp_path / "grid"

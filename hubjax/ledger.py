@@ -1,4 +1,4 @@
-"""Puts a report's files in a folder, without replacing anyone else's."""
+"""Keeps track of a report's files, so that only they are ever replaced or removed."""
 
 import hashlib
 import json
@@ -55,3 +55,9 @@ def place_files(
             with replacing(folder / _LEDGER, "--output_dir") as scratch:
                 scratch.write_text(json.dumps({"format_version": 1, "files": ours}))
     return [folder / name for name in files]
+
+
+def remove_files(folder: Path) -> None:
+    """Removes what reports wrote there and nobody has edited."""
+    for name in _untouched(folder):
+        (folder / name).unlink()
