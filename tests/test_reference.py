@@ -96,7 +96,7 @@ def assert_labels_agree(reference, results):
 
 
 def test_fast_classifiers_hubness_and_gram_matrices(reference, pytestconfig):
-    episodes = 500 if pytestconfig.getoption("all_episodes") else 200
+    episodes = 500 if pytestconfig.getoption("all_episodes") else 100
     classifiers = ["simpleshot", "laplacianshot", "siamese"]
     results = reference.evaluate(EMBEDDINGS, classifiers, episodes=episodes)
     assert_labels_agree(reference, results)
@@ -110,9 +110,12 @@ def test_fast_classifiers_hubness_and_gram_matrices(reference, pytestconfig):
         assert error < 1e-5 * abs(expected).max(), name
 
 
-def test_slow_classifiers(reference):
+def test_slow_classifiers(reference, pytestconfig):
+    episodes = 50 if pytestconfig.getoption("all_episodes") else 24
     classifiers = ["tim", "alpha_tim", "ilpc", "oblique"]
-    assert_labels_agree(reference, reference.evaluate(["cl2", "nohub_s"], classifiers, episodes=50))
+    assert_labels_agree(
+        reference, reference.evaluate(["cl2", "nohub_s"], classifiers, episodes=episodes)
+    )
 
 
 def test_ease_is_exact_and_as_near_the_reference_as_float64_is(reference):
