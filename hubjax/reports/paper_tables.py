@@ -168,16 +168,15 @@ def _time(panels: Sequence[Panel]) -> Table:
 
 def paper_tables(panels: Sequence[Panel]) -> list[Table]:
     """Those that have any cell."""
-    grids = [_grid(panel, number) for number, panel in enumerate(panels, 1)]
-    makers = (
-        _under_siamese,
-        _ranking,
-        _all_hubness,
-        _label_ablation,
-        _every_cell,
-        _laplacianshot,
-        _tuning,
-        _differences,
-        _time,
-    )
-    return [table for table in (*grids, *(make(panels) for make in makers)) if table.columns]
+    # A sweep's many rows would leave the other runs' columns empty.
+    plain = [
+        p for p in panels if not any("." in key for row in p.rows for key in row.swept)
+    ] or panels
+    tables = [
+        *(_grid(panel, number) for number, panel in enumerate(panels, 1)),
+        *(make(plain) for make in (_under_siamese, _ranking, _all_hubness)),
+        _label_ablation(panels),
+        *(make(plain) for make in (_every_cell, _laplacianshot, _time)),
+        *(make(panels) for make in (_tuning, _differences)),
+    ]
+    return [table for table in tables if table.columns]
