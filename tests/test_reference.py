@@ -26,7 +26,7 @@ AGREEMENT = {
 
 class Reference:
     def __init__(self, shared, name, shots):
-        self.features = shared / "features" / name
+        self.features, self.shots = shared / "features" / name, shots
         self.episode_file = shared / "reference" / f"{name}_{shots}shot_episodes.npz"
         self.expected = np.load(shared / "reference" / f"{name}_{shots}shot_expected.npz")
         self.data = hubjax.load_features(self.features)
@@ -111,11 +111,11 @@ def test_fast_classifiers_hubness_and_gram_matrices(reference, pytestconfig):
 
 
 def test_slow_classifiers(reference, pytestconfig):
-    episodes = 50 if pytestconfig.getoption("all_episodes") else 24
+    episodes, embeddings = 50, ["cl2", "nohub_s"]
+    if not pytestconfig.getoption("all_episodes"):
+        episodes, embeddings = 24, ["cl2" if reference.shots == 5 else "nohub_s"]
     classifiers = ["tim", "alpha_tim", "ilpc", "oblique"]
-    assert_labels_agree(
-        reference, reference.evaluate(["cl2", "nohub_s"], classifiers, episodes=episodes)
-    )
+    assert_labels_agree(reference, reference.evaluate(embeddings, classifiers, episodes=episodes))
 
 
 def test_ease_is_exact_and_as_near_the_reference_as_float64_is(reference):
