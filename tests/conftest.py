@@ -21,7 +21,7 @@ hypothesis.settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all_episodes", action="store_true", help="replay 500 episodes, not 100")
+    parser.addoption("--all_episodes", action="store_true", help="replay all reference episodes")
 
 
 def pytest_collection_modifyitems(items):

@@ -6,10 +6,11 @@ import jax
 import numpy as np
 import pytest
 
-from hubjax import Classifier, Embedding, InputError
+from hubjax import Classifier, Embedding, FeatureSet, InputError
 from hubjax.context import BaseStatistics, Task
+from hubjax.episodes import Balanced, Dirichlet, Effective, Whole, prepare_trials
 from hubjax.methods import Method
-from tests.helpers import context, episode, unit
+from tests.helpers import blobs, context, episode, unit
 
 METHODS = {name: method() for name, method in Method.registered().items()} | {
     "nohub-episode": Embedding.named("nohub", start="episode"),
@@ -17,6 +18,8 @@ METHODS = {name: method() for name, method in Method.registered().items()} | {
     "nohub_s-lowrank": Embedding.named("nohub_s", solver="lowrank"),
     "oblique-query": Classifier.named("oblique", first_anchor="query"),
     "laplacianshot-psd": Classifier.named("laplacianshot", graph="psd"),
+    # The published penalty suits hundreds of dimensions; in these 24 it leaves one class.
+    "paddle": Classifier.named("paddle", penalty=0.1),
 }
 SHOTS, QUERIES = [2, 2, 2, 2], [8, 8, 8, 8]
 SUPPORTS = sum(SHOTS)
@@ -123,6 +126,22 @@ def test_unusual_tasks_give_sound_output_above_chance(method, shots, queries):
     assert_sound(method, output)
     if isinstance(method, Classifier):
         assert np.mean(output.argmax(1) == truth) > 0.55
+
+
+def test_every_protocol_gives_sound_output_above_chance(method):
+    small, large = (FeatureSet(*blobs([size] * 4, noise=0.3)) for size in (10, 40))
+    sizes = {"ways": 4, "shots": 2, "episodes": 1, "seed": 0}
+    for data, sampler in (
+        (large, Balanced(large, queries=8, **sizes)),
+        (large, Dirichlet(large, concentration=2, queries=8, **sizes)),
+        (large, Effective(large, effective_ways=2, queries=16, **sizes)),
+        (small, Whole(small, support_fraction=0.2)),
+    ):
+        (rows,), (labels,), (truth,), *_ = prepare_trials(sampler.draw(range(1)), data)
+        output = np.asarray(call(method, np.float32(unit(data.features[rows])), labels, context(4)))
+        assert_sound(method, output)
+        if isinstance(method, Classifier):
+            assert np.mean(output.argmax(1) == truth) > 0.4
 
 
 def test_a_float_sweep_traces_once(method):

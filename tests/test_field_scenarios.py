@@ -1,10 +1,11 @@
 """What users of other few-shot libraries have tripped over, each as they would meet it here.
 
-Scenarios that are part of a wider promise are tested with it: one query, query order and uneven
-queries for every method in test_contract.py; hubness from distances and lists in test_hubness.py;
+Scenarios that are part of a wider promise are tested with it: one query, query order, uneven
+queries and all protocols for every method in test_contract.py;
+hubness from distances and lists in test_hubness.py;
 failed downloads in features/test_loading.py; the README's figures in cli/test_evaluate.py;
-checkpoints and preprocessing in backbones/ and cli/test_extract.py; negative features and every
-protocol in evaluation/test_protocols.py; PT-MAP's priors in classifiers/test_kmeans_family.py.
+checkpoints and preprocessing in backbones/ and cli/test_extract.py; negative features in
+evaluation/test_protocols.py; PT-MAP's priors in classifiers/test_kmeans_family.py.
 """
 
 import json

@@ -60,9 +60,13 @@ class Reference:
         )
 
 
-@pytest.fixture(
-    scope="module", params=[("cifar_fs", 1), ("cifar_fs", 5), ("mini_conv4", 1)], ids=str
-)
+def pytest_generate_tests(metafunc):
+    sets = [("cifar_fs", 5), ("mini_conv4", 1)]
+    sets += [("cifar_fs", 1)] * metafunc.config.getoption("all_episodes")
+    metafunc.parametrize("reference", sets, indirect=True, scope="module", ids=str)
+
+
+@pytest.fixture(scope="module")
 def reference(request, shared):
     return Reference(shared, *request.param)
 

@@ -12,6 +12,8 @@ from hubjax.records import Classified, Diagnostics
 
 # A smaller share of the largest range counts as none, since dividing by it could overflow.
 _NEGLIGIBLE_RANGE = 1e-9
+# Distances grow with the dimensions, and the penalty does not.
+_FEW_DIMENSIONS = 128
 
 
 class Paddle(Classifier, name="paddle"):
@@ -42,4 +44,6 @@ class Paddle(Classifier, name="paddle"):
     def notes(self, task: Task) -> list[str]:
         if too_few_queries(task.queries, 2):
             return ["there are fewer than four queries, so it assigns them once."]
+        if task.dimensions < _FEW_DIMENSIONS and self.penalty >= 1:
+            return ["in so few dimensions it may put all queries in one class; lower its penalty."]
         return []

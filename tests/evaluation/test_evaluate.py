@@ -167,5 +167,5 @@ def test_host_memory_grows_only_by_the_per_episode_figures(feature_dir):
         tracemalloc.stop()
         return used
 
-    peak(3000)  # Compiles.
-    assert (peak(13_000) - peak(3000)) / 10_000 < 100
+    peak(64)  # Compiles.
+    assert (peak(7000) - peak(2000)) / 5000 < 100

@@ -104,26 +104,3 @@ def test_power_refuses_negative_features_unless_told_and_all_skips_it(feature_di
     assert skipped.startswith("power is skipped: some features are negative")
     signed = {"embeddings": "power", "parameters": {"power.signed": True}, "episodes": 4}
     assert hubjax.evaluate(feature_dir, classifiers="simpleshot", **signed).rows[0].accuracy > 30
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_every_method_runs_under_every_protocol():
-    """The protocols are given one shape, so that each method compiles once.
-
-    PADDLE runs, but in so few dimensions it puts all queries in one class.
-    """
-    features, labels = blobs([10] * 4, noise=0.3)
-    data, base = hubjax.FeatureSet(features + 5, labels), blobs([20] * 30, seed=9)
-    sizes = {"base_features": hubjax.FeatureSet(base[0] + 5, base[1]), "episodes": 1, "shots": 2}
-    larger = hubjax.FeatureSet(blobs([40] * 4, noise=0.3)[0] + 5, np.arange(160) // 40)
-    for source, protocol in (
-        (larger, {"protocol": "balanced", "ways": 4, "queries": 8}),
-        (larger, {"protocol": "dirichlet", "ways": 4, "queries": 8}),
-        (larger, {"protocol": "effective", "effective_ways": 2, "queries": 16}),
-        (data, {"protocol": "whole"}),
-    ):
-        for methods in (("all", "simpleshot"), ("cl2", "all")):
-            settings = dict(zip(("embeddings", "classifiers"), methods, strict=True))
-            rows = hubjax.evaluate(source, **settings, **sizes, **protocol).rows
-            assert len(rows) >= 12
-            assert min(row.accuracy for row in rows if row.classifier != "paddle") > 40

@@ -106,9 +106,9 @@ def test_a_killed_run_goes_on_and_keeps_others_out_meanwhile(tmp_path):
             hubjax.evaluate(output_dir=tmp_path, embeddings="l2", overwrite=True)
         first.kill()
     settings = {"embeddings": "l2", "classifiers": "simpleshot", "episodes": 15000, "queries": 2}
-    steps = []
+    steps, saved = [], max(np.load(path)["done"] for path in tmp_path.glob(".unfinished-*/*.npz"))
     resumed = hubjax.evaluate(output_dir=tmp_path, progress=steps.append, **settings)
-    assert steps[0] > 32
+    assert steps[0] == saved
     assert sum(steps) == 15000
     key = "l2/simpleshot/accuracy"
     np.testing.assert_equal(resumed.per_episode[key], hubjax.evaluate(**settings).per_episode[key])
