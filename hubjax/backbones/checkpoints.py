@@ -33,7 +33,7 @@ class Checkpoint:
         """How far the `best` or `last` weights were trained, in words."""
         done, planned = len(self.record["history"]), self.record["settings"]["epochs"]
         best = self.record["best_epoch"] if which == "best" else None
-        state = f"epoch {best}, the best of {done}" if best else f"the last, after {done} epochs"
+        state = f"epoch {best}, the best of {done}" if best else f"the last, after epoch {done}"
         return state if done == planned else f"{state}; UNFINISHED, of {planned}"
 
 
