@@ -13,6 +13,9 @@ from jax.typing import ArrayLike
 
 from hubjax.geometry import gram, inverse_norms
 
+# A perplexity near n makes every row of p uniform, which leaves nothing to preserve.
+MAX_PERPLEXITY_SHARE = 0.6
+
 _MAX_TRIALS = 20
 _PROBABILITY_FLOOR = 1e-12
 

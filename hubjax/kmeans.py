@@ -37,6 +37,10 @@ class Clusters(NamedTuple):
         members = jnp.hstack([self.labelled, assignment])
         return members / jnp.maximum(members.sum(1, keepdims=True), 1)
 
+    def moved(self, prototypes: Array, assignment: Array, rate: float) -> Array:
+        """The prototypes, that share of the way to the assignment's means."""
+        return prototypes + rate * (self.means(assignment) - prototypes)
+
     def closeness(self, prototypes: Array) -> Array:
         """(K, n_Q) negative squared distances, shifted so that each query's largest is 0."""
         products = self.times_gram(prototypes)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hubjax.affinity import joint_probabilities
+from hubjax.affinity import MAX_PERPLEXITY_SHARE, joint_probabilities
 from hubjax.geometry import class_means, gram, matmul, normalize, squared_norms
 from hubjax.solvers import solve_lowrank
 from hubjax.solvers.lowrank import default_rank
@@ -70,7 +70,9 @@ def gather_evidence(z: Array, support_labels: Array, ways: int) -> Evidence:
     """For (n, d) unit points."""
     n, products = len(z), gram(z)
     centred = products - products.mean(0) - products.mean(1, keepdims=True) + products.mean()
-    p = joint_probabilities(z, min(_PERPLEXITY, 0.6 * n), support_labels=support_labels)
+    p = joint_probabilities(
+        z, min(_PERPLEXITY, MAX_PERPLEXITY_SHARE * n), support_labels=support_labels
+    )
     # A step of power iteration stands in for the principal components, so no base set is needed.
     probes = jax.random.normal(jax.random.key(0), (z.shape[1], default_rank(n, ways)), z.dtype)
     start = matmul(centred, matmul(z, probes))

@@ -47,18 +47,15 @@ def _cluster(evidence: Evidence, support_labels: Array, w: Weights) -> tuple[Arr
     def attraction(prototypes: Array, assignment: Array) -> Array:
         return clusters.closeness(prototypes) / 2 - w.softness * assignment
 
-    def moved(prototypes: Array, assignment: Array) -> Array:
-        return prototypes + w.rate * (clusters.means(assignment) - prototypes)
-
     def free_round(state: _State, sharpness: Array) -> tuple[_State, None]:
         prior = w.shares.at(*sizes) * _log_shares(state[1])
         assignment = jax.nn.softmax(sharpness * attraction(*state) + anchor + prior, axis=0)
-        return (moved(state[0], assignment), assignment), None
+        return (clusters.moved(state[0], assignment, w.rate), assignment), None
 
     def balanced_round(_: Array, state: tuple[_State, Array]) -> tuple[_State, Array]:
         last, potentials = state
         assignment, potentials = _balance(w.balanced_sharpness * attraction(*last), potentials)
-        return (moved(last[0], assignment), assignment), potentials
+        return (clusters.moved(last[0], assignment, w.rate), assignment), potentials
 
     start = (clusters.means(clusters.unassigned), clusters.unassigned + 1 / ways)
     free, _ = jax.lax.scan(free_round, start, w.first_sharpness ** jnp.linspace(1, 0, _FREE_ROUNDS))

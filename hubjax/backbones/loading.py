@@ -1,6 +1,7 @@
 """From a backbone's name and its weights to a network that is ready to use."""
 
 import dataclasses
+import functools
 import hashlib
 import os
 from typing import Any, Literal
@@ -39,6 +40,7 @@ class Backbone:
     weights: str
     heads: Tensors = dataclasses.field(default_factory=dict, repr=False)
 
+    @functools.cached_property
     def provenance(self) -> dict[str, Any]:
         """What decides the features. The fingerprint does not depend on the weights' file."""
         digest = hashlib.sha256()

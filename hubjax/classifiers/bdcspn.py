@@ -1,11 +1,11 @@
 """BD-CSPN (Liu et al., ECCV 2020), as in the benchmark of Veilleux et al. (NeurIPS 2021)."""
 
-import jax
 from jax import Array
 
 from hubjax import laplacian
+from hubjax.classifiers.simpleshot import nearest_prototype
 from hubjax.context import Context, Task, too_few_queries
-from hubjax.geometry import below_peak, class_means, squared_distances
+from hubjax.geometry import class_means
 from hubjax.methods import Classifier
 from hubjax.parameters import parameter
 from hubjax.records import Classified
@@ -24,8 +24,7 @@ class BDCSPN(Classifier, name="bdcspn"):
         if not too_few_queries(len(z) - supports, context.ways):
             shifted = laplacian.shift_queries(z, supports)
             prototypes = laplacian.rectify_prototypes(shifted, prototypes, unit=False)
-        scores = -squared_distances(z[supports:], prototypes)
-        return Classified(jax.nn.softmax(below_peak(scores) / self.temperature), scores=scores)
+        return nearest_prototype(z[supports:], prototypes, self.temperature)
 
     def notes(self, task: Task) -> list[str]:
         if too_few_queries(task.queries, task.ways):

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hubjax.context import Context, Task, too_few_queries
+from hubjax.context import Context, Task
 from hubjax.kmeans import Clusters
 from hubjax.methods import Classifier
 from hubjax.parameters import parameter
@@ -14,6 +14,7 @@ from hubjax.records import Classified, Diagnostics
 _NEGLIGIBLE_RANGE = 1e-9
 # Distances grow with the dimensions, and the penalty does not.
 _FEW_DIMENSIONS = 128
+_MIN_QUERIES = 4
 
 
 class Paddle(Classifier, name="paddle"):
@@ -27,7 +28,7 @@ class Paddle(Classifier, name="paddle"):
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
         query = z[len(support_labels) :]
         # With so few, the queries' range is noise, and the penalty only feeds on itself.
-        few = too_few_queries(len(query), 2)
+        few = len(query) < _MIN_QUERIES
         ranges = jnp.ptp(z if few else query, axis=0)
         ranges = jnp.where(ranges > _NEGLIGIBLE_RANGE * ranges.max(), ranges, 1)
         clusters = Clusters.of((z - query.mean(0)) / ranges, support_labels, context.ways)
@@ -42,7 +43,7 @@ class Paddle(Classifier, name="paddle"):
         return Classified(assignment.T, Diagnostics(jnp.int32(steps)))
 
     def notes(self, task: Task) -> list[str]:
-        if too_few_queries(task.queries, 2):
+        if task.queries < _MIN_QUERIES:
             return ["there are fewer than four queries, so it assigns them once."]
         if task.dimensions < _FEW_DIMENSIONS and self.penalty >= 1:
             return ["in so few dimensions it may put all queries in one class; lower its penalty."]

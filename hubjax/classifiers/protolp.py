@@ -77,7 +77,7 @@ class ProtoLP(Classifier, name="protolp"):
             mapping = jnp.linalg.solve(jnp.diag(shots) + self.gamma * laplacian, jnp.diag(shots))
             propagated = _balance(matmul(mapping.T, links), clusters.labelled, shots + targets)
             members = jnp.clip(self.beta * propagated + (1 - self.beta) * assignment, 0, 1)
-            return prototypes + self.rate * (clusters.means(members) - prototypes)
+            return clusters.moved(prototypes, members, self.rate)
 
         plan = assign(jax.lax.fori_loop(0, self.steps, step, start))
         return Classified(as_probabilities(plan), Diagnostics(jnp.int32(self.steps)))

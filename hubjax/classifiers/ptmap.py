@@ -52,7 +52,7 @@ class PTMAP(Classifier, name="ptmap"):
                 )
             else:
                 plan = jax.nn.softmax(logits, axis=0)
-            return prototypes + self.rate * (clusters.means(plan) - prototypes), plan, potentials
+            return clusters.moved(prototypes, plan, self.rate), plan, potentials
 
         empty = clusters.unassigned
         start = (clusters.means(empty), empty, empty[:, 0])

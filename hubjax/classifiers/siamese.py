@@ -46,7 +46,7 @@ class Siamese(Classifier, name="siamese"):
         def step(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
             prototypes = state[0]
             plan = assign(self.lam * clusters.closeness(prototypes))
-            return prototypes + self.rate * (clusters.means(plan) - prototypes), plan
+            return clusters.moved(prototypes, plan, self.rate), plan
 
         _, plan = jax.lax.fori_loop(0, self.steps, step, (clusters.means(empty), empty))
         return Classified(as_probabilities(plan), Diagnostics(jnp.int32(self.steps)))

@@ -10,6 +10,12 @@ from hubjax.parameters import parameter
 from hubjax.records import Classified
 
 
+def nearest_prototype(query: Array, prototypes: Array, temperature: float) -> Classified:
+    """softmax(-distance² / temperature), for (n_Q, d) queries and (K, d) prototypes."""
+    scores = -squared_distances(query, prototypes)
+    return Classified(jax.nn.softmax(below_peak(scores) / temperature), scores=scores)
+
+
 class SimpleShot(Classifier, name="simpleshot"):
     """Gives each query the class of the nearest support mean."""
 
@@ -22,5 +28,4 @@ class SimpleShot(Classifier, name="simpleshot"):
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
         supports = len(support_labels)
         prototypes = class_means(z[:supports], support_labels, context.ways)
-        scores = -squared_distances(z[supports:], prototypes)
-        return Classified(jax.nn.softmax(below_peak(scores) / self.temperature), scores=scores)
+        return nearest_prototype(z[supports:], prototypes, self.temperature)

@@ -56,7 +56,7 @@ def run(given: Given) -> None:
     backbone, location = choice.loaded, user_path(output.output_dir)
     sizes = f"resize {backbone.preprocessing.resize}, crop {backbone.preprocessing.crop}"
     print(f"Backbone {backbone.name}, weights {backbone.weights}, {sizes}", flush=True)
-    folder = FeatureFolder(location, backbone.provenance())
+    folder = FeatureFolder(location, backbone.provenance)
     with locked(location, "--output_dir"):
         folder.check_companions(splits, [images.root for images in found.values()])
         options = {"skip_corrupt": source.skip_corrupt, "overwrite": output.overwrite}

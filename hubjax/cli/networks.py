@@ -81,12 +81,12 @@ class NetworkChoice(Configurable):
             features=features[kept],
             labels=None if images.labels is None else np.array(images.labels)[kept],
             names=np.array(images.names)[kept],
-            provenance=self.loaded.provenance(),
+            provenance=self.loaded.provenance,
             source=str(images.root),
         )
 
 
 def show_batch(bar: tqdm.tqdm, batch: "Batch") -> None:
     """Advances the bar, and names the batch's corrupt images."""
-    print_notes(f"{problem} It is skipped." for problem in batch.corrupt)
+    print_notes(batch.notes)
     bar.update(batch.rows.stop - bar.n)

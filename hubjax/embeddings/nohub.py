@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hubjax.affinity import joint_probabilities
+from hubjax.affinity import MAX_PERPLEXITY_SHARE, joint_probabilities
 from hubjax.context import NO_BASE, BaseStatistic, Context, Task
 from hubjax.embeddings.cl2 import CL2
 from hubjax.errors import InputError
@@ -17,8 +17,6 @@ from hubjax.records import Embedded
 from hubjax.solvers import solve_adam, solve_lowrank
 from hubjax.solvers.lowrank import default_rank
 
-# A perplexity near n makes every row of p uniform, which leaves nothing to preserve.
-_MAX_PERPLEXITY_SHARE = 0.6
 # With fewer queries there is no neighbourhood to learn from, and the solver only adds noise.
 _MIN_QUERIES = 3
 _IDLE_FIELDS = {
@@ -104,7 +102,7 @@ class _Hyperspherical(Embedding):
         x, start = self._start(x, context)
         p = joint_probabilities(
             x,
-            jnp.minimum(self.perplexity, _MAX_PERPLEXITY_SHARE * len(x)),
+            jnp.minimum(self.perplexity, MAX_PERPLEXITY_SHARE * len(x)),
             support_labels=support_labels if labels_in_similarity else None,
             tolerance=self.entropy_tolerance,
         )
@@ -134,7 +132,7 @@ class _Hyperspherical(Embedding):
             notes.append(f"{', '.join(idle)}: no effect with solver={self.solver}.")
         if self.start == "base" and not task.has_base:
             notes.append(f"{NO_BASE}, so it starts from each episode's own PCA.")
-        if self.perplexity > (cap := _MAX_PERPLEXITY_SHARE * task.points):
+        if self.perplexity > (cap := MAX_PERPLEXITY_SHARE * task.points):
             notes.append(
                 f"perplexity {self.perplexity:g} is too high for {task.points} points, "
                 f"so it uses {cap:g}."

@@ -24,11 +24,11 @@ _CPU_PIXELS, _ACCELERATOR_PIXELS = 4 * 84**2, 128 * 84**2
 
 
 class Batch(NamedTuple):
-    """The (B, D) features of consecutive rows. Those of the `corrupt` images are NaN."""
+    """The (B, D) features of consecutive rows. A corrupt image has NaN, and a note."""
 
     rows: range
     features: np.ndarray
-    corrupt: list[str]
+    notes: list[str]
 
 
 @functools.cache
@@ -70,9 +70,7 @@ class Extractor:
             try:
                 pixels[i] = self._preprocessing(open_rgb(images.path(row)))
             except CorruptImageError as error:
-                if not skip_corrupt:
-                    raise InputError(f"{error} Replace it, or pass --skip_corrupt.") from None
-                corrupt[i] = str(error)
+                corrupt[i] = error.excuse(skip_corrupt)
         features = np.array(self._forward(self._weights, pixels))[: len(rows)]
         if not (finite := np.isfinite(features).all(1)).all():
             raise InputError(

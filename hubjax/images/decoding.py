@@ -28,6 +28,12 @@ _DAMAGE = (OSError, SyntaxError, ValueError, EOFError, struct.error, Image.Decom
 class CorruptImageError(InputError):
     """An image cannot be read."""
 
+    def excuse(self, skip_corrupt: bool) -> str:
+        """The note that the image is skipped. If it may not be, raises the error with its fix."""
+        if not skip_corrupt:
+            raise InputError(f"{self} Replace it, or pass --skip_corrupt.") from None
+        return f"{self} It is skipped."
+
 
 def _eight_bits(image: Image.Image) -> Image.Image:
     """Pillow's own conversion would clip 16-bit and floating-point values, not scale them."""

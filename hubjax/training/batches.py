@@ -26,9 +26,7 @@ def readable(images: ImageSet, *, skip_corrupt: bool) -> ImageSet:
         try:
             open_rgb(images.path(row))
         except CorruptImageError as error:
-            if not skip_corrupt:
-                raise InputError(f"{error} Replace it, or pass --skip_corrupt.") from None
-            return f"{error} It is skipped."
+            return error.excuse(skip_corrupt)
         return ""
 
     pieces = chunks(range(len(images)), _IMAGES_PER_CHECK)

@@ -1,5 +1,6 @@
 """What decides a training run. The flags of `hubjax train` come from these fields."""
 
+import dataclasses
 from typing import Literal
 
 import optax
@@ -69,10 +70,9 @@ class Recipe(Configurable):
 
     def preprocessing(self, usual: Preprocessing) -> Preprocessing:
         """For evaluation: the backbone's `usual` one, at this recipe's size."""
-        if self.image_size in (None, usual.crop):
+        if (size := self.image_size or usual.crop) == usual.crop:
             return usual
-        sizes = {"crop": self.image_size, "resize": int(_ENLARGEMENT * (self.image_size or 0))}
-        return Preprocessing(**{**usual.settings(), **sizes})
+        return dataclasses.replace(usual, crop=size, resize=int(_ENLARGEMENT * size))
 
     def schedule(self, steps_per_epoch: int) -> optax.Schedule:
         """The learning rate at each step."""

@@ -63,7 +63,7 @@ class TrainingRun:
             "preprocessing": start.preprocessing.settings(),
             "settings": {
                 **recipe.settings(),
-                "start_from": recipe.start_from and start.provenance()["weights_fingerprint"],
+                "start_from": recipe.start_from and start.provenance["weights_fingerprint"],
                 "images": [_listing(images), _listing(held_out)],
             },
             "classes": self._batches.classes.tolist(),
