@@ -29,7 +29,7 @@ _DEFINERS: dict[type | None, Any] = {
 
 def _help_entry(spec: Parameter) -> str:
     default = str(spec.default).lower() if spec.kind is bool else spec.default
-    shown = "" if default is None else f"={default}"
+    shown = "" if spec.default is None else f"={default}"
     needs = f" Must be {spec.requirement}." if spec.choices or spec.limits else ""
     indent = " " * 6
     text = textwrap.fill(
