@@ -17,7 +17,7 @@ setup(
     license="MIT",
     python_requires=">=3.11",
     packages=find_packages(include=["hubjax", "hubjax.*"]),
-    package_data={"hubjax": ["py.typed", "published/*.csv", "reports/*.jinja"]},
+    package_data={"hubjax": ["py.typed", "evaluation/published/*.csv", "reports/*.jinja"]},
     install_requires=(ROOT / "requirements.txt").read_text(encoding="utf-8").split(),
     extras_require={
         "formats": FORMATS,

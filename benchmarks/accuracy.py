@@ -14,10 +14,10 @@ from benchmarks.measures import SETS
 from benchmarks.quality import SETTINGS
 from hubjax import Classifier, Embedding
 from hubjax.cli.tables import align
-from hubjax.context import Context
+from hubjax.core.context import Context
 from hubjax.episodes import prepare_trials
 from hubjax.evaluation import Settings, make_study
-from hubjax.statistics import estimate
+from hubjax.math.statistics import estimate
 
 _CELLS = list(itertools.product(SETS, (1, 5), ("balanced", "dirichlet")))
 _BASELINE, _OURS = "cl2/simpleshot", "cl2/anchored"

@@ -12,14 +12,15 @@ import numpy as np
 import optax
 
 from benchmarks.measures import SETS
-from hubjax import InputError, anchoring, load_features
-from hubjax.anchoring.weights import Scale, Weights
-from hubjax.context import BaseStatistics
+from hubjax import InputError, load_features
+from hubjax.classifiers import anchored
+from hubjax.classifiers.anchored.weights import Scale, Weights
+from hubjax.core.context import BaseStatistics
 from hubjax.episodes import prepare_trials
 from hubjax.evaluation import Settings, make_study
 from hubjax.features import load_base
-from hubjax.machine import usable_cores
-from hubjax.threads import map_ahead
+from hubjax.runtime.machine import usable_cores
+from hubjax.runtime.threads import map_ahead
 
 # Ways, shots, queries a class, episodes of each set and kind, and episodes in a step.
 _SHAPES = (
@@ -35,7 +36,7 @@ _SHAPES = (
     (40, 1, 6, 12, 1),
 )
 _STEPS, _RATE = 600, 0.05
-_gather = jax.jit(anchoring.gather_evidence, static_argnums=2)
+_gather = jax.jit(anchored.gather_evidence, static_argnums=2)
 
 
 @functools.cache
@@ -69,7 +70,7 @@ def _episodes(features: Path, **protocol: Any) -> Iterator[tuple[Any, ...]]:
     for number, (rows, labels, truth) in enumerate(zip(*trials[:3], strict=True)):
         x = data.features[rows]  # Every third episode does without base features.
         mean, axes = (base.mean, base.nuisance) if number % 3 else (x.mean(0), None)
-        z = anchoring.without_nuisance(x - mean, axes)
+        z = anchored.without_nuisance(x - mean, axes)
         yield jax.device_get((_gather(z, labels, plan.task.ways), labels, truth))
 
 
@@ -95,8 +96,8 @@ def _map_magnitudes(function: Any, weights: Weights) -> Weights:
 def _loss(free: Weights, evidence: Any, labels: jax.Array, truth: jax.Array) -> jax.Array:
     """A bounded log loss, which tracks accuracy, and the plain one for the calibration alone."""
     weights = _map_magnitudes(jnp.exp, free)
-    assignment = anchoring.infer(evidence, labels, weights)
-    calibrated = anchoring.calibrate(jax.lax.stop_gradient(assignment), weights)
+    assignment = anchored.infer(evidence, labels, weights)
+    calibrated = anchored.calibrate(jax.lax.stop_gradient(assignment), weights)
     right, told = (jnp.take_along_axis(a, truth[None], 0) for a in (assignment, calibrated))
     return -jnp.mean(jnp.log(right + 0.1) + jnp.log(told))
 

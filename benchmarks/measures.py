@@ -13,8 +13,8 @@ import jax
 import numpy as np
 
 import hubjax
-from hubjax.geometry import matmul
-from hubjax.machine import usable_cores
+from hubjax.math.geometry import matmul
+from hubjax.runtime.machine import usable_cores
 
 SETS = ("cifar_fs", "cub", "mini_conv4", "grocery_dinov2")
 # The 5-shot settings of the paper, which the baseline program has built in.

@@ -7,7 +7,7 @@ from typing import Any
 
 import hubjax
 from benchmarks.measures import SETS
-from hubjax.statistics import estimate
+from hubjax.math.statistics import estimate
 
 _CLASSIFIERS = ("simpleshot", "laplacianshot", "siamese")
 

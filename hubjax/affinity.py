@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from hubjax.geometry import gram, inverse_norms
+from hubjax.math.geometry import gram, inverse_norms
 
 # A perplexity near n makes every row of p uniform, which leaves nothing to preserve.
 MAX_PERPLEXITY_SHARE = 0.6

@@ -12,7 +12,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from hubjax.errors import InputError, unknown_name
-from hubjax.geometry import distance_block_rows, kth_largest, map_distance_rows, normalize
+from hubjax.math.geometry import distance_block_rows, kth_largest, map_distance_rows, normalize
 
 Metric = Literal["euclidean", "cosine"]
 

@@ -13,9 +13,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from hubjax.geometry import inverse_norms, matmul, normalize
-from hubjax.graphs import Graph, neighbour_graph, propagate, transposed_propagator
-from hubjax.records import Classified, Diagnostics
+from hubjax.core.records import Classified, Diagnostics
+from hubjax.math.geometry import inverse_norms, matmul, normalize
+from hubjax.math.graphs import Graph, neighbour_graph, propagate, transposed_propagator
 
 __all__ = ["bound", "energy", "neighbour_graph", "rectify_prototypes", "solve", "update"]
 

@@ -13,7 +13,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from hubjax.affinity import label_pairs
-from hubjax.geometry import gram
+from hubjax.math.geometry import gram
 
 
 @jax.jit

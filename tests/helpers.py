@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from hubjax import Context
-from hubjax.context import base_statistics
+from hubjax.core.context import base_statistics
 
 ROOT = Path(__file__).resolve().parent.parent
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from hubjax import Classifier, Embedding, FeatureSet, InputError
-from hubjax.context import BaseStatistics, Task
+from hubjax.core.context import BaseStatistics, Task
+from hubjax.core.methods import Method
 from hubjax.episodes import Balanced, Dirichlet, Effective, Whole, prepare_trials
-from hubjax.methods import Method
 from tests.helpers import blobs, context, episode, unit
 
 METHODS = {name: method() for name, method in Method.registered().items()} | {

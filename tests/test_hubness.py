@@ -7,13 +7,14 @@ from scipy.spatial.distance import cdist
 from scipy.stats import skew
 from sklearn.neighbors import NearestNeighbors
 
-from hubjax import InputError, geometry
+from hubjax import InputError
 from hubjax.hubness import (
     hubness_from_distances,
     hubness_from_neighbours,
     k_occurrence,
     measure_hubness,
 )
+from hubjax.math import geometry
 
 
 def plain_counts(z, k):

@@ -9,9 +9,9 @@ from scipy.special import logsumexp, rel_entr, softmax
 from scipy.stats import kstest
 
 from hubjax.affinity import joint_probabilities
-from hubjax.geometry import normalize
 from hubjax.hubness import measure_hubness
 from hubjax.losses import PairLoss, lsp_loss, nohub_loss, nohub_s_loss, uniformity_loss
+from hubjax.math.geometry import normalize
 from tests.helpers import blobs, episode, unit
 
 seeds, kappas = st.integers(0, 999), st.floats(0.05, 10)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import hubjax
-from hubjax.context import base_statistics
+from hubjax.core.context import base_statistics
 from hubjax.hubness import Hubness
 from hubjax.losses import lsp_loss, uniformity_loss
 from tests.embeddings.test_ease import plain_ease

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from hubjax.errors import InputError
-from hubjax.features.damage import reporting_damage
-from hubjax.outputs import write_errors
+from hubjax.files.damage import reporting_damage
+from hubjax.files.writing import write_errors
 
 CHECKPOINT_FORMAT_VERSION = 1
 

@@ -16,8 +16,8 @@ from hubjax.backbones.checkpoints import has_checkpoint, load_checkpoint
 from hubjax.backbones.layers import Network, seed_dropout
 from hubjax.backbones.tensors import Tensors, assign, check_tensors, likeliest_backbone, tensors_of
 from hubjax.errors import InputError
+from hubjax.files.paths import user_path
 from hubjax.images.preprocessing import DEVIATION, MEAN, Preprocessing
-from hubjax.paths import user_path
 
 RANDOM = "random"
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from hubjax.errors import InputError
-from hubjax.features.layouts import CHECKPOINT_KEYS, is_checkpoint
-from hubjax.features.recognition import format_of
-from hubjax.features.stored_objects import OBJECT_READERS, as_array, is_array, read_object
+from hubjax.features.formats.objects import CHECKPOINT_KEYS, is_checkpoint
+from hubjax.files.recognition import format_of
+from hubjax.files.stored_objects import OBJECT_READERS, as_array, is_array, read_object
 
 # Those of Hugging Face, of SimpleShot's family, and of S2M2.
 _FILE_NAMES = ("model.safetensors", "pytorch_model.bin", "model_best.pth.tar", "best.tar")

@@ -4,11 +4,11 @@ from jax import Array
 
 from hubjax import laplacian
 from hubjax.classifiers.simpleshot import nearest_prototype
-from hubjax.context import Context, Task, too_few_queries
-from hubjax.geometry import class_means
-from hubjax.methods import Classifier
-from hubjax.parameters import parameter
-from hubjax.records import Classified
+from hubjax.core.context import Context, Task, too_few_queries
+from hubjax.core.methods import Classifier
+from hubjax.core.parameters import parameter
+from hubjax.core.records import Classified
+from hubjax.math.geometry import class_means
 
 
 class BDCSPN(Classifier, name="bdcspn"):

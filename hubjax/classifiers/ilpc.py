@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from hubjax.classifiers.simpleshot import SimpleShot
-from hubjax.context import Context, Task, too_few_queries
-from hubjax.geometry import gram, gram_multiplier, kth_largest, matmul
-from hubjax.methods import Classifier
-from hubjax.parameters import parameter
-from hubjax.records import Classified, Diagnostics
-from hubjax.transport import as_probabilities, sinkhorn
+from hubjax.core.context import Context, Task, too_few_queries
+from hubjax.core.methods import Classifier
+from hubjax.core.parameters import parameter
+from hubjax.core.records import Classified, Diagnostics
+from hubjax.math.geometry import gram, gram_multiplier, kth_largest, matmul
+from hubjax.math.transport import as_probabilities, sinkhorn
 
 _MIN_PICKS = 5
 _MOMENTUM, _WEIGHT_DECAY = 0.9, 5e-4

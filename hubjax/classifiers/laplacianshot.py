@@ -6,8 +6,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from hubjax import laplacian
-from hubjax.context import Context, Task, too_few_queries
-from hubjax.geometry import (
+from hubjax.core.context import Context, Task, too_few_queries
+from hubjax.core.methods import Classifier
+from hubjax.core.parameters import parameter
+from hubjax.core.records import Classified
+from hubjax.math.geometry import (
     class_means,
     distance_block_rows,
     matmul,
@@ -15,10 +18,7 @@ from hubjax.geometry import (
     squared_distances,
     squared_norms,
 )
-from hubjax.graphs import GraphKind, neighbour_graph
-from hubjax.methods import Classifier
-from hubjax.parameters import parameter
-from hubjax.records import Classified
+from hubjax.math.graphs import GraphKind, neighbour_graph
 
 _MAX_DENSE_QUERIES = 256
 _MAX_SQUARED_NORM = 1e6

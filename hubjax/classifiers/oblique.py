@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hubjax.context import Context, Task
-from hubjax.geometry import class_means, matmul, normalize, squared_norms, tangent
-from hubjax.information import InformationLoss
-from hubjax.methods import Classifier
-from hubjax.parameters import parameter
-from hubjax.records import Classified, Diagnostics
+from hubjax.core.context import Context, Task
+from hubjax.core.methods import Classifier
+from hubjax.core.parameters import parameter
+from hubjax.core.records import Classified, Diagnostics
+from hubjax.math.geometry import class_means, matmul, normalize, squared_norms, tangent
+from hubjax.math.information import InformationLoss
 
 _ETA = 1e-4
 

@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hubjax.context import Context, Task
-from hubjax.kmeans import Clusters
-from hubjax.methods import Classifier
-from hubjax.parameters import parameter
-from hubjax.records import Classified, Diagnostics
+from hubjax.core.context import Context, Task
+from hubjax.core.methods import Classifier
+from hubjax.core.parameters import parameter
+from hubjax.core.records import Classified, Diagnostics
+from hubjax.math.kmeans import Clusters
 
 # A smaller share of the largest range counts as none, since dividing by it could overflow.
 _NEGLIGIBLE_RANGE = 1e-9

@@ -6,13 +6,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hubjax.context import Context, too_few_queries
-from hubjax.geometry import class_means, inverse_norms, matmul
-from hubjax.kmeans import Clusters
-from hubjax.methods import Classifier
-from hubjax.parameters import parameter
-from hubjax.records import Classified, Diagnostics
-from hubjax.transport import as_probabilities, sinkhorn
+from hubjax.core.context import Context, too_few_queries
+from hubjax.core.methods import Classifier
+from hubjax.core.parameters import parameter
+from hubjax.core.records import Classified, Diagnostics
+from hubjax.math.geometry import class_means, inverse_norms, matmul
+from hubjax.math.kmeans import Clusters
+from hubjax.math.transport import as_probabilities, sinkhorn
 
 _ROUNDS = 1000
 _ASSIGNMENT_TOLERANCE, _PROPAGATION_TOLERANCE = 1e-3, 1e-2

@@ -3,17 +3,17 @@
 import jax
 from jax import Array
 
-from hubjax.context import Context
-from hubjax.geometry import below_peak, class_means, squared_distances
-from hubjax.methods import Classifier
-from hubjax.parameters import parameter
-from hubjax.records import Classified
+from hubjax.core.context import Context
+from hubjax.core.methods import Classifier
+from hubjax.core.parameters import parameter
+from hubjax.core.records import Classified
+from hubjax.math.geometry import class_means, squared_distances, subtract_max
 
 
 def nearest_prototype(query: Array, prototypes: Array, temperature: float) -> Classified:
     """softmax(-distance² / temperature), for (n_Q, d) queries and (K, d) prototypes."""
     scores = -squared_distances(query, prototypes)
-    return Classified(jax.nn.softmax(below_peak(scores) / temperature), scores=scores)
+    return Classified(jax.nn.softmax(subtract_max(scores) / temperature), scores=scores)
 
 
 class SimpleShot(Classifier, name="simpleshot"):

@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hubjax.context import Context
-from hubjax.kmeans import Clusters
-from hubjax.methods import Classifier
-from hubjax.parameters import parameter
-from hubjax.records import Classified, Diagnostics
+from hubjax.core.context import Context
+from hubjax.core.methods import Classifier
+from hubjax.core.parameters import parameter
+from hubjax.core.records import Classified, Diagnostics
+from hubjax.math.kmeans import Clusters
 
 
 class SoftKMeans(Classifier, name="soft_kmeans"):

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from hubjax.context import Context, Task
-from hubjax.geometry import below_peak, class_means, matmul, squared_norms
-from hubjax.information import InformationLoss
-from hubjax.methods import Classifier
-from hubjax.parameters import parameter
-from hubjax.records import Classified, Diagnostics
+from hubjax.core.context import Context, Task
+from hubjax.core.methods import Classifier
+from hubjax.core.parameters import parameter
+from hubjax.core.records import Classified, Diagnostics
+from hubjax.math.geometry import class_means, matmul, squared_norms, subtract_max
+from hubjax.math.information import InformationLoss
 
 _State = tuple[Array, optax.OptState]
 
@@ -52,7 +52,7 @@ class _InformationMaximiser(Classifier):
 
         def logits_of(prototypes: Array) -> Array:
             scores = matmul(prototypes, columns) - squared_norms(prototypes)[:, None] / 2
-            return self.tau * below_peak(scores, axis=0)
+            return self.tau * subtract_max(scores, axis=0)
 
         def step(_: Array, state: _State) -> _State:
             prototypes, moments = state

@@ -6,16 +6,16 @@ import shlex
 from pathlib import Path
 
 from hubjax import evaluation
-from hubjax.cli.flag_sets import READING, FlagSet, Given
+from hubjax.cli.flag_sets import READING, CommandLine, FlagSet
 from hubjax.cli.progress import print_notes, progress_bar
 from hubjax.cli.runtime import Runtime
 from hubjax.cli.tables import format_results, format_study
+from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError, MissingDataError
 from hubjax.evaluation import Settings, Study
-from hubjax.evaluation.processes import is_writer
-from hubjax.features import Reading
-from hubjax.parameters import Configurable, parameter
-from hubjax.paths import user_path
+from hubjax.features import ReadOptions
+from hubjax.files.paths import user_path
+from hubjax.runtime.processes import is_writer
 
 SUMMARY = "Compare embeddings and classifiers over many few-shot episodes."
 USAGE = "[--flagfile=FILE] [--flag=value ...]"
@@ -31,15 +31,15 @@ class Page(Configurable):
 
 def flag_set() -> FlagSet:
     """The command's flags."""
-    groups = {"Settings of the run:": Settings, READING: Reading, "Where it runs:": Runtime}
+    groups = {"Settings of the run:": Settings, READING: ReadOptions, "Where it runs:": Runtime}
     groups["Afterwards:"] = Page
     flags = FlagSet(groups, without=["parameters"], repeatable=["sweep", "tune"])
     flags.add_methods()
     return flags
 
 
-def _how_to_get_data(settings: Settings, given: Given) -> str:
-    kept = [argument for argument in given.arguments if not argument.startswith("--features=")]
+def _how_to_get_data(settings: Settings, line: CommandLine) -> str:
+    kept = [argument for argument in line.arguments if not argument.startswith("--features=")]
     cleared = [f"--{name}=" for name in _DATA_FLAGS if getattr(settings, name)]
     return (
         "hubjax ships no benchmark features. For the published settings, `hubjax extract` makes "
@@ -47,7 +47,7 @@ def _how_to_get_data(settings: Settings, given: Given) -> str:
         "WORKSPACE.md the folders. Your own features can be an .npz with the arrays `features` "
         "and `labels`.\n"
         "To run the same settings on the built-in digits instead:\n"
-        f"  {given.program} {shlex.join([*kept, *cleared, '--features=digits'])}"
+        f"  {line.program} {shlex.join([*kept, *cleared, '--features=digits'])}"
     )
 
 
@@ -75,15 +75,15 @@ def _leave_page(folder: Path) -> None:
         print_notes([f"The results are saved, but not their page. {error}"])
 
 
-def run(given: Given) -> None:
+def run(line: CommandLine) -> None:
     """Evaluates, prints the table and saves the results."""
-    cleared = {name: None for name in _DATA_FLAGS if given.values.get(name) == ""}
-    settings = given.build(Settings, parameters=given.parameters, **cleared)
-    given.build(Runtime).start()
+    cleared = {name: None for name in _DATA_FLAGS if line.values.get(name) == ""}
+    settings = line.build(Settings, parameters=line.parameters, **cleared)
+    line.build(Runtime).start()
     try:
         study = evaluation.make_study(settings)
     except MissingDataError as error:
-        raise InputError(f"{error}\n{_how_to_get_data(settings, given)}") from None
+        raise InputError(f"{error}\n{_how_to_get_data(settings, line)}") from None
     if not is_writer():
         evaluation.run(study)
         return
@@ -101,5 +101,5 @@ def run(given: Given) -> None:
                 evaluation.save_results(folder, study, results)
         if folder:
             print(f"\nSaved to {folder}", flush=True)
-            if given.build(Page).report:
+            if line.build(Page).report:
                 _leave_page(folder)

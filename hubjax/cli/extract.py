@@ -2,16 +2,16 @@
 
 import functools
 
-from hubjax.cli.flag_sets import FlagSet, Given
+from hubjax.cli.flag_sets import CommandLine, FlagSet
 from hubjax.cli.networks import NetworkChoice, show_batch
 from hubjax.cli.progress import print_notes, progress_bar
 from hubjax.cli.runtime import Cache
+from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError, unknown_name
+from hubjax.files.paths import user_path
+from hubjax.files.writing import locked
 from hubjax.images.image_set import ImageSet
 from hubjax.images.splits import ImageSource
-from hubjax.outputs import locked
-from hubjax.parameters import Configurable, parameter
-from hubjax.paths import user_path
 
 SUMMARY = "Turn a folder of images into features."
 USAGE = "--images=DIR --backbone=NAME [--weights=FILE] --output_dir=DIR"
@@ -42,15 +42,15 @@ def _chosen(found: dict[str, ImageSet], wanted: str | None) -> dict[str, ImageSe
     return {name: found[name] for name in names}
 
 
-def run(given: Given) -> None:
+def run(line: CommandLine) -> None:
     """Extracts each split that the output folder lacks."""
-    source, output = given.build(ImageSource), given.build(Output)
-    choice = given.build(NetworkChoice)
+    source, output = line.build(ImageSource), line.build(Output)
+    choice = line.build(NetworkChoice)
     if not source.images or not output.output_dir:
-        raise InputError(f"Give --images and --output_dir: {given.program} {USAGE}")
+        raise InputError(f"Give --images and --output_dir: {line.program} {USAGE}")
     found = source.splits()
     splits = _chosen(found, output.splits)
-    given.build(Cache).start()
+    line.build(Cache).start()
     from hubjax.extraction.feature_folder import FeatureFolder
 
     backbone, location = choice.loaded, user_path(output.output_dir)

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 from absl import flags
 
 from hubjax.cli.flagfiles import expand_flagfiles
+from hubjax.core.methods import Classifier, Embedding
+from hubjax.core.parameters import Configurable, Parameter, parameters_of
 from hubjax.errors import InputError
-from hubjax.methods import Classifier, Embedding
-from hubjax.parameters import Configurable, Parameter, parameters_of
 
 C = TypeVar("C", bound=Configurable)
 
@@ -39,7 +39,7 @@ def _help_entry(spec: Parameter) -> str:
 
 
 @dataclasses.dataclass(frozen=True)
-class Given:
+class CommandLine:
     """A parsed command line.
 
     Attributes:
@@ -101,7 +101,7 @@ class FlagSet:
             "\n".join([title, *map(_help_entry, specs)]) for title, specs in self._groups
         )
 
-    def parse(self, arguments: Sequence[str], program: str) -> Given:
+    def parse(self, arguments: Sequence[str], program: str) -> CommandLine:
         """Reads a command line. Of a repeated flag the last counts, unless it is `repeatable`."""
         values, opened = flags.FlagValues(), list[Path]()
         values.set_gnu_getopt()
@@ -124,7 +124,7 @@ class FlagSet:
                 "commas and no spaces in a list."
             )
         given = {name: values[name].value for name in values if values[name].present}
-        return Given(program, arguments, given, stray, opened)
+        return CommandLine(program, arguments, given, stray, opened)
 
 
 def wants_help(arguments: Sequence[str]) -> bool:

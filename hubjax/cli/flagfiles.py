@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from hubjax.errors import InputError
-from hubjax.paths import user_path
-from hubjax.text_files import decode_text
+from hubjax.files.paths import user_path
+from hubjax.files.text import decode_text
 
 _LONE_VALUE = re.compile(r"(--?[\w.]+)\s*=\s*(?!.*\s--\w)([^\"'\s].*)")
 _COMMENT = re.compile(r"""("[^"]*"|'[^']*')|(?:^|\s)(?:#|//).*""")

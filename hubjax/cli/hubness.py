@@ -4,15 +4,15 @@ from typing import Literal
 
 import numpy as np
 
-from hubjax.cli.flag_sets import READING, FlagSet, Given
+from hubjax.cli.flag_sets import READING, CommandLine, FlagSet
 from hubjax.cli.progress import print_notes, printable
 from hubjax.cli.runtime import Cache
 from hubjax.cli.tables import align
+from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError
-from hubjax.features import Reading, features_of, names_of, read_contents
+from hubjax.features import ReadOptions, features_of, names_of, read_contents
 from hubjax.features.feature_set import check_labels
 from hubjax.hubness import Metric, k_occurrence, summarise_occurrences
-from hubjax.parameters import Configurable, parameter
 
 SUMMARY = "Measure the hubness of a file of embeddings, and list its worst hubs."
 USAGE = "--features=FILE [--metric=cosine] [--flag=value ...]"
@@ -39,18 +39,18 @@ class Request(Configurable):
 
 def flag_set() -> FlagSet:
     """The command's flags."""
-    return FlagSet({"What to measure:": Request, READING: Reading, "Where it runs:": Cache})
+    return FlagSet({"What to measure:": Request, READING: ReadOptions, "Where it runs:": Cache})
 
 
-def run(given: Given) -> None:
+def run(line: CommandLine) -> None:
     """Prints the measures and the worst hubs."""
-    request, reading = given.build(Request), given.build(Reading)
+    request, options = line.build(Request), line.build(ReadOptions)
     if not request.features:
-        raise InputError(f"Give --features: {given.program} {USAGE}")
-    given.build(Cache).start()
-    labelled = bool(reading.label_column)
-    found = read_contents(request.features, request.split, reading, labelled=labelled)
-    if found.features is not None and "split" in given.values and not found.splits:
+        raise InputError(f"Give --features: {line.program} {USAGE}")
+    line.build(Cache).start()
+    labelled = bool(options.label_column)
+    found = read_contents(request.features, request.split, options, labelled=labelled)
+    if found.features is not None and "split" in line.values and not found.splits:
         raise InputError(f"{found.source} has no splits. Drop --split, or pass a folder of splits.")
     points, notes = features_of(found), list(found.notes)
     if (k := min(request.k, len(points) - 1)) < request.k and k:

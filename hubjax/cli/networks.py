@@ -8,10 +8,10 @@ import numpy as np
 import tqdm
 
 from hubjax.cli.progress import print_notes, progress_bar
+from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError
 from hubjax.features import Contents
 from hubjax.images.image_set import ImageSet
-from hubjax.parameters import Configurable, parameter
 
 if TYPE_CHECKING:
     from hubjax.backbones import Backbone

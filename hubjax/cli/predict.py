@@ -6,16 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from hubjax import spreadsheets
-from hubjax.cli.flag_sets import READING, FlagSet, Given
+from hubjax.cli.flag_sets import READING, CommandLine, FlagSet
 from hubjax.cli.networks import NetworkChoice
 from hubjax.cli.progress import print_notes, printable
 from hubjax.cli.runtime import Cache
 from hubjax.cli.tables import align
+from hubjax.core.methods import Classifier, Embedding
+from hubjax.core.parameters import Configurable, parameter
+from hubjax.core.selection import group_parameters, select_one
 from hubjax.errors import InputError
-from hubjax.evaluation.selection import group_parameters, select_one
-from hubjax.features import Contents, FeatureSet, Reading, load_base, names_of, read_contents
+from hubjax.features import Contents, FeatureSet, ReadOptions, load_base, names_of, read_contents
 from hubjax.features.splits import split_files
+from hubjax.files import spreadsheets
+from hubjax.files.paths import user_path
+from hubjax.files.writing import replacing, scratch_in
 from hubjax.images.image_set import (
     ImageSet,
     class_folders,
@@ -24,11 +28,7 @@ from hubjax.images.image_set import (
     unlabelled_images,
 )
 from hubjax.images.splits import split_folders
-from hubjax.methods import Classifier, Embedding
-from hubjax.outputs import replacing, scratch_in
-from hubjax.parameters import Configurable, parameter
-from hubjax.paths import user_path
-from hubjax.single_task import DEFAULT_CLASSIFIER, DEFAULT_EMBEDDING, Learner
+from hubjax.prediction.task import DEFAULT_CLASSIFIER, DEFAULT_EMBEDDING, Learner
 
 SUMMARY = "Label your own data from a few labelled examples."
 USAGE = "--support=PATH --query=PATH [--output=predictions.csv] [--flag=value ...]"
@@ -71,7 +71,12 @@ def flag_set() -> FlagSet:
     """The command's flags."""
     network = f"For images, which {_DEFAULT_BACKBONE} reads unless told otherwise:"
     flags = FlagSet(
-        {"The task:": Request, network: NetworkChoice, READING: Reading, "Where it runs:": Cache}
+        {
+            "The task:": Request,
+            network: NetworkChoice,
+            READING: ReadOptions,
+            "Where it runs:": Cache,
+        }
     )
     flags.add_methods()
     return flags
@@ -136,7 +141,7 @@ def _holds_images(path: Path) -> bool:
     return files[0].suffix.lower() in (".csv", ".tsv") and any(map(is_image, files_under(path)))
 
 
-def _read_task(support: str, query: str, request: Request, given: Given) -> list[Contents]:
+def _read_task(support: str, query: str, request: Request, line: CommandLine) -> list[Contents]:
     """The supports and the queries. Both are listed or read before any image is decoded."""
     found: list[Contents | ImageSet] = []
     for source, labelled in ((support, True), (query, False)):
@@ -146,10 +151,10 @@ def _read_task(support: str, query: str, request: Request, given: Given) -> list
                 raise InputError(f"{path} holds splits, not classes. Pass --support={example}.")
             found.append(class_folders(path) if labelled else unlabelled_images(path))
         else:
-            found.append(read_contents(source, "test", given.build(Reading), labelled=labelled))
-    choice = given.build(NetworkChoice)
+            found.append(read_contents(source, "test", line.build(ReadOptions), labelled=labelled))
+    choice = line.build(NetworkChoice)
     if not choice.backbone and not choice.weights:
-        choice = given.build(NetworkChoice, backbone=_DEFAULT_BACKBONE)
+        choice = line.build(NetworkChoice, backbone=_DEFAULT_BACKBONE)
     elif all(isinstance(part, Contents) for part in found):
         print_notes(["There are no images, so the backbone has no effect."])
     return [
@@ -160,32 +165,32 @@ def _read_task(support: str, query: str, request: Request, given: Given) -> list
     ]
 
 
-def run(given: Given) -> None:
+def run(line: CommandLine) -> None:
     """Labels the queries and writes the table."""
-    request, reading = given.build(Request), given.build(Reading)
+    request, options = line.build(Request), line.build(ReadOptions)
     if not request.support or not request.query:
-        raise InputError(f"Give both --support and --query: {given.program} {USAGE}")
+        raise InputError(f"Give both --support and --query: {line.program} {USAGE}")
     output = user_path(request.output)
     named = filter(None, (request.support, request.query, request.base_features))
-    _check_output(output, [*map(user_path, named), *given.flagfiles])
-    given.build(Cache).start()
+    _check_output(output, [*map(user_path, named), *line.flagfiles])
+    line.build(Cache).start()
 
-    parameters = group_parameters(given.parameters)  # A typo should not wait for the images.
+    parameters = group_parameters(line.parameters)  # A typo should not wait for the images.
     select_one(Embedding, request.embedding, parameters)
     select_one(Classifier, request.classifier, parameters)
     if request.base_features and not user_path(request.base_features).exists():
         raise InputError(f"{request.base_features} does not exist. Correct --base_features.")
-    labelled, query = _read_task(request.support, request.query, request, given)
+    labelled, query = _read_task(request.support, request.query, request, line)
     support = FeatureSet.from_contents(labelled)
     queries = support.align(query)
-    base = load_base(request.base_features or None, support, reading)
+    base = load_base(request.base_features or None, support, options)
     _check_output(output, [*support.contents.files, *query.files, *base.files])
     learner = Learner(
         support,
         base,
         embedding=request.embedding,
         classifier=request.classifier,
-        parameters=given.parameters,
+        parameters=line.parameters,
         class_prior=request.class_prior or None,
         seed=request.seed,
     )

@@ -1,9 +1,9 @@
 """`hubjax report`."""
 
-from hubjax.cli.flag_sets import FlagSet, Given
+from hubjax.cli.flag_sets import CommandLine, FlagSet
+from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError
-from hubjax.parameters import Configurable, parameter
-from hubjax.paths import user_path
+from hubjax.files.paths import user_path
 
 SUMMARY = "Turn saved results into tables, figures and a page."
 USAGE = "DIR [DIR ...] [--output_dir=DIR] [--flag=value ...]"
@@ -24,11 +24,11 @@ def flag_set() -> FlagSet:
     return FlagSet({"Output:": Output}, positional=True)
 
 
-def run(given: Given) -> None:
+def run(line: CommandLine) -> None:
     """Writes the report and lists its files."""
-    output, folders = given.build(Output), list(map(user_path, given.positional))
+    output, folders = line.build(Output), list(map(user_path, line.positional))
     if not folders:
-        raise InputError(f"Name a folder of results: {given.program} {USAGE}")
+        raise InputError(f"Name a folder of results: {line.program} {USAGE}")
     from hubjax.reports import write_report  # matplotlib is slow to import.
 
     formats = [name.strip() for name in output.formats.split(",")]

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import jax
 
+from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError
-from hubjax.parameters import Configurable, parameter
 
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 

@@ -3,15 +3,15 @@
 import sys
 from typing import Any
 
-from hubjax.cli.flag_sets import FlagSet, Given
+from hubjax.cli.flag_sets import CommandLine, FlagSet
 from hubjax.cli.progress import print_notes, progress_bar
 from hubjax.cli.runtime import Cache
+from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError
+from hubjax.files.paths import user_path
+from hubjax.files.writing import locked
 from hubjax.images.image_set import ImageSet
 from hubjax.images.splits import ImageSource
-from hubjax.outputs import locked
-from hubjax.parameters import Configurable, parameter
-from hubjax.paths import user_path
 from hubjax.training.batches import readable
 from hubjax.training.recipe import Recipe
 
@@ -61,14 +61,14 @@ def _splits(source: ImageSource, recipe: Recipe) -> tuple[ImageSet, ImageSet | N
     return checked["train"], checked.get("val")
 
 
-def run(given: Given) -> None:
+def run(line: CommandLine) -> None:
     """Trains, and prints a line for each epoch."""
-    source, recipe, output = given.build(ImageSource), given.build(Recipe), given.build(Output)
+    source, recipe, output = line.build(ImageSource), line.build(Recipe), line.build(Output)
     if not source.images or not output.output_dir:
-        raise InputError(f"Give --images and --output_dir: {given.program} {USAGE}")
+        raise InputError(f"Give --images and --output_dir: {line.program} {USAGE}")
     if recipe.objective == "mixup" and not recipe.start_from:
         print_notes(["S2M2 starts mixup from its rotation stage; there is no --start_from."])
-    given.build(Cache).start()
+    line.build(Cache).start()
     from hubjax.backbones.catalogue import architecture_named
     from hubjax.training.run import TrainingRun
 

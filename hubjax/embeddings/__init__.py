@@ -1,5 +1,5 @@
 """The built-in embeddings, a file each."""
 
-from hubjax.methods import import_methods
+from hubjax.core.methods import import_methods
 
 import_methods(__name__)

@@ -5,12 +5,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from hubjax.affinity import label_pairs
-from hubjax.context import Context, Task, too_few_queries
+from hubjax.core.context import Context, Task, too_few_queries
+from hubjax.core.methods import Embedding
+from hubjax.core.parameters import parameter
+from hubjax.core.records import Embedded
 from hubjax.embeddings.power import Power, centre_apart
-from hubjax.geometry import gram, normalize
-from hubjax.methods import Embedding
-from hubjax.parameters import parameter
-from hubjax.records import Embedded
+from hubjax.math.geometry import gram, normalize
 
 
 class BPA(Embedding, name="bpa"):

@@ -3,11 +3,11 @@
 import jax.numpy as jnp
 from jax import Array
 
-from hubjax.context import Context, Task
-from hubjax.geometry import matmul, normalize, principal_coordinates
-from hubjax.methods import Embedding
-from hubjax.parameters import parameter
-from hubjax.records import Embedded
+from hubjax.core.context import Context, Task
+from hubjax.core.methods import Embedding
+from hubjax.core.parameters import parameter
+from hubjax.core.records import Embedded
+from hubjax.math.geometry import matmul, normalize, principal_coordinates
 
 _POWER_STEPS = 5
 

@@ -4,10 +4,10 @@ from typing import ClassVar
 
 from jax import Array
 
-from hubjax.context import Context
-from hubjax.geometry import normalize
-from hubjax.methods import Embedding
-from hubjax.records import Embedded
+from hubjax.core.context import Context
+from hubjax.core.methods import Embedding
+from hubjax.core.records import Embedded
+from hubjax.math.geometry import normalize
 
 
 class L2(Embedding, name="l2"):

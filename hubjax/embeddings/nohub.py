@@ -7,13 +7,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from hubjax.affinity import MAX_PERPLEXITY_SHARE, joint_probabilities
-from hubjax.context import NO_BASE, BaseStatistic, Context, Task
+from hubjax.core.context import NO_BASE, BaseStatistic, Context, Task
+from hubjax.core.methods import Embedding
+from hubjax.core.parameters import parameter, parameters_of
+from hubjax.core.records import Embedded
 from hubjax.embeddings.cl2 import CL2
 from hubjax.errors import InputError
-from hubjax.geometry import matmul, principal_coordinates
-from hubjax.methods import Embedding
-from hubjax.parameters import parameter, parameters_of
-from hubjax.records import Embedded
+from hubjax.math.geometry import matmul, principal_coordinates
 from hubjax.solvers import solve_adam, solve_lowrank
 from hubjax.solvers.lowrank import default_rank
 

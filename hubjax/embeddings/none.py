@@ -4,9 +4,9 @@ from typing import ClassVar
 
 from jax import Array
 
-from hubjax.context import Context
-from hubjax.methods import Embedding
-from hubjax.records import Embedded
+from hubjax.core.context import Context
+from hubjax.core.methods import Embedding
+from hubjax.core.records import Embedded
 
 
 class NoEmbedding(Embedding, name="none"):

@@ -4,11 +4,11 @@ from typing import Literal
 
 from jax import Array
 
-from hubjax.context import NO_BASE, BaseStatistic, Context, Task
-from hubjax.geometry import matmul, principal_coordinates
-from hubjax.methods import Embedding
-from hubjax.parameters import parameter
-from hubjax.records import Embedded
+from hubjax.core.context import NO_BASE, BaseStatistic, Context, Task
+from hubjax.core.methods import Embedding
+from hubjax.core.parameters import parameter
+from hubjax.core.records import Embedded
+from hubjax.math.geometry import matmul, principal_coordinates
 
 
 class PCA(Embedding, name="pca"):

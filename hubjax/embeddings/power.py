@@ -5,11 +5,11 @@ from typing import Literal
 import jax.numpy as jnp
 from jax import Array
 
-from hubjax.context import Context, Task, too_few_queries
-from hubjax.geometry import normalize, principal_coordinates
-from hubjax.methods import Embedding
-from hubjax.parameters import parameter
-from hubjax.records import Embedded
+from hubjax.core.context import Context, Task, too_few_queries
+from hubjax.core.methods import Embedding
+from hubjax.core.parameters import parameter
+from hubjax.core.records import Embedded
+from hubjax.math.geometry import normalize, principal_coordinates
 
 
 def centre_apart(z: Array, supports: int, ways: int) -> Array:

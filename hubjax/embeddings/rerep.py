@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hubjax.context import Context, Task, too_few_queries
-from hubjax.geometry import below_peak, matmul, squared_distances
-from hubjax.methods import Embedding
-from hubjax.parameters import parameter
-from hubjax.records import Embedded
+from hubjax.core.context import Context, Task, too_few_queries
+from hubjax.core.methods import Embedding
+from hubjax.core.parameters import parameter
+from hubjax.core.records import Embedded
+from hubjax.math.geometry import matmul, squared_distances, subtract_max
 
 
 class ReRep(Embedding, name="rerep"):
@@ -38,7 +38,7 @@ class ReRep(Embedding, name="rerep"):
             return Embedded(x)
 
         def attend(points: Array, step: float, distances: Array, to: Array) -> Array:
-            weights = jax.nn.softmax(self.tau * below_peak(-distances))
+            weights = jax.nn.softmax(self.tau * subtract_max(-distances))
             return points + step * (matmul(weights, to) - points)
 
         to_others = jnp.where(

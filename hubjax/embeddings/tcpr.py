@@ -5,12 +5,12 @@ from typing import ClassVar
 import jax.numpy as jnp
 from jax import Array
 
-from hubjax.context import BaseStatistic, Context, Task
+from hubjax.core.context import BaseStatistic, Context, Task
+from hubjax.core.methods import Embedding
+from hubjax.core.parameters import parameter
+from hubjax.core.records import Embedded
 from hubjax.errors import InputError
-from hubjax.geometry import kth_largest, matmul, normalize
-from hubjax.methods import Embedding
-from hubjax.parameters import parameter
-from hubjax.records import Embedded
+from hubjax.math.geometry import kth_largest, matmul, normalize
 
 _NEEDS_BASE = "it needs base features. Pass base_features, or a folder with a train split."
 

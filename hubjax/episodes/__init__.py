@@ -1,6 +1,6 @@
 """Samplers: from a seed to the row indices of episodes."""
 
-from hubjax.episodes.base import Episodes, Sampler, Trials, prepare_trials
+from hubjax.episodes.protocol import Episodes, Sampler, Trials, prepare_trials
 from hubjax.episodes.protocols import Balanced, Dirichlet, Effective
 from hubjax.episodes.replay import EPISODES_FORMAT_VERSION, Replay
 from hubjax.episodes.whole import Whole

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaincinv
 
-from hubjax.episodes.base import Episodes, Sampler
 from hubjax.episodes.draws import distinct, scrambled_order, uniforms
+from hubjax.episodes.protocol import Episodes, Sampler
 from hubjax.errors import InputError
 from hubjax.features import FeatureSet
-from hubjax.statistics import class_counts
+from hubjax.math.statistics import class_counts
 
 # Redraws of the Dirichlet shares take the streams from the last one upwards.
 _CLASS_STREAM, _ROW_STREAM, _PRESENT_STREAM, _POOL_STREAM, _SHARE_STREAM = range(5)

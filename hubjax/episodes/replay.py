@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from hubjax.episodes.base import Episodes, Sampler
+from hubjax.episodes.protocol import Episodes, Sampler
 from hubjax.errors import InputError
 from hubjax.features import FeatureSet
-from hubjax.features.numpy_files import NpzFile
+from hubjax.files.numpy_files import NpzFile
 
 EPISODES_FORMAT_VERSION = 1
 

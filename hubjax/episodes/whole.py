@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from hubjax.episodes.base import Episodes, Sampler
 from hubjax.episodes.draws import scrambled_order
+from hubjax.episodes.protocol import Episodes, Sampler
 from hubjax.errors import InputError
 from hubjax.features import FeatureSet
 

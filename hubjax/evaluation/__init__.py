@@ -4,16 +4,16 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from hubjax.core.parameters import parameters_of
 from hubjax.errors import unknown_name
-from hubjax.evaluation.processes import is_writer
 from hubjax.evaluation.results import Results, Row
 from hubjax.evaluation.runner import run
 from hubjax.evaluation.saving import claimed, save_results
 from hubjax.evaluation.settings import Settings
 from hubjax.evaluation.study import Study, make_study
 from hubjax.features import FeatureSource
-from hubjax.parameters import parameters_of
-from hubjax.paths import user_path
+from hubjax.files.paths import user_path
+from hubjax.runtime.processes import is_writer
 
 __all__ = [
     "Results",

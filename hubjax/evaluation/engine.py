@@ -8,11 +8,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from hubjax.context import Context
+from hubjax.core.context import Context
+from hubjax.core.methods import Method
+from hubjax.core.records import Diagnostics
 from hubjax.episodes import Trials, prepare_trials
 from hubjax.errors import InputError
-from hubjax.evaluation.devices import Layout
-from hubjax.evaluation.figures import Figures
+from hubjax.evaluation.measurements import Measurements
 from hubjax.evaluation.plan import Plan, hubness_bytes
 from hubjax.evaluation.priors import episode_shares
 from hubjax.evaluation.stages import (
@@ -24,9 +25,8 @@ from hubjax.evaluation.stages import (
     measure_episode,
 )
 from hubjax.hubness import Hubness
-from hubjax.methods import Method
-from hubjax.records import Diagnostics
-from hubjax.statistics import per_class_accuracy
+from hubjax.math.statistics import per_class_accuracy
+from hubjax.runtime.devices import Batching
 
 _MAX_GRAM_POINTS = 1000
 
@@ -34,8 +34,8 @@ _MAX_GRAM_POINTS = 1000
 class Engine:
     """Holds a plan's data and compiled stages. Threads may call `compute` at the same time."""
 
-    def __init__(self, plan: Plan, layout: Layout) -> None:
-        self._plan, self._layout = plan, layout
+    def __init__(self, plan: Plan, batching: Batching) -> None:
+        self._plan, self._batching = plan, batching
         wanted = {name for method in plan.methods for name in method.base_statistics()}
         context = Context(
             ways=plan.task.ways, base=plan.inputs.base.statistics(wanted), history=True
@@ -49,28 +49,28 @@ class Engine:
         self._compile()
 
     def _replicate(self, tree: Any) -> Any:
-        return jax.device_put(tree, self._layout.replicated)
+        return jax.device_put(tree, self._batching.replicated)
 
     def _stage(self, stage: Stage, method: Method, context: Context, own: Any, *shared: Any) -> Any:
         """The compiled stage, bound to what all episodes share."""
-        layout, placed = self._layout, self._replicate(jax.tree.map(np.float32, method))
+        batching, placed = self._batching, self._replicate(jax.tree.map(np.float32, method))
         # Episodes that all read the whole base set are best done together, in one pass.
         reads_base = "directions" in method.base_statistics()
         bytes_each = method.working_bytes(self._plan.task)
-        block = layout.per_device if reads_base else layout.block(bytes_each)
+        block = batching.per_device if reads_base else batching.block(bytes_each)
         shared = (placed, context, self._seed, *shared)
-        return functools.partial(compile_stage(stage, layout, block, shared, own), shared)
+        return functools.partial(compile_stage(stage, batching, block, shared, own), shared)
 
     def _compile(self) -> None:
-        plan, layout, shapes = self._plan, self._layout, {}
+        plan, batching, shapes = self._plan, self._batching, {}
         _, episode, rows = self._inputs(range(1))
-        block = layout.block(hubness_bytes(plan.task))
+        block = batching.block(hubness_bytes(plan.task))
         for id, embedding in plan.embeddings.items():
             self._embed[id] = self._stage(
                 embed_episode, embedding, self._context, (episode, rows), self._table
             )
             shapes[id] = self._embed[id].func.program.out_info.points
-            measure = compile_stage(measure_episode, layout, block, None, shapes[id])
+            measure = compile_stage(measure_episode, batching, block, None, shapes[id])
             self._measure[id] = functools.partial(measure, None)
         for pair in plan.pairs:
             own = (episode, shapes[pair.embedding_id])
@@ -80,19 +80,19 @@ class Engine:
     def _inputs(self, episodes: range) -> tuple[Trials, EpisodeInput, jax.Array]:
         trials = prepare_trials(self._plan.sampler.draw(episodes), self._plan.inputs.data)
         # A short batch repeats its last episode, to keep the shape that was compiled.
-        padded = np.minimum(np.arange(self._layout.batch, dtype=np.int32), len(episodes) - 1)
+        padded = np.minimum(np.arange(self._batching.batch, dtype=np.int32), len(episodes) - 1)
         prior = self._plan.prior
         if prior is not None:
             prior = episode_shares(prior, trials.classes[padded]).astype(np.float32)
         fields = (episodes.start + padded, trials.support_labels[padded], prior)
-        fields, rows = jax.device_put((fields, trials.rows[padded]), self._layout.split)
+        fields, rows = jax.device_put((fields, trials.rows[padded]), self._batching.split)
         return trials, EpisodeInput(*fields), rows
 
-    def compute(self, episodes: range) -> Figures:
+    def compute(self, episodes: range) -> Measurements:
         """The figures of at most one batch of consecutive episodes."""
         plan, count = self._plan, len(episodes)
         trials, episode, rows = self._inputs(episodes)
-        figures = Figures.empty()
+        figures = Measurements.empty()
 
         def timed(key: str, stage: Callable[[Any], Any], own: Any) -> Any:
             start = time.perf_counter()
@@ -117,7 +117,9 @@ class Engine:
                 self._score(figures, pair.id, found.labels, trials)
         return figures
 
-    def _keep_gram(self, figures: Figures, id: str, points: np.ndarray, trials: Trials) -> None:
+    def _keep_gram(
+        self, figures: Measurements, id: str, points: np.ndarray, trials: Trials
+    ) -> None:
         """The first episode's inner products and classes, in the order of the episode file."""
         data, supports = self._plan.inputs.data, self._plan.task.supports
         order = np.r_[:supports, supports + trials.query_order[0].argsort()]
@@ -125,7 +127,7 @@ class Engine:
         classes = data.class_index[trials.rows[0, order]]
         figures.diagnostics[f"{id}/classes"] = np.array([data.class_title(c) for c in classes])
 
-    def _score(self, figures: Figures, name: str, labels: np.ndarray, trials: Trials) -> None:
+    def _score(self, figures: Measurements, name: str, labels: np.ndarray, trials: Trials) -> None:
         right, ways = labels == trials.query_labels, self._plan.task.ways
         figures.per_episode[f"{name}/accuracy"] = 100 * right.mean(1)
         if not self._plan.sampler.balanced:
@@ -139,7 +141,7 @@ class Engine:
 
 
 def _record(
-    figures: Figures, name: str, episodes: range, finite: np.ndarray, diagnostics: Diagnostics
+    figures: Measurements, name: str, episodes: range, finite: np.ndarray, diagnostics: Diagnostics
 ) -> None:
     if not finite.all():
         raise InputError(

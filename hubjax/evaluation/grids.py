@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
+from hubjax.core.methods import Method
+from hubjax.core.parameters import Parameter, parameters_of
 from hubjax.errors import InputError, unknown_name
-from hubjax.methods import Method
-from hubjax.parameters import Parameter, parameters_of
 
 M = TypeVar("M", bound=Method)
 Grid = dict[str, list[Any]]

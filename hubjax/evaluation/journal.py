@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from hubjax.errors import InputError
-from hubjax.evaluation.figures import Figures
+from hubjax.evaluation.measurements import Measurements
 from hubjax.evaluation.plan import Plan, digest
-from hubjax.features.numpy_files import NpzFile
-from hubjax.outputs import replacing
+from hubjax.files.numpy_files import NpzFile
+from hubjax.files.writing import replacing
 from hubjax.version import __version__
 
 # An interruption loses at most this share of the time so far, within these bounds in seconds.
@@ -24,8 +24,8 @@ class Journal:
         ours = all(type(method).__module__.startswith("hubjax.") for method in plan.methods)
         self._folder = folder if ours else None
         self._key = digest([plan.fingerprint, plan.settings.save_predictions, __version__])[:16]
-        self._pieces: list[Figures] = []
-        self._pending: list[tuple[Figures, int]] = []
+        self._pieces: list[Measurements] = []
+        self._pending: list[tuple[Measurements, int]] = []
         self._began = self._flushed = time.monotonic()
         self.done = 0
         while self._folder and self._read_next(self._folder):
@@ -40,10 +40,10 @@ class Journal:
         except InputError:  # Absent, or damaged by a power cut: it is computed again.
             return False
         self.done = int(arrays.pop("done"))
-        self._pieces.append(Figures.from_arrays(arrays))
+        self._pieces.append(Measurements.from_arrays(arrays))
         return True
 
-    def add(self, figures: Figures, episodes: int) -> None:
+    def add(self, figures: Measurements, episodes: int) -> None:
         """Takes the next episodes, and saves now and then."""
         self._pending.append((figures, episodes))
         now = time.monotonic()
@@ -55,7 +55,7 @@ class Journal:
         if not self._pending:
             return
         pending, self._pending = self._pending, []
-        piece = Figures.join([figures for figures, _ in pending])
+        piece = Measurements.join([figures for figures, _ in pending])
         done = self.done + sum(episodes for _, episodes in pending)
         if self._folder:
             with replacing(self._path(self._folder), "output_dir") as scratch:
@@ -63,6 +63,6 @@ class Journal:
         self._pieces.append(piece)
         self.done, self._flushed = done, time.monotonic()
 
-    def figures(self) -> Figures:
+    def figures(self) -> Measurements:
         """Of the first `done` episodes."""
-        return Figures.join(self._pieces)
+        return Measurements.join(self._pieces)

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hubjax.core.methods import Classifier, Embedding, Method
 from hubjax.errors import InputError
-from hubjax.methods import Classifier, Embedding, Method
 
 
 def make_id(name: str, values: Mapping[str, Any]) -> str:

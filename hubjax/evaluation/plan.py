@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from hubjax.context import Task
+from hubjax.core.context import Task
+from hubjax.core.methods import Classifier, Embedding, Method
+from hubjax.core.parameters import parameters_of
+from hubjax.core.selection import drop_inapplicable, method_notes, too_large
 from hubjax.episodes import Balanced, Dirichlet, Effective, Replay, Sampler, Whole
 from hubjax.errors import InputError, unknown_name
-from hubjax.evaluation.devices import memory_limit
 from hubjax.evaluation.pairs import Pair, make_id, make_pairs
 from hubjax.evaluation.priors import class_weights, prior_notes
-from hubjax.evaluation.selection import drop_inapplicable, method_notes, too_large
 from hubjax.evaluation.settings import DEFAULT_EPISODES, DEFAULT_WAYS, Settings
 from hubjax.features import BaseSet, FeatureSet
-from hubjax.geometry import distance_block_rows
-from hubjax.methods import Classifier, Embedding, Method
-from hubjax.parameters import parameters_of
-from hubjax.paths import user_path
+from hubjax.files.paths import user_path
+from hubjax.math.geometry import distance_block_rows
+from hubjax.runtime.devices import memory_limit
 
 _USUAL_BASELINE = "cl2/simpleshot"
 _PROTOCOL_SETTINGS = (

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from hubjax.context import too_few_queries
+from hubjax.core.context import too_few_queries
+from hubjax.core.methods import Classifier
 from hubjax.episodes import Sampler, prepare_trials
 from hubjax.errors import InputError, unknown_name
 from hubjax.features import FeatureSet
-from hubjax.methods import Classifier
-from hubjax.statistics import class_counts
+from hubjax.math.statistics import class_counts
 
 _EPISODES_CHECKED = 100
 

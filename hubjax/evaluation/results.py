@@ -7,15 +7,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from hubjax.evaluation.devices import Layout
-from hubjax.evaluation.figures import Figures
+from hubjax.evaluation.measurements import Measurements
 from hubjax.evaluation.pairs import Pair
 from hubjax.evaluation.plan import Plan
 from hubjax.evaluation.study import Study
 from hubjax.evaluation.tuning import Choice
 from hubjax.hubness import Hubness
-from hubjax.machine import usable_cores
-from hubjax.statistics import Estimate, estimate, ranking_scores
+from hubjax.math.statistics import Estimate, estimate, ranking_scores
+from hubjax.runtime.devices import Batching
+from hubjax.runtime.machine import usable_cores
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -113,7 +113,7 @@ class Results:
         raise KeyError(f"No row {id!r}; there are: {', '.join(row.id for row in self.rows)}")
 
 
-def _make_row(plan: Plan, figures: Figures, pair: Pair) -> Row:
+def _make_row(plan: Plan, figures: Measurements, pair: Pair) -> Row:
     embedding_id, id = pair.embedding_id, pair.id
     accuracies = figures.per_episode[f"{id}/accuracy"]
     by_class = figures.per_episode.get(f"{id}/per_class_accuracy", accuracies)
@@ -148,7 +148,7 @@ def _make_row(plan: Plan, figures: Figures, pair: Pair) -> Row:
     )
 
 
-def _rank(plan: Plan, figures: Figures) -> list[Rank]:
+def _rank(plan: Plan, figures: Measurements) -> list[Rank]:
     groups = list(dict.fromkeys(pair.group for pair in plan.pairs))
     accuracies = np.reshape(
         [figures.per_episode[f"{pair.id}/accuracy"] for pair in plan.pairs],
@@ -164,7 +164,7 @@ def _rank(plan: Plan, figures: Figures) -> list[Rank]:
     ]
 
 
-def _mean_descents(plan: Plan, figures: Figures) -> Iterator[tuple[str, np.ndarray]]:
+def _mean_descents(plan: Plan, figures: Measurements) -> Iterator[tuple[str, np.ndarray]]:
     count = plan.sampler.count
     for id, sums in figures.descents.items():
         mean, mean_square = sums / count
@@ -173,10 +173,13 @@ def _mean_descents(plan: Plan, figures: Figures) -> Iterator[tuple[str, np.ndarr
 
 
 def summarise(
-    study: Study, layout: Layout, outcomes: Sequence[tuple[Plan, Figures]], tuning: list[Choice]
+    study: Study,
+    batching: Batching,
+    outcomes: Sequence[tuple[Plan, Measurements]],
+    tuning: list[Choice],
 ) -> Results:
     """Averages the figures of each plan's episodes."""
-    device, whole = layout.devices[0], Figures.join([figures for _, figures in outcomes])
+    device, whole = batching.devices[0], Measurements.join([figures for _, figures in outcomes])
     classes = study.inputs.data.classes
     return Results(
         rows=[_make_row(plan, figures, pair) for plan, figures in outcomes for pair in plan.pairs],
@@ -186,10 +189,10 @@ def summarise(
         device={
             "platform": device.platform,
             "kind": device.device_kind,
-            "count": len(layout.devices),
+            "count": len(batching.devices),
             "processes": jax.process_count(),
             "cpu_cores": usable_cores(),
-            "batch_size": layout.per_device,
+            "batch_size": batching.per_device,
         },
         notes=study.notes,
         seconds=whole.seconds,

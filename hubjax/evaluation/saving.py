@@ -15,13 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from hubjax import ledger
 from hubjax.episodes import EPISODES_FORMAT_VERSION, Sampler
 from hubjax.errors import InputError
 from hubjax.evaluation.results import Results
 from hubjax.evaluation.study import Study
-from hubjax.outputs import locked, npz_entry, scratch_in
-from hubjax.threads import chunks
+from hubjax.files import manifest
+from hubjax.files.writing import locked, npz_entry, scratch_in
+from hubjax.runtime.threads import chunks
 from hubjax.version import __version__
 
 RESULTS_FORMAT_VERSION = 1
@@ -148,7 +148,7 @@ def save_results(folder: Path, study: Study, results: Results) -> None:
         (scratch / SUMMARY).write_text(_summary(study, results), encoding="utf-8")
 
         if not _holds_same_run(folder, study):
-            ledger.remove_files(folder)
+            manifest.remove_files(folder)
             for path in _own_files(folder):
                 path.unlink()
         for path in reversed(_own_files(scratch)):

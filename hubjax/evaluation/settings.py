@@ -4,14 +4,14 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from hubjax.features import FeatureSource, Reading
-from hubjax.methods import Classifier, Embedding
-from hubjax.parameters import parameter
+from hubjax.core.methods import Classifier, Embedding
+from hubjax.core.parameters import parameter
+from hubjax.features import FeatureSource, ReadOptions
 
 DEFAULT_WAYS, DEFAULT_EPISODES = 5, 10_000
 
 
-class Settings(Reading):
+class Settings(ReadOptions):
     """The settings of one evaluation."""
 
     features: FeatureSource = parameter(

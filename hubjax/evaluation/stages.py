@@ -12,12 +12,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hubjax.context import Context
+from hubjax.core.context import Context
+from hubjax.core.methods import Classifier, Embedding
+from hubjax.core.records import Classified, Diagnostics, Embedded
 from hubjax.errors import InputError
-from hubjax.evaluation.devices import Layout
 from hubjax.hubness import measure_hubness
-from hubjax.methods import Classifier, Embedding
-from hubjax.records import Classified, Diagnostics, Embedded
+from hubjax.runtime.devices import Batching
 
 Stage = Callable[[Any, Any], Any]
 
@@ -88,7 +88,7 @@ def classify_episode(
     return Prediction(result.labels, jnp.isfinite(result.probabilities).all(), result.diagnostics)
 
 
-def batched(stage: Stage, layout: Layout, block: int) -> Any:
+def batched(stage: Stage, batching: Batching, block: int) -> Any:
     """The jitted stage over a batch: split among devices, and vmapped in blocks on each."""
 
     def on_device(shared: Any, own: Any) -> Any:
@@ -97,12 +97,12 @@ def batched(stage: Stage, layout: Layout, block: int) -> Any:
             one = functools.partial(stage, shared)
             return jax.lax.map(one, own, batch_size=block if block > 1 else None)
 
-    specs = (layout.replicated.spec, layout.split.spec)
+    specs = (batching.replicated.spec, batching.split.spec)
     return jax.jit(
         jax.shard_map(
-            on_device, mesh=layout.mesh, in_specs=specs, out_specs=specs[1], check_vma=False
+            on_device, mesh=batching.mesh, in_specs=specs, out_specs=specs[1], check_vma=False
         ),
-        in_shardings=(layout.replicated, layout.split),
+        in_shardings=(batching.replicated, batching.split),
     )
 
 
@@ -120,19 +120,21 @@ class CompiledStage:
 
 @functools.lru_cache(maxsize=128)
 def _compile(
-    stage: Stage, layout: Layout, block: int, structure: Any, shapes: tuple[Any, ...]
+    stage: Stage, batching: Batching, block: int, structure: Any, shapes: tuple[Any, ...]
 ) -> CompiledStage:
-    lowered = batched(stage, layout, block).lower(*jax.tree.unflatten(structure, shapes))
+    lowered = batched(stage, batching, block).lower(*jax.tree.unflatten(structure, shapes))
     # jaxlib's batched LAPACK calls wait on XLA's thread pool from inside it, so that as many of
     # them as there are cores deadlock. A single matrix is factorised in place.
     exclusive = _BATCHED_LAPACK.search(lowered.as_text()) is not None
     if exclusive and block > 1:
-        return _compile(stage, layout, 1, structure, shapes)
+        return _compile(stage, batching, 1, structure, shapes)
     return CompiledStage(lowered.compile(), exclusive)
 
 
-def compile_stage(stage: Stage, layout: Layout, block: int, shared: Any, own: Any) -> CompiledStage:
+def compile_stage(
+    stage: Stage, batching: Batching, block: int, shared: Any, own: Any
+) -> CompiledStage:
     """Compiles a stage for arguments of these shapes, or finds it compiled already."""
     leaves, structure = jax.tree.flatten((shared, own))
     shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
-    return _compile(stage, layout, block, structure, shapes)
+    return _compile(stage, batching, block, structure, shapes)

@@ -4,15 +4,15 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 
+from hubjax.core.methods import Classifier, Embedding, Method
+from hubjax.core.parameters import parameters_of
+from hubjax.core.selection import group_parameters, named_in, select_methods
 from hubjax.errors import InputError
 from hubjax.evaluation import grids, tuning
 from hubjax.evaluation.plan import Inputs, Plan, digest, make_plan
-from hubjax.evaluation.selection import group_parameters, named_in, select_methods
+from hubjax.evaluation.published import check_declaration, has_figures
 from hubjax.evaluation.settings import Settings
 from hubjax.features import BaseSet, FeatureSet, load_base, read_labelled
-from hubjax.methods import Classifier, Embedding, Method
-from hubjax.parameters import parameters_of
-from hubjax.published import check_declaration, has_figures
 
 _SHAPE = ("ways", "shots")
 

@@ -5,12 +5,12 @@ from typing import Any
 
 from hubjax.errors import InputError
 from hubjax.evaluation import grids
-from hubjax.evaluation.figures import Figures
+from hubjax.evaluation.measurements import Measurements
 from hubjax.evaluation.pairs import Pair, make_id
 from hubjax.evaluation.plan import Inputs, Plan, make_plan
 from hubjax.evaluation.settings import Settings
 from hubjax.features import FeatureSet, read_labelled
-from hubjax.statistics import estimate
+from hubjax.math.statistics import estimate
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -85,7 +85,9 @@ def trial_plan(plan: Plan, grid: grids.Grid, held_out: Inputs) -> Plan | None:
     return dataclasses.replace(checked, pairs=trials)
 
 
-def choose(plan: Plan, grid: grids.Grid, trials: Plan, found: Figures) -> tuple[Plan, list[Choice]]:
+def choose(
+    plan: Plan, grid: grids.Grid, trials: Plan, found: Measurements
+) -> tuple[Plan, list[Choice]]:
     """The plan with each pair's best values, and the record of each choice."""
     choices = {}
     for pair in plan.pairs:

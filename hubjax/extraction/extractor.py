@@ -12,12 +12,12 @@ from jax import Array
 from hubjax.backbones.layers import Network
 from hubjax.backbones.winograd import with_winograd
 from hubjax.errors import InputError
-from hubjax.evaluation.devices import Layout
 from hubjax.images.decoding import CorruptImageError, open_rgb
 from hubjax.images.image_set import ImageSet
 from hubjax.images.preprocessing import Preprocessing, standardise
-from hubjax.machine import usable_cores
-from hubjax.threads import chunks, map_ahead
+from hubjax.runtime.devices import Batching
+from hubjax.runtime.machine import usable_cores
+from hubjax.runtime.threads import chunks, map_ahead
 
 # Pixels in a device's batch. A CPU's activations should stay in cache.
 _CPU_PIXELS, _ACCELERATOR_PIXELS = 4 * 84**2, 128 * 84**2
@@ -32,18 +32,18 @@ class Batch(NamedTuple):
 
 
 @functools.cache
-def _program(structure: Any, layout: Layout) -> Callable[[Any, Any], Array]:
+def _program(structure: Any, batching: Batching) -> Callable[[Any, Any], Array]:
     def forward(weights: Any, pixels: Array) -> Array:
         with jax.default_matmul_precision("highest"):
             return nnx.merge(structure, weights)(standardise(pixels))
 
-    return jax.jit(forward, in_shardings=(layout.replicated, layout.split))
+    return jax.jit(forward, in_shardings=(batching.replicated, batching.split))
 
 
-def _choose_layout(side: int, batch_size: int | None) -> Layout:
+def _choose_batching(side: int, batch_size: int | None) -> Batching:
     devices = tuple(jax.local_devices())
     pixels = _CPU_PIXELS if devices[0].platform == "cpu" else _ACCELERATOR_PIXELS
-    return Layout(devices, max(usable_cores(), 2), batch_size or max(pixels // side**2, 1))
+    return Batching(devices, max(usable_cores(), 2), batch_size or max(pixels // side**2, 1))
 
 
 class Extractor:
@@ -53,14 +53,14 @@ class Extractor:
         self, network: Network, preprocessing: Preprocessing, batch_size: int | None = None
     ) -> None:
         self._preprocessing = preprocessing
-        self._layout = layout = _choose_layout(preprocessing.crop, batch_size)
-        if layout.devices[0].platform == "cpu":
+        self._batching = batching = _choose_batching(preprocessing.crop, batch_size)
+        if batching.devices[0].platform == "cpu":
             network = with_winograd(network)
         structure, weights = nnx.split(network)
-        self._weights = jax.device_put(weights, layout.replicated)
-        self._shape = (layout.batch, preprocessing.crop, preprocessing.crop, 3)
+        self._weights = jax.device_put(weights, batching.replicated)
+        self._shape = (batching.batch, preprocessing.crop, preprocessing.crop, 3)
         pixels = jax.ShapeDtypeStruct(self._shape, np.uint8)
-        jitted: Any = _program(structure, layout)
+        jitted: Any = _program(structure, batching)
         self._forward = jitted.lower(self._weights, pixels).compile()
         self.dimensions: int = self._forward.out_info.shape[1]
 
@@ -85,5 +85,5 @@ class Extractor:
     ) -> Iterator[Batch]:
         """The features of the images from row `start` on, in order."""
         compute = functools.partial(self._compute, images, skip_corrupt)
-        rows = chunks(range(start, len(images)), self._layout.batch)
-        return map_ahead(compute, rows, self._layout.threads)
+        rows = chunks(range(start, len(images)), self._batching.batch)
+        return map_ahead(compute, rows, self._batching.threads)

@@ -11,13 +11,13 @@ import numpy as np
 
 from hubjax.errors import InputError
 from hubjax.extraction.extractor import Batch, Extractor
-from hubjax.extraction.journal import Journal
+from hubjax.extraction.partial import PartialFeatures
 from hubjax.features.contents import network_id
-from hubjax.features.layouts import FEATURES_FORMAT_VERSION
-from hubjax.features.numpy_files import NpzFile
+from hubjax.features.formats.objects import FEATURES_FORMAT_VERSION
 from hubjax.features.splits import SPLIT_NAMES
+from hubjax.files.numpy_files import NpzFile
+from hubjax.files.writing import npz_entry, replacing, write_errors
 from hubjax.images.image_set import ImageSet
-from hubjax.outputs import npz_entry, replacing, write_errors
 from hubjax.version import __version__
 
 
@@ -66,8 +66,10 @@ class FeatureFolder:
             )
         return False
 
-    def _write(self, path: Path, images: ImageSet, journal: Journal, dimensions: int) -> list[str]:
-        kept = np.concatenate([~np.isnan(piece[:, 0]) for piece in journal.features()])
+    def _write(
+        self, path: Path, images: ImageSet, partial: PartialFeatures, dimensions: int
+    ) -> list[str]:
+        kept = np.concatenate([~np.isnan(piece[:, 0]) for piece in partial.features()])
         if not kept.any():
             raise InputError(f"None of the images in {images.root} can be read.")
         skipped = list(itertools.compress(images.names, ~kept))
@@ -88,7 +90,7 @@ class FeatureFolder:
         )
         shape = (int(kept.sum()), dimensions)
         with zipfile.ZipFile(path, "a") as file, npz_entry(file, "features", "<f4", shape) as out:
-            for piece in journal.features():
+            for piece in partial.features():
                 out.write(piece[~np.isnan(piece[:, 0])].tobytes())
         return skipped
 
@@ -103,13 +105,13 @@ class FeatureFolder:
     ) -> list[str]:
         """Writes a split, going on from an interrupted run. Returns the skipped images."""
         path = self._folder / f".{split}-{self._network}.partial"
-        journal = Journal(path, images, extractor.dimensions)
+        partial = PartialFeatures(path, images, extractor.dimensions)
         with write_errors(self._folder, "--output_dir"):
-            start = journal.resume(keep_corrupt=skip_corrupt)
+            start = partial.resume(keep_corrupt=skip_corrupt)
             for batch in extractor.batches(images, start=start, skip_corrupt=skip_corrupt):
-                journal.append(batch)
+                partial.append(batch)
                 progress(batch)
             with replacing(self.path(split), "--output_dir") as scratch:
-                skipped = self._write(scratch, images, journal, extractor.dimensions)
+                skipped = self._write(scratch, images, partial, extractor.dimensions)
             path.unlink()
         return skipped

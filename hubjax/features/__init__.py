@@ -1,7 +1,7 @@
 """Feature sets, and the files that they come from."""
 
 from hubjax.features.base_set import BaseSet, load_base
-from hubjax.features.contents import Contents, Reading
+from hubjax.features.contents import Contents, ReadOptions
 from hubjax.features.feature_set import FeatureSet, check_features, features_of, names_of
 from hubjax.features.loading import FeatureSource, load_features, read_contents, read_labelled
 
@@ -10,7 +10,7 @@ __all__ = [
     "Contents",
     "FeatureSet",
     "FeatureSource",
-    "Reading",
+    "ReadOptions",
     "check_features",
     "features_of",
     "load_base",

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hubjax.context import BaseStatistic, BaseStatistics, Task, base_statistics
+from hubjax.core.context import BaseStatistic, BaseStatistics, Task, base_statistics
 from hubjax.errors import InputError
-from hubjax.features.contents import Contents, Reading
+from hubjax.features.contents import Contents, ReadOptions
 from hubjax.features.feature_set import FeatureSet, check_features, check_labels
 from hubjax.features.loading import FeatureSource, read_contents
 
@@ -92,7 +92,7 @@ def _classes_of(found: Contents) -> np.ndarray | None:
 def load_base(
     source: FeatureSource | ArrayLike | None,
     data: FeatureSet,
-    reading: Reading | None = None,
+    options: ReadOptions | None = None,
     *,
     own_split: bool = False,
 ) -> BaseSet:
@@ -101,7 +101,7 @@ def load_base(
     Args:
         source: A file, a folder with a train split, or an (N, D) array. Labels are not needed.
         data: The features that they are to go with.
-        reading: Settles an ambiguous file.
+        options: Settles an ambiguous file.
         own_split: Whether the source is `data`'s own. A mean stored with `data` is used then, and
             when there is no source.
     """
@@ -109,7 +109,7 @@ def load_base(
     mean = _checked_mean(own.base_mean, data.source) if own_split or source is None else None
     base = BaseSet(mean=mean, source=data.source)
     if isinstance(source, str | os.PathLike | Mapping | FeatureSet):
-        found = read_contents(source, "train", reading or Reading(), labelled=own_split)
+        found = read_contents(source, "train", options or ReadOptions(), labelled=own_split)
         if found.features is None:
             base = BaseSet(None, _checked_mean(found.base_mean, found.source), found.source)
         else:

@@ -6,10 +6,10 @@ import json
 from pathlib import Path
 from typing import Any, Literal
 
-from hubjax.parameters import Configurable, parameter
+from hubjax.core.parameters import Configurable, parameter
 
 
-class Reading(Configurable):
+class ReadOptions(Configurable):
     """Settles what a file leaves open. What is unset is inferred, or else is an error."""
 
     label_column: str | None = parameter(

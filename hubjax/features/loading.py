@@ -7,19 +7,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from hubjax.core.parameters import parameters_of
 from hubjax.errors import InputError, MissingDataError, unknown_name
-from hubjax.features.contents import Contents, Reading
-from hubjax.features.easy import from_easy
+from hubjax.features.contents import Contents, ReadOptions
 from hubjax.features.feature_set import FeatureSet
-from hubjax.features.hdf5_files import read_hdf5
-from hubjax.features.layouts import find_features
-from hubjax.features.parquet_files import read_parquet
-from hubjax.features.recognition import format_of
+from hubjax.features.formats.easy import from_easy
+from hubjax.features.formats.hdf5 import read_hdf5
+from hubjax.features.formats.objects import find_features
+from hubjax.features.formats.parquet import read_parquet
+from hubjax.features.formats.text_tables import read_table
 from hubjax.features.splits import SPLIT_NAMES, find_split, split_files
-from hubjax.features.stored_objects import OBJECT_READERS, as_array, is_array, read_object
-from hubjax.features.table_files import read_table
-from hubjax.parameters import parameters_of
-from hubjax.paths import user_path
+from hubjax.files.paths import user_path
+from hubjax.files.recognition import format_of
+from hubjax.files.stored_objects import OBJECT_READERS, as_array, is_array, read_object
 
 FeatureSource = str | os.PathLike[str] | Mapping[Any, Any] | FeatureSet
 
@@ -39,24 +39,24 @@ def _with_labels_file(found: Contents, path: Path) -> Contents:
     return dataclasses.replace(found, labels=as_array(stored, other), files=(other,))
 
 
-def _read_file(path: Path, split: str, reading: Reading, labelled: bool) -> Contents:
+def _read_file(path: Path, split: str, options: ReadOptions, labelled: bool) -> Contents:
     kind = format_of(path)
     if kind == "hdf5":
         return read_hdf5(path)
     if kind not in OBJECT_READERS:
         reader = read_parquet if kind == "parquet" else read_table
-        return reader(path, reading, labelled=labelled)
+        return reader(path, options, labelled=labelled)
     stored = read_object(path, kind)
     found = find_features(stored, path, named_arrays=kind in ("npz", "safetensors"))
     if not is_array(stored):
         return found
     found = _with_labels_file(found, path)
     if found.labels is None and found.features.ndim == 3:
-        return from_easy(found.features, path, split, reading.easy_splits)
+        return from_easy(found.features, path, split, options.easy_splits)
     return found
 
 
-def _read_path(location: Path, split: str, reading: Reading, labelled: bool) -> Contents:
+def _read_path(location: Path, split: str, options: ReadOptions, labelled: bool) -> Contents:
     file = location if location.is_file() else None
     if location.is_dir():
         file = find_split(location, split)
@@ -68,7 +68,7 @@ def _read_path(location: Path, split: str, reading: Reading, labelled: bool) -> 
             f"{location} {problem}. Expected a feature file, or a folder with {split}.npz or "
             "another layout of docs/formats.md."
         )
-    found = _read_file(file, split, reading, labelled)
+    found = _read_file(file, split, options, labelled)
     splits, source = found.splits, f"{file}:{split}" if found.splits else str(file)
     if location.is_dir() and not splits:
         splits = tuple(name for name in SPLIT_NAMES if split_files(location, name))
@@ -76,7 +76,7 @@ def _read_path(location: Path, split: str, reading: Reading, labelled: bool) -> 
 
 
 def read_contents(
-    source: FeatureSource, split: str, reading: Reading, *, labelled: bool
+    source: FeatureSource, split: str, options: ReadOptions, *, labelled: bool
 ) -> Contents:
     """Whatever a source holds. `labelled` says whether the caller needs labels."""
     if isinstance(source, FeatureSet):
@@ -95,16 +95,16 @@ def read_contents(
         return Contents(features=features, labels=labels, source=DIGITS)
     location = user_path(source)
     try:
-        return _read_path(location, split, reading, labelled)
+        return _read_path(location, split, options, labelled)
     except OSError as error:
         raise InputError(f"Cannot read {error.filename or location}: {error.strerror}.") from None
 
 
-def read_labelled(source: FeatureSource, split: str, reading: Reading) -> FeatureSet:
+def read_labelled(source: FeatureSource, split: str, options: ReadOptions) -> FeatureSet:
     """`load_features`, with the notes left in `.contents.notes`."""
     if isinstance(source, FeatureSet):
         return source
-    return FeatureSet.from_contents(read_contents(source, split, reading, labelled=True))
+    return FeatureSet.from_contents(read_contents(source, split, options, labelled=True))
 
 
 def load_features(path: FeatureSource, split: str = "test", **options: Any) -> FeatureSet:
@@ -120,9 +120,9 @@ def load_features(path: FeatureSource, split: str = "test", **options: Any) -> F
     Raises:
         InputError: The file is missing, damaged, or does not hold usable features.
     """
-    for name in options.keys() - parameters_of(Reading).keys():
-        raise unknown_name("option", name, parameters_of(Reading))
-    data = read_labelled(path, split, Reading(**options))
+    for name in options.keys() - parameters_of(ReadOptions).keys():
+        raise unknown_name("option", name, parameters_of(ReadOptions))
+    data = read_labelled(path, split, ReadOptions(**options))
     for note in data.contents.notes if data is not path else ():
         warnings.warn(note, stacklevel=2)
     return data

@@ -6,8 +6,8 @@ import numpy as np
 from jax import Array
 from PIL import Image
 
+from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError
-from hubjax.parameters import Configurable, parameter
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 SMALLEST_SIDE, LARGEST_SIDE = 16, 2048

@@ -4,9 +4,9 @@ import re
 import unicodedata
 from pathlib import Path
 
-from hubjax.delimited import Line, read_lines
 from hubjax.errors import InputError
-from hubjax.features.columns import LABEL_TITLE, plain_title
+from hubjax.features.formats.columns import LABEL_TITLE, plain_title
+from hubjax.files.delimited import Line, read_lines
 from hubjax.images.image_set import ImageSet, is_image
 
 _IMAGE_FOLDERS = ("images", "data", "")

@@ -4,8 +4,10 @@ import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
 
+from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError
 from hubjax.features.splits import SPLIT_NAMES
+from hubjax.files.paths import user_path
 from hubjax.images.image_set import (
     ImageSet,
     class_folders,
@@ -15,8 +17,6 @@ from hubjax.images.image_set import (
     unlabelled_images,
 )
 from hubjax.images.split_lists import listed_images
-from hubjax.parameters import Configurable, parameter
-from hubjax.paths import user_path
 
 _SPLIT_OF = {name: split for split, names in SPLIT_NAMES.items() for name in names}
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from hubjax import published
+from hubjax.core.methods import Method
+from hubjax.core.parameters import parameters_of
+from hubjax.evaluation import published
 from hubjax.evaluation.results import Row
-from hubjax.methods import Method
-from hubjax.parameters import parameters_of
 from hubjax.reports.runs import Panel, embedding_label, pair_label
 from hubjax.reports.table import Column, Number, Table
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from hubjax import spreadsheets
+from hubjax.files import spreadsheets
 from hubjax.reports.drawing import Picture
 from hubjax.reports.table import Number, Table
 

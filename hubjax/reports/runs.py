@@ -14,9 +14,9 @@ from hubjax.evaluation.pairs import make_id
 from hubjax.evaluation.results import Rank, Row
 from hubjax.evaluation.saving import RESULTS_FORMAT_VERSION, SUMMARY
 from hubjax.evaluation.tuning import Choice
-from hubjax.features.damage import reporting_damage
-from hubjax.features.numpy_files import NpzFile
 from hubjax.features.splits import SPLIT_NAMES
+from hubjax.files.damage import reporting_damage
+from hubjax.files.numpy_files import NpzFile
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

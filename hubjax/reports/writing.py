@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from hubjax.errors import unknown_name
-from hubjax.features.damage import reporting_damage
-from hubjax.ledger import place_files
+from hubjax.files.damage import reporting_damage
+from hubjax.files.manifest import place_files
 from hubjax.reports import markup
 from hubjax.reports.comparison import comparisons
 from hubjax.reports.curves import accuracy_curves, convergence

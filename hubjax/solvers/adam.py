@@ -9,9 +9,9 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from hubjax.geometry import gram, matmul, normalize
+from hubjax.core.records import Diagnostics, Embedded
 from hubjax.losses import PairLoss
-from hubjax.records import Diagnostics, Embedded
+from hubjax.math.geometry import gram, matmul, normalize
 
 _State = tuple[Array, optax.OptState]
 

@@ -14,9 +14,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from hubjax.geometry import gram, matmul, normalize, tangent
+from hubjax.core.records import Diagnostics, Embedded
 from hubjax.losses import PairLoss
-from hubjax.records import Diagnostics, Embedded
+from hubjax.math.geometry import gram, matmul, normalize, tangent
 
 # Steps are measured in units of each point's own curvature, so these suit every α, κ, P and ε.
 # They were chosen on validation classes.

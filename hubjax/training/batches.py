@@ -12,8 +12,8 @@ from hubjax.images.augmentation import augment
 from hubjax.images.decoding import CorruptImageError, open_rgb
 from hubjax.images.image_set import ImageSet
 from hubjax.images.preprocessing import Preprocessing
-from hubjax.machine import usable_cores
-from hubjax.threads import chunks, map_ahead
+from hubjax.runtime.machine import usable_cores
+from hubjax.runtime.threads import chunks, map_ahead
 from hubjax.training.recipe import Recipe
 
 _IMAGES_PER_CHECK = 256

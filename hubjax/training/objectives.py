@@ -7,7 +7,7 @@ from flax import nnx
 from jax import Array
 
 from hubjax.backbones.layers import Network
-from hubjax.geometry import normalize
+from hubjax.math.geometry import normalize
 from hubjax.training.recipe import Recipe
 
 _TURNS = 4

@@ -5,9 +5,9 @@ from typing import Literal
 
 import optax
 
+from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError
 from hubjax.images.preprocessing import LARGEST_SIDE, SMALLEST_SIDE, Preprocessing
-from hubjax.parameters import Configurable, parameter
 
 _ENLARGEMENT = 1.15
 _RATE_DROP = 0.1

@@ -20,8 +20,8 @@ from hubjax.backbones.loading import RANDOM, Backbone, load_backbone, untrained
 from hubjax.errors import InputError
 from hubjax.images.image_set import ImageSet
 from hubjax.training.batches import Batches
-from hubjax.training.learner import Learner
 from hubjax.training.recipe import Recipe
+from hubjax.training.trainer import Trainer
 from hubjax.training.validation import Validation
 
 
@@ -72,7 +72,7 @@ class TrainingRun:
             "best_epoch": None,
             "history": [],
         }
-        self._learner = Learner(start, recipe, len(self._batches.classes), self._batches.per_epoch)
+        self._trainer = Trainer(start, recipe, len(self._batches.classes), self._batches.per_epoch)
         self._best: Mapping[str, Any] | None = None
         if has_checkpoint(folder):
             self._resume(load_checkpoint(folder))
@@ -85,7 +85,7 @@ class TrainingRun:
                 f"--output_dir; --start_from={self._folder} goes on from its weights."
             )
         self.record = saved.record
-        self._learner.restore(saved.arrays)
+        self._trainer.restore(saved.arrays)
         self._best = saved.arrays["best"] if saved.record["best_epoch"] else None
 
     def _end_epoch(self) -> None:
@@ -93,14 +93,14 @@ class TrainingRun:
         history, accuracy = record["history"], None
         epoch = len(history) + 1
         if self._validation and (epoch % every == 0 or epoch == self._recipe.epochs):
-            accuracy = self._validation.accuracy(self._learner.network)
+            accuracy = self._validation.accuracy(self._trainer.network)
             if not record["best_epoch"] or accuracy > history[record["best_epoch"] - 1]["accuracy"]:
-                record["best_epoch"], self._best = epoch, self._learner.arrays()["last"]
+                record["best_epoch"], self._best = epoch, self._trainer.arrays()["last"]
         loss, record["epoch_loss"] = record["epoch_loss"] / self._batches.per_epoch, 0.0
         history.append({"epoch": epoch, "loss": loss, "accuracy": accuracy})
 
     def _save(self) -> None:
-        arrays = self._learner.arrays()
+        arrays = self._trainer.arrays()
         arrays["best"] = dict(self._best or arrays["last"])
         save_checkpoint(self._folder, Checkpoint(self.record, arrays))
 
@@ -108,7 +108,7 @@ class TrainingRun:
         """Trains. After each step it yields the history's new entry, if an epoch has ended."""
         steps, saved = range(self.record["step"], self.total_steps), time.monotonic()
         for step, batch in zip(steps, self._batches.of_steps(steps), strict=True):
-            if not math.isfinite(loss := self._learner.step(step, *batch)):
+            if not math.isfinite(loss := self._trainer.step(step, *batch)):
                 raise InputError(f"The loss diverged in step {step}. Lower --learning_rate.")
             self.record["step"] += 1
             self.record["epoch_loss"] += loss

@@ -4,9 +4,9 @@ from sklearn.covariance import empirical_covariance
 
 import hubjax
 from hubjax import Classifier, Embedding
-from hubjax.anchoring.evidence import whitened_cosines
-from hubjax.context import BaseStatistics
-from hubjax.nuisance import nuisance_axes
+from hubjax.classifiers.anchored.evidence import whitened_cosines
+from hubjax.core.context import BaseStatistics
+from hubjax.math.nuisance import nuisance_axes
 from tests.helpers import apply, blobs, context, episode, unit
 
 ANCHORED = Classifier.named("anchored")

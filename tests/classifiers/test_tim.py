@@ -4,7 +4,7 @@ import numpy as np
 import optax
 
 from hubjax import Classifier
-from hubjax.context import Task
+from hubjax.core.context import Task
 from tests.helpers import apply, context, episode, unit
 
 

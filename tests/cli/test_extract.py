@@ -9,7 +9,7 @@ import pytest
 import hubjax
 from hubjax import cli
 from hubjax.extraction import extractor
-from hubjax.outputs import locked
+from hubjax.files.writing import locked
 
 NETWORK = ["--backbone=conv4", "--weights=random", "--resize=16", "--crop=16", "--batch_size=4"]
 COMMAND = ["extract", "--images=images", *NETWORK, "--output_dir=out"]

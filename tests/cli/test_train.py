@@ -14,8 +14,8 @@ from hubjax.backbones.checkpoints import has_checkpoint, load_checkpoint
 from hubjax.backbones.conv4 import Conv4
 from hubjax.backbones.tensors import tensors_of
 from hubjax.cli import train
-from hubjax.training.learner import Learner
 from hubjax.training.recipe import Recipe
+from hubjax.training.trainer import Trainer
 from tests.helpers import ROOT, environment, run_python
 
 RECIPES = ROOT / "experiments/train"
@@ -78,13 +78,13 @@ def test_both_stages_of_s2m2_learn_and_resume(command, tmp_path, monkeypatch, ca
     assert last < first
     assert mixed < 2 * first
 
-    def interrupt(self, number, *batch, step=Learner.step):
+    def interrupt(self, number, *batch, step=Trainer.step):
         if number == 2:
             raise KeyboardInterrupt
         return step(self, number, *batch)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Learner, "step", interrupt)
+        patch.setattr(Trainer, "step", interrupt)
         assert cli.main([*second, "--output_dir=broken"]) == 130
     assert "UNFINISHED" in load_backbone(None, "broken").weights
     assert cli.main([*second, "--output_dir=broken"]) == 0

@@ -10,7 +10,7 @@ from hubjax import FeatureSet, InputError
 from hubjax.episodes import Balanced, Dirichlet, Effective, Episodes, Whole, prepare_trials
 from hubjax.episodes.draws import distinct, uniforms
 from hubjax.episodes.protocols import round_shares
-from hubjax.statistics import class_counts
+from hubjax.math.statistics import class_counts
 
 LABELS = np.random.default_rng(0).permutation(np.repeat([7, 42, 1000, -3, 5], [9, 30, 12, 9, 20]))
 DATA = FeatureSet(np.ones((len(LABELS), 1)), LABELS)

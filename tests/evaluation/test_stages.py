@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 
 from hubjax import Classifier, Embedding
-from hubjax.context import Task
+from hubjax.core.context import Task
+from hubjax.core.methods import Method
 from hubjax.evaluation import stages
-from hubjax.evaluation.devices import Layout
-from hubjax.methods import Method
+from hubjax.runtime.devices import Batching
 from tests.helpers import context
 
 METHODS = [
@@ -28,7 +28,7 @@ def program(method, batch, supports, queries):
         stage, arguments = stages.classify_episode, (shared, (episode, points))
     else:
         stage, arguments = stages.measure_episode, (None, points)
-    return stages.batched(stage, Layout(tuple(jax.devices()[:1]), 1, batch), batch), arguments
+    return stages.batched(stage, Batching(tuple(jax.devices()[:1]), 1, batch), batch), arguments
 
 
 @pytest.mark.parametrize("method", [*METHODS, None], ids=lambda m: m.name if m else "hubness")

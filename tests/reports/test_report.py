@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import hubjax
-from hubjax import cli, published
+from hubjax import cli
+from hubjax.evaluation import published
 from hubjax.reports import markup
 from hubjax.reports.table import Column, Number, Table
 from tests.helpers import blobs

@@ -5,8 +5,8 @@ from scipy.optimize import minimize
 
 import hubjax
 from hubjax.affinity import joint_probabilities
-from hubjax.geometry import normalize
 from hubjax.losses import nohub_loss, nohub_s_loss
+from hubjax.math.geometry import normalize
 from hubjax.solvers import solve_adam, solve_lowrank
 from tests.helpers import close_to, episode, unit
 

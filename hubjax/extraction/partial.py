@@ -1,0 +1,53 @@
+"""Features that are appended to a file as they come, so that an interrupted run goes on."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from hubjax.extraction.extractor import Batch
+from hubjax.images.image_set import ImageSet
+
+_ROWS_PER_READ = 1024
+
+
+class PartialFeatures:
+    """Rows of an image's stamp and its features, which are NaN if it was corrupt."""
+
+    def __init__(self, path: Path, images: ImageSet, dimensions: int) -> None:
+        self._path, self._images = path, images
+        self._row = np.dtype([("stamp", "V8"), ("features", "<f4", (dimensions,))])
+
+    def _pieces(self) -> Iterator[np.ndarray]:
+        with self._path.open("rb") as file:
+            while len(data := file.read(_ROWS_PER_READ * self._row.itemsize)) >= self._row.itemsize:
+                yield np.frombuffer(data, self._row, len(data) // self._row.itemsize)
+
+    def _valid_rows(self, keep_corrupt: bool) -> int:
+        count = 0
+        for piece in self._pieces():
+            for stamp, features in piece[: len(self._images) - count]:
+                unwanted = np.isnan(features[0]) and not keep_corrupt
+                if unwanted or stamp.tobytes() != self._images.stamp(count):
+                    return count
+                count += 1
+        return count
+
+    def resume(self, *, keep_corrupt: bool) -> int:
+        """Keeps the rows up to the first image that has changed, and returns how many."""
+        with self._path.open("ab") as file:
+            count = self._valid_rows(keep_corrupt)
+            file.truncate(count * self._row.itemsize)
+        return count
+
+    def append(self, batch: Batch) -> None:
+        """Adds the next rows."""
+        rows = np.empty(len(batch.rows), self._row)
+        rows["stamp"] = [self._images.stamp(row) for row in batch.rows]
+        rows["features"] = batch.features
+        with self._path.open("ab") as file:
+            file.write(rows.tobytes())
+
+    def features(self) -> Iterator[np.ndarray]:
+        """All rows, a few at a time."""
+        return (piece["features"] for piece in self._pieces())

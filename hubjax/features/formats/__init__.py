@@ -1,0 +1,1 @@
+"""The formats of feature files, a module each."""

@@ -1,0 +1,134 @@
+"""Decides which of a table's columns are the labels, the row names and the features."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from hubjax.errors import InputError, unknown_name
+from hubjax.features.contents import ReadOptions
+
+NO_LABEL_COLUMN = "Give a column the title `label`, or say which it is with --label_column."
+
+LABEL_TITLE = re.compile(r"(labels?|class(es)?|category|target)(_?(name|id|label))?")
+_NAME_TITLE = re.compile(r"((file|image|img|sample|item|row)_?)?(name|id|path)|file|image|\w+_id")
+_INDEX_TITLE = re.compile(r"|index|unnamed_\d+|index_level_\d+")
+_MIN_COUNTED_ROWS = 4
+
+
+class Roles(NamedTuple):
+    """Column numbers, from 0."""
+
+    label: int | None
+    name: int | None
+    features: list[int]
+
+
+def plain_title(title: str) -> str:
+    """In lower case, with underscores between its words."""
+    return "_".join(re.findall(r"[^\W_]+", title.casefold()))
+
+
+def describe_column(titles: Sequence[str] | None, column: int) -> str:
+    """How a message refers to a column."""
+    return f"column {column + 1}" + (f" ({titles[column]!r})" if titles and titles[column] else "")
+
+
+def _find(wanted: str, titles: Sequence[str] | None, width: int) -> int | None:
+    folded, wanted = [title.casefold() for title in titles or ()], wanted.strip().casefold()
+    if wanted in folded:
+        return folded.index(wanted)
+    return int(wanted) - 1 if wanted.isdecimal() and 0 < int(wanted) <= width else None
+
+
+def assign_roles(
+    titles: Sequence[str] | None,
+    numeric: Sequence[bool],
+    options: ReadOptions,
+    path: Path,
+    *,
+    labelled: bool,
+) -> Roles:
+    """Gives each column a role.
+
+    Args:
+        titles: None for a table without a header.
+        numeric: Whether each column holds numbers.
+        options: The user's choices.
+        path: The file, for messages.
+        labelled: Whether labels are needed. If not, the table may lack the chosen columns, and a
+            lone column of text holds names.
+    """
+    free = list(range(len(numeric)))
+
+    def take(flag: str, wanted: str) -> int | None:
+        column = _find(wanted, titles, len(numeric))
+        # A number that suits the supports may point at a feature of the queries.
+        by_number = not titles or wanted.casefold() not in map(str.casefold, titles)
+        if not labelled and flag == "label_column" and by_number:
+            column = column if column is not None and not numeric[column] else None
+        if column is None and labelled:
+            known = [t for t in titles or () if t] or [f"1 to {len(numeric)}"]
+            shown = known if len(known) < 12 else [*known[:5], "...", *known[-5:]]
+            raise InputError(f"{path}: {unknown_name(flag, wanted, shown)}")
+        if column in free:
+            free.remove(column)
+        return column
+
+    def titled(pattern: re.Pattern[str]) -> list[int]:
+        found = [c for c in free if titles and pattern.fullmatch(plain_title(titles[c]))]
+        free[:] = [c for c in free if c not in found]
+        return found
+
+    for wanted in filter(str.strip, (options.ignore_columns or "").split(",")):
+        take("ignore_columns", wanted)
+    label = take("label_column", options.label_column) if options.label_column else None
+    name = take("name_column", options.name_column) if options.name_column else None
+
+    # Whatever is titled like a label is never a feature: it would give the answer away.
+    candidates = titled(LABEL_TITLE)
+    if label is None and len(candidates) > 1 and labelled:
+        both = " and ".join(describe_column(titles, c) for c in candidates)
+        raise InputError(f"In {path}, {both} could be the labels. Pick one with --label_column.")
+    if label is None and len(candidates) == 1:
+        label = candidates[0]
+    if options.name_column != "":
+        names = sorted(titled(_NAME_TITLE), key=lambda c: numeric[c])
+        untitled = [c for c in free if titles and not titles[c] and (c > 0 or not numeric[c])]
+        indices = [c for c in titled(_INDEX_TITLE) if c not in untitled]
+        free[:] = sorted({*free, *untitled})
+        name = next(iter(names), None) if name is None else name
+    else:
+        indices = []
+
+    text = [c for c in free if not numeric[c]]
+    if len(text) == 1 and label is None and labelled:
+        label = text.pop()
+    elif len(text) == 1 and name is None and options.name_column is None:
+        name = text.pop()
+    if text:
+        raise InputError(
+            f"In {path}, {' and '.join(describe_column(titles, c) for c in text[:4])} should hold "
+            "numbers, but it has text. Say what it is with --label_column, --name_column or "
+            "--ignore_columns, or give the --decimal mark."
+        )
+    features = [c for c in free if numeric[c]]
+    if not features:
+        raise InputError(
+            f"{path} has no columns of numbers. If it lists images, run `hubjax extract` first; "
+            "if its cells were not told apart, give the --delimiter."
+        )
+    return Roles(label, next(iter(indices), None) if name is None else name, features)
+
+
+def check_not_counting(features: np.ndarray, column: str, options: ReadOptions, path: Path) -> None:
+    """Refuses a first feature that only numbers the rows: it would outweigh the real ones."""
+    first = features[:, 0]
+    counts = len(first) >= _MIN_COUNTED_ROWS and first[0] in (0, 1) and (np.diff(first) == 1).all()
+    if counts and options.name_column is None:
+        raise InputError(
+            f"In {path}, {column} looks like row numbers. Name it with --name_column, or pass an "
+            "empty --name_column= to use it as a feature."
+        )

@@ -1,0 +1,174 @@
+"""Points on and off the sphere: products, distances, neighbours and class means."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+T = TypeVar("T")
+
+_NORM_FLOOR = 1e-12
+# Distances are held this many at a time (64 MiB), however many points there are.
+_BLOCK_ENTRIES = 2**24
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """`a @ b` in full float32; GPUs and TPUs would otherwise round the operands."""
+    return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
+
+
+def squared_norms(x: Array) -> Array:
+    """(..., d) -> (...)."""
+    return jnp.sum(x * x, axis=-1)
+
+
+def inverse_norms(x: Array) -> Array:
+    """(..., d) -> (...), finite also for zero vectors."""
+    return jax.lax.rsqrt(jnp.maximum(squared_norms(x), _NORM_FLOOR**2))
+
+
+def normalize(x: Array) -> Array:
+    """Scales the last axis to unit length. Zero stays zero, with a finite gradient."""
+    return x * inverse_norms(x)[..., None]
+
+
+def tangent(vectors: Array, at: Array) -> Array:
+    """The part of each of the (n, d) vectors that lies along the sphere at its unit row of `at`."""
+    return vectors - jnp.sum(vectors * at, axis=1, keepdims=True) * at
+
+
+def _passes_beat_sorting(values: Array, k: int) -> bool:
+    """A CPU sorts one row at a time; k vectorised passes are faster while they stay in cache."""
+    return k <= 8 and values.size <= 2**16
+
+
+def kth_largest(values: Array, k: int) -> Array:
+    """The k-th largest entry along the last axis, which is kept with length 1."""
+    if not _passes_beat_sorting(values, k):
+        return jax.lax.top_k(values, k)[0].min(-1, keepdims=True)
+    cutoff = values.max(-1, keepdims=True)
+    for _ in range(k - 1):
+        reached = jnp.sum(values >= cutoff, -1, keepdims=True, dtype=jnp.float32) >= k
+        runner_up = jnp.where(values < cutoff, values, -jnp.inf).max(-1, keepdims=True)
+        cutoff = jnp.where(reached, cutoff, runner_up)
+    return cutoff
+
+
+def _smallest_positions(values: Array, k: int) -> Array:
+    """(m, n) -> (m, k) columns, by rising value. Ties go to the lowest."""
+    if not _passes_beat_sorting(values, k):
+        return jax.lax.top_k(-values, k)[1]
+    n, found = values.shape[1], []
+    columns = jnp.arange(n, dtype=jnp.float32)
+    for _ in range(k):  # argmin is not vectorised either.
+        is_least = values == values.min(1, keepdims=True)
+        found.append(jnp.where(is_least, columns, n - 1).min(1, keepdims=True))
+        values = jnp.where(columns == found[-1], jnp.inf, values)
+    return jnp.hstack(found).astype(jnp.int32)
+
+
+def subtract_max(scores: Array, axis: int = -1) -> Array:
+    """Scores minus their maximum. Use it before scaling scores for a softmax.
+
+    XLA can fuse the scaling with softmax's own subtraction, and round the two sides differently;
+    for scores near 1e9 that difference overflows the exponential.
+    """
+    return scores - jax.lax.stop_gradient(scores.max(axis, keepdims=True))
+
+
+def gram(x: Array) -> Array:
+    """All inner products, (n, d) -> (n, n)."""
+    n, d = x.shape
+    half = n // 32 * 16  # A multiple of the CPU's vector width.
+    if half == 0 or d < 128:
+        return matmul(x, x.T)
+    # XLA has no symmetric product; mirroring one block saves a quarter of the work.
+    left, corner = matmul(x, x[:half].T), matmul(x[half:], x[half:].T)
+    return jnp.hstack([left, jnp.vstack([left[half:].T, corner])])
+
+
+def gram_multiplier(x: Array) -> Callable[[Array], Array]:
+    """Returns C ↦ C X Xᵀ for (K, n) weights C, by whichever route is cheaper for (n, d) points."""
+    if len(x) > 2 * x.shape[1]:
+        return lambda weights: matmul(matmul(weights, x), x.T)
+    products = gram(x)
+    return lambda weights: matmul(weights, products)
+
+
+def _first_row(x: Array) -> Array:
+    """An origin within the data, from which a large common offset cannot cancel in float32.
+
+    A product, because XLA's CPU code for `x - x[0]` is not vectorised.
+    """
+    return matmul(jax.nn.one_hot(0, len(x), dtype=x.dtype), x)
+
+
+def squared_distances(a: Array, b: Array) -> Array:
+    """(n, d), (m, d) -> (n, m)."""
+    origin = _first_row(b)
+    a, b = a - origin, b - origin
+    return jnp.maximum(squared_norms(a)[:, None] + squared_norms(b) - 2 * matmul(a, b.T), 0)
+
+
+def distance_block_rows(n: int) -> int:
+    """How many of n rows `map_distance_rows` handles at once."""
+    return min(n, max(1, _BLOCK_ENTRIES // n))
+
+
+def map_distance_rows(function: Callable[[Array], T], x: Array) -> T:
+    """Applies `function` to blocks of rows of the squared distances between the rows of x.
+
+    A point is infinitely far from itself, and the rows that pad the last block are infinitely
+    far from everything.
+
+    Args:
+        function: Takes a (rows, n) block.
+        x: (n, d) points.
+
+    Returns:
+        The function's outputs, stacked along a new first axis with an entry per block.
+    """
+    n = len(x)
+    x = x - _first_row(x)
+    norms, columns = squared_norms(x), jnp.arange(n)
+
+    def apply(rows: Array, row_norms: Array, products: Array) -> T:
+        excluded = (rows[:, None] == columns) | (rows[:, None] >= n)
+        return function(jnp.where(excluded, jnp.inf, row_norms[:, None] + norms - 2 * products))
+
+    size = distance_block_rows(n)
+    if size == n:
+        return jax.tree.map(lambda leaf: leaf[None], apply(columns, norms, gram(x)))
+    blocks = jnp.arange(-(-n // size) * size).reshape(-1, size)
+    return jax.lax.map(lambda rows: apply(rows, norms[rows], matmul(x[rows], x.T)), blocks)
+
+
+def nearest_neighbours(x: Array, count: int) -> Array:
+    """Each point's nearest other points, (n, d) -> (n, min(count, n - 1)) indices."""
+    n = len(x)
+    count = min(count, n - 1)
+    if count == 0:
+        return jnp.zeros((n, 0), jnp.int32)
+    indices = map_distance_rows(lambda block: _smallest_positions(block, count), x)
+    return indices.reshape(-1, count)[:n]
+
+
+def class_means(support: Array, labels: Array, ways: int) -> Array:
+    """(n_S, d) points and their (n_S,) classes in [0, ways) -> (ways, d)."""
+    members = jax.nn.one_hot(labels, ways, dtype=support.dtype, axis=0)
+    return matmul(members, support) / jnp.maximum(members.sum(1, keepdims=True), 1)
+
+
+def principal_coordinates(x: Array, count: int) -> Array:
+    """Coordinates on the leading right singular vectors, (n, d) -> (n, min(count, n, d)).
+
+    Columns beyond the rank of x are exactly zero. The caller centres x if it wants to.
+    """
+    n, d = x.shape
+    count = min(count, n, d)
+    values, vectors = jnp.linalg.eigh(gram(x) if n <= d else matmul(x.T, x))
+    values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
+    coordinates = vectors * jnp.sqrt(jnp.maximum(values, 0)) if n <= d else matmul(x, vectors)
+    return jnp.where(values > 1e-6 * values[0], coordinates, 0)

@@ -1,0 +1,83 @@
+"""Nearest-neighbour graphs over an episode's queries."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Literal, get_args
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from hubjax.errors import InputError, unknown_name
+from hubjax.math.geometry import matmul, nearest_neighbours
+
+GraphKind = Literal["symmetric", "directed", "psd"]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class SparseGraph:
+    """A graph held as its (n, k) neighbour lists, for tasks where (n, n) is too large."""
+
+    neighbours: Array
+    symmetric: bool = dataclasses.field(metadata={"static": True})
+
+
+Graph = Array | SparseGraph
+
+
+def propagate(graph: Graph, y: Array) -> Array:
+    """W Y, for (n, K) values."""
+    if not isinstance(graph, SparseGraph):
+        return matmul(graph, y)
+
+    # One neighbour at a time, so that no (n, k, K) array is formed.
+    def add(total: Array, column: Array) -> tuple[Array, None]:
+        total += y[column]
+        return total.at[column].add(y) if graph.symmetric else total, None
+
+    total, _ = jax.lax.scan(add, jnp.zeros_like(y), graph.neighbours.T)
+    return total / 2 if graph.symmetric else total
+
+
+def transposed_propagator(graph: Graph) -> Callable[[Array], Array]:
+    """Returns Yᵀ ↦ (W Y)ᵀ, for use in a loop."""
+    if isinstance(graph, SparseGraph):
+        return lambda values: propagate(graph, values.T).T
+    transposed = graph.T
+    return lambda values: matmul(values, transposed)
+
+
+@functools.partial(jax.jit, static_argnames=("neighbours", "kind", "sparse"))
+def neighbour_graph(
+    z: Array, *, neighbours: int = 2, kind: GraphKind = "symmetric", sparse: bool = False
+) -> Graph:
+    """The affinity matrix W of LaplacianShot.
+
+    Args:
+        z: (n, d) points.
+        neighbours: How many nearest other points each one links to; at most n - 1 are used.
+        kind: `directed` has W_ij = 1 for those links, `symmetric` is its (W + Wᵀ) / 2, and `psd`
+            adds |λ_min| I to that, so that no update can raise the energy.
+        sparse: Return neighbour lists, which the LaplacianShot functions take in place of W.
+
+    Returns:
+        (n, n) weights, or a `SparseGraph`.
+    """
+    chex.assert_rank(z, 2)
+    if kind not in get_args(GraphKind):
+        raise unknown_name("graph", kind, get_args(GraphKind))
+    nearest, n = nearest_neighbours(z, neighbours), len(z)
+    if sparse:
+        if kind == "psd":
+            raise InputError("The psd graph needs W's eigenvalues; build it with sparse=False.")
+        return SparseGraph(nearest, symmetric=kind == "symmetric")
+    links = jnp.zeros((n, n), z.dtype).at[jnp.arange(n)[:, None], nearest].set(1)
+    if kind == "directed":
+        return links
+    graph = (links + links.T) / 2
+    if kind == "psd":
+        graph -= jnp.linalg.eigvalsh(graph)[0] * jnp.eye(n, dtype=z.dtype)
+    return graph

@@ -1,0 +1,46 @@
+"""The directions in which base features vary without changing class."""
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+
+from hubjax.runtime.threads import chunks
+
+# Chosen on validation classes. Without labels, class differences would be damped too, so less is.
+_RANK, _RIDGE_WITH_LABELS, _RIDGE_WITHOUT = 48, 0.7, 2.0
+_ROWS_PER_PASS = 8192
+
+
+def _scatter(features: np.ndarray, mean: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Of the cl2 points about the means of their (N,) classes."""
+    sizes = np.bincount(classes)
+    scatter, sums = np.zeros((len(mean), len(mean))), np.zeros((len(sizes), len(mean)))
+    for rows in chunks(range(len(features)), _ROWS_PER_PASS):
+        z = features[rows.start : rows.stop] - mean
+        z /= np.maximum(np.linalg.norm(z, axis=1, keepdims=True), 1e-12)
+        scatter += z.T @ z
+        places = (classes[rows.start : rows.stop], np.arange(len(z)))
+        sums += scipy.sparse.csr_array((np.ones(len(z)), places), (len(sizes), len(z))) @ z
+    return scatter - sums.T @ (sums / sizes[:, None])
+
+
+def nuisance_axes(features: np.ndarray, mean: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
+    """(D, r) axes N such that z - z N Nᵀ whitens cl2 points within classes, with a ridge.
+
+    Args:
+        features: (N, D) base features.
+        mean: (D,) their mean, in float64.
+        classes: (N,) numbers from 0. If None, or if most rows are alone in theirs, all rows count
+            as one class.
+    """
+    ridge = _RIDGE_WITH_LABELS
+    if classes is None or not 0 < classes.max() < len(classes) // 2:
+        classes, ridge = np.zeros(len(features), int), _RIDGE_WITHOUT
+    scatter = _scatter(features, mean, classes)
+    kept = (max(len(mean) - _RANK - 1, 0), len(mean) - 1)
+    variances, axes = scipy.linalg.eigh(scatter, subset_by_index=kept)
+    if (total := np.trace(scatter)) < 1e-9 * len(features):
+        return np.zeros_like(axes[:, 1:])
+    # The ridge is relative to a typical variance, and the least one kept stays as it is.
+    damped = variances + ridge * np.sum(scatter**2) / total
+    return (axes * np.sqrt(1 - np.sqrt(damped[0] / damped)))[:, 1:]

@@ -1,0 +1,1 @@
+"""One task that a user brings: a few labelled rows, and rows to label."""

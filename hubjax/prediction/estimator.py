@@ -1,0 +1,93 @@
+"""The scikit-learn interface."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from hubjax.core.context import NO_BASE
+from hubjax.core.methods import Classifier, Embedding
+from hubjax.features import FeatureSet, FeatureSource, check_features, load_base
+from hubjax.prediction.task import DEFAULT_CLASSIFIER, DEFAULT_EMBEDDING, Learner
+
+_FLOATS = (np.float32, np.float64)
+
+
+class TransductiveClassifier(ClassifierMixin, BaseEstimator):
+    """Labels queries from a few supports, and from one another.
+
+    `fit` only keeps the supports. The work is done in `predict`, on all its rows together, so a
+    row's label depends on the others: pass all your unlabelled data in one call.
+
+    Args:
+        embedding: A name, or a method such as `Embedding.named("nohub", alpha=0.3)`.
+        classifier: The same for the classifier.
+        parameters: Hyper-parameters of the methods given by name: {"nohub.alpha": 0.3}.
+        base_features: Features of other classes from the same backbone, as an (N, D) array or
+            as anything that `load_features` takes. With none, the task's own statistics serve.
+        class_prior: Each label's weight among the queries, for classifiers that balance them.
+        seed: Seeds a random start.
+
+    Attributes:
+        classes_: (K,) sorted labels, in the order of `predict_proba`'s columns.
+        n_features_in_: D.
+    """
+
+    def __init__(
+        self,
+        embedding: str | Embedding = DEFAULT_EMBEDDING,
+        classifier: str | Classifier = DEFAULT_CLASSIFIER,
+        *,
+        parameters: Mapping[str, Any] | None = None,
+        base_features: FeatureSource | ArrayLike | None = None,
+        class_prior: Mapping[Any, float] | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.embedding = embedding
+        self.classifier = classifier
+        self.parameters = parameters
+        self.base_features = base_features
+        self.class_prior = class_prior
+        self.seed = seed
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Keeps a copy of the (n_S, D) supports and their (n_S,) labels."""
+        features, labels = validate_data(self, X, y, dtype=_FLOATS, copy=True)
+        with warnings.catch_warnings():
+            # One example of each class is the point here, not a sign of a regression problem.
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            check_classification_targets(labels)
+        support = FeatureSet(features, labels.copy(), source="the support set")
+        self.learner_ = Learner(
+            support,
+            load_base(self.base_features, support),
+            embedding=self.embedding,
+            classifier=self.classifier,
+            parameters=self.parameters,
+            class_prior=self.class_prior,
+            seed=self.seed,
+        )
+        self.classes_ = np.unique(labels)
+        return self
+
+    def _classify(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        check_is_fitted(self)
+        queries = check_features(validate_data(self, X, dtype=_FLOATS, reset=False), "The queries")
+        for note in self.learner_.notes(queries):
+            if self.base_features is not None or NO_BASE not in note:
+                warnings.warn(note, stacklevel=3)
+        return self.learner_.classify(queries)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The (n_Q,) labels of (n_Q, D) queries, as they were given to `fit`."""
+        _, winners = self._classify(X)
+        return self.classes_[winners]
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """The (n_Q, K) probabilities of (n_Q, D) queries. They are not calibrated."""
+        return self._classify(X)[0]

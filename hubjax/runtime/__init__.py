@@ -1,0 +1,1 @@
+"""The machine: cores, memory, threads, devices, processes, and what differs by platform."""

@@ -1,0 +1,103 @@
+"""Sizes batches for the devices at hand."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from hubjax.runtime.machine import ASSUMED_BYTES, host_bytes, usable_cores
+
+EPISODE_AXIS = "episodes"
+
+# On a CPU, a vmapped block should stay in one core's cache, and a batch should be just large
+# enough to hide the cost of dispatching it.
+_CPU_BLOCK_BYTES = 2**20
+_CPU_BATCH_BYTES = 2**26
+_CPU_MAX_BATCH = 32
+_ACCELERATOR_MAX_BATCH = 1024
+_USABLE_SHARE = 0.75
+
+
+def memory_limit(gib: float | None = None, device: jax.Device | None = None) -> int:
+    """The bytes that methods may work in: `gib`, or else most of the device's memory."""
+    if gib is not None:
+        return int(gib * 2**30)
+    device = device or jax.local_devices()[0]
+    if device.platform == "cpu":
+        return int(_USABLE_SHARE * host_bytes())
+    return int(_USABLE_SHARE * (device.memory_stats() or {}).get("bytes_limit", ASSUMED_BYTES))
+
+
+def _power_of_two_at_most(number: float) -> int:
+    return 1 << max(int(number).bit_length() - 1, 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Batching:
+    """How episodes are spread: threads send batches, each split over all the devices.
+
+    Attributes:
+        devices: The local devices in use.
+        threads: Batches in flight. One XLA CPU device leaves cores idle on small matrices, so a
+            CPU gets a thread per core; an accelerator gets two, to sample while it computes.
+        per_device: Episodes of a batch on each device.
+    """
+
+    devices: tuple[jax.Device, ...]
+    threads: int
+    per_device: int
+
+    @property
+    def batch(self) -> int:
+        """Episodes in a batch."""
+        return self.per_device * len(self.devices)
+
+    @property
+    def mesh(self) -> Mesh:
+        """The devices along one axis."""
+        return Mesh(np.array(self.devices), (EPISODE_AXIS,))
+
+    @property
+    def replicated(self) -> NamedSharding:
+        """Places a whole array on every device."""
+        return NamedSharding(self.mesh, PartitionSpec())
+
+    @property
+    def split(self) -> NamedSharding:
+        """Divides an array's first axis among the devices."""
+        return NamedSharding(self.mesh, PartitionSpec(EPISODE_AXIS))
+
+    def block(self, episode_bytes: int) -> int:
+        """How many episodes to vmap at once; it divides `per_device`."""
+        if self.devices[0].platform != "cpu":
+            return self.per_device
+        most = max(_CPU_BLOCK_BYTES // episode_bytes, 1)
+        return max(n for n in range(1, min(most, self.per_device) + 1) if self.per_device % n == 0)
+
+
+def choose_batching(
+    devices: Sequence[jax.Device],
+    *,
+    episodes: int,
+    episode_bytes: int,
+    memory: int,
+    batch_size: int | None = None,
+) -> Batching:
+    """Sizes batches for a run whose episodes each take `episode_bytes` of `memory`."""
+    room = max(memory // episode_bytes, 1)
+    devices = devices[:episodes]
+    if devices[0].platform == "cpu":
+        devices = devices[:room]  # They share the host's memory.
+        room //= len(devices)
+        threads = min(-(-usable_cores() // len(devices)), room)
+        most = min(_CPU_MAX_BATCH, _CPU_BATCH_BYTES // episode_bytes)
+        busy = threads * len(devices)
+    else:
+        threads, most, busy = min(2, room), _ACCELERATOR_MAX_BATCH, len(devices)
+    fitting = _power_of_two_at_most(min(most, room // threads))
+    # A short run is cut finer, so that it pads little and leaves no core idle.
+    per_device = min(batch_size or fitting, -(-episodes // busy))
+    batches = -(-episodes // (per_device * len(devices)))
+    return Batching(tuple(devices), min(threads, batches), per_device)

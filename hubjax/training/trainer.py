@@ -1,0 +1,111 @@
+"""A network, its heads and its optimiser, with the step that updates them on all devices."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import nnx
+from jax import Array
+
+from hubjax.backbones import Backbone
+from hubjax.backbones.layers import Network, seed_dropout
+from hubjax.backbones.tensors import assign, tensors_of
+from hubjax.errors import InputError
+from hubjax.images.preprocessing import standardise
+from hubjax.runtime.devices import Batching
+from hubjax.training.objectives import Heads, batch_loss
+from hubjax.training.recipe import Recipe
+
+
+class _Model(nnx.Module):
+    def __init__(self, network: Network, heads: Heads) -> None:
+        self.network, self.heads = network, heads
+
+
+def _make_heads(start: Backbone, recipe: Recipe, classes: int) -> Heads:
+    """New heads. S2M2's second stage keeps the first's head for the classes, if it fits."""
+    pixels = jax.ShapeDtypeStruct((1, *[start.preprocessing.crop] * 2, 3), np.float32)
+    dimensions = jax.eval_shape(start.network, pixels).shape[1]
+    rngs = nnx.Rngs(jax.random.fold_in(jax.random.key(recipe.seed), 2**31))
+    heads = Heads(dimensions, classes, recipe.objective != "cross_entropy", rngs)
+    new = tensors_of(heads)
+    kept = {name: t for name, t in start.heads.items() if name.startswith("classes.")}
+    if all(name in new and new[name].shape == t.shape for name, t in kept.items()):
+        assign(heads, new | kept)
+    return heads
+
+
+class Trainer:
+    """Batch norm sees the whole batch, so the number of devices changes only the rounding."""
+
+    def __init__(self, start: Backbone, recipe: Recipe, classes: int, steps_per_epoch: int) -> None:
+        devices = tuple(jax.local_devices())
+        if recipe.batch_size % len(devices):
+            raise InputError(f"batch_size must be a multiple of the {len(devices)} devices.")
+        self._recipe, self._batching = (
+            recipe,
+            Batching(devices, 1, recipe.batch_size // len(devices)),
+        )
+        self._optimiser = recipe.transformation(steps_per_epoch)
+        model = _Model(start.network, _make_heads(start, recipe, classes))
+        model.train()
+        self._structure = nnx.graphdef(model)
+        parameters, others = nnx.state(model, nnx.Param, ...)
+        self._state: Any = (parameters, others, self._optimiser.init(parameters))
+        whole, split = self._batching.replicated, self._batching.split
+        self._update = jax.jit(
+            self._updated, in_shardings=(whole, whole, split, split), out_shardings=whole
+        )
+
+    def _updated(self, state: Any, step: Array, pixels: Array, labels: Array) -> tuple[Any, Array]:
+        parameters, others, moments = state
+        keys = jax.random.split(jax.random.fold_in(jax.random.key(self._recipe.seed), step))
+
+        def objective(parameters: Any) -> tuple[Array, Any]:
+            model = nnx.merge(self._structure, parameters, others, copy=True)
+            seed_dropout(model, keys[0])
+            images = standardise(pixels)
+            loss = batch_loss(self._recipe, model.network, model.heads, images, labels, keys[1])
+            return loss, nnx.state(model, nnx.Not(nnx.Param))
+
+        (loss, others), gradient = jax.value_and_grad(objective, has_aux=True)(parameters)
+        changes, moments = self._optimiser.update(gradient, moments, parameters)
+        # ReLU can hide NaN weights from the loss.
+        loss = jnp.where(jnp.isfinite(optax.tree.norm(changes)), loss, jnp.nan)
+        return (optax.apply_updates(parameters, changes), others, moments), loss
+
+    def step(self, number: int, pixels: np.ndarray, labels: np.ndarray) -> float:
+        """Takes a step, and returns the batch's loss before it; NaN if the step diverged."""
+        self._state, loss = self._update(self._state, np.uint32(number), pixels, labels)
+        return float(loss)
+
+    def _model(self) -> _Model:
+        model = nnx.merge(self._structure, *self._state[:2], copy=True)
+        model.eval()
+        return model
+
+    @property
+    def network(self) -> Network:
+        """A copy, in evaluation mode."""
+        return self._model().network
+
+    def arrays(self) -> dict[str, dict[str, np.ndarray]]:
+        """All that the next step depends on."""
+        model, moments = self._model(), jax.tree.leaves(self._state[2])
+        return {
+            "last": tensors_of(model.network),
+            "heads": tensors_of(model.heads),
+            "optimiser": {str(i): np.asarray(leaf) for i, leaf in enumerate(moments)},
+        }
+
+    def restore(self, arrays: Mapping[str, Mapping[str, np.ndarray]]) -> None:
+        """The inverse of `arrays`."""
+        model, saved = self._model(), arrays["optimiser"]
+        assign(model.network, arrays["last"])
+        assign(model.heads, arrays["heads"])
+        leaves = (np.asarray(saved[str(i)]) for i in range(len(saved)))
+        moments = jax.tree.unflatten(jax.tree.structure(self._state[2]), leaves)
+        self._state = (*nnx.state(model, nnx.Param, ...), moments)

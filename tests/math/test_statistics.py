@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.metrics import recall_score
+
+from hubjax.math.statistics import beats, estimate, per_class_accuracy, ranking_scores
+
+
+def test_the_interval_leaves_out_and_counts_undefined_values():
+    values = np.random.default_rng(0).normal(size=50)
+    expected = (values.mean(), 1.96 * stats.sem(values, ddof=0), 2)
+    assert estimate(np.r_[values, np.nan, np.nan]) == pytest.approx(expected)
+
+
+def test_too_few_values():
+    assert estimate(np.array([3.0])) == (3.0, None, 0)
+    assert estimate(np.array([np.nan])) == (None, None, 1)
+
+
+def test_ranking_scores_agree_with_scipys_paired_test():
+    rng = np.random.default_rng(0)
+    shared_difficulty = rng.normal(0, 10, 30)
+    accuracies = shared_difficulty + rng.normal(0, 0.3, (9, 6, 1)) + rng.normal(size=(9, 6, 30))
+    wins = np.zeros((9, 6))
+    for a, b in np.argwhere(~np.eye(9, dtype=bool)):
+        test = stats.ttest_rel(accuracies[a], accuracies[b], axis=1, alternative="greater")
+        wins[a] += test.pvalue < 0.05
+    assert len(np.unique(wins)) > 4
+    np.testing.assert_allclose(ranking_scores(accuracies), wins.mean(1))
+
+
+def test_equal_values_or_a_single_episode_are_no_win():
+    values = np.arange(5.0)
+    assert not beats(values, values)
+    assert not beats(values[:1] + 1, values[:1])
+    assert beats(values + 1, values)
+
+
+def test_per_class_accuracy_skips_classes_without_queries():
+    rng = np.random.default_rng(0)
+    truth, guess = rng.choice([0, 1, 3], (4, 50), p=[0.6, 0.2, 0.2]), rng.integers(4, size=(4, 50))
+    expected = [
+        recall_score(t, g, labels=[0, 1, 3], average="macro")
+        for t, g in zip(truth, guess, strict=True)
+    ]
+    np.testing.assert_allclose(per_class_accuracy(truth == guess, truth, 4), expected)
