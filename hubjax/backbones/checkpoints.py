@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hubjax.errors import InputError
-from hubjax.files.damage import reporting_damage
+from hubjax.files.damage import parsing
 from hubjax.files.writing import write_errors
 
 CHECKPOINT_FORMAT_VERSION = 1
@@ -69,7 +69,7 @@ def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
 
 def load_checkpoint(folder: Path) -> Checkpoint:
     """The latest whole step."""
-    with reporting_damage(folder, Exception), _manager(folder, writing=False) as (manager, args):
+    with parsing(folder, Exception), _manager(folder, writing=False) as (manager, args):
         step = manager.latest_step()
         record = manager.restore(step, args=args.Composite(record=args.JsonRestore())).record
         if (version := record["format_version"]) > CHECKPOINT_FORMAT_VERSION:

@@ -1,4 +1,4 @@
-"""Checks and errors that all binary formats share."""
+"""The errors and size checks that all file readers share."""
 
 import contextlib
 import tokenize
@@ -10,8 +10,8 @@ from pathlib import Path
 from hubjax.errors import InputError
 from hubjax.runtime.machine import host_bytes
 
-# What zipfile, NumPy and our own indexing raise on damaged bytes.
-_DAMAGE = (
+# What zipfile, NumPy, h5py and json raise on bad bytes.
+_PARSER_ERRORS = (
     zipfile.BadZipFile,
     zlib.error,
     tokenize.TokenError,
@@ -34,15 +34,31 @@ def damaged(path: Path, detail: object) -> InputError:
 
 
 @contextlib.contextmanager
-def reporting_damage(path: Path, *others: type[Exception]) -> Iterator[None]:
-    """Turns what parsers raise on bad bytes, and the `others`, into our own error."""
-    expected: tuple[type[Exception], ...] = (*_DAMAGE, *others)
+def read_errors(path: Path, what: str = "") -> Iterator[None]:
+    """Reports a failure to read `path` as an InputError. `what` is a noun such as "the folder"."""
     try:
         yield
-    except InputError:
-        raise
-    except expected as error:
-        raise damaged(path, error) from None
+    except OSError as error:
+        name = f"{what} {error.filename or path}".lstrip()
+        raise InputError(
+            f"Cannot read {name}: {error.strerror or error}. Check the path and its permissions."
+        ) from None
+
+
+@contextlib.contextmanager
+def parsing(path: Path, *error_types: type[Exception]) -> Iterator[None]:
+    """Reports a parser's usual errors, and `error_types`, as a damaged file.
+
+    Put only the parser's call inside, or our own bugs would be blamed on the file.
+    """
+    expected: tuple[type[Exception], ...] = (*_PARSER_ERRORS, *error_types)
+    with read_errors(path):
+        try:
+            yield
+        except (InputError, FileNotFoundError, IsADirectoryError, PermissionError):
+            raise
+        except expected as error:
+            raise damaged(path, error) from None
 
 
 def check_fits_memory(claimed: int, path: Path) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from hubjax.errors import InputError
-from hubjax.files.damage import check_archive, damaged, reporting_damage
+from hubjax.files.damage import check_archive, damaged, parsing
 
 
 def _read_array(stream: IO[bytes], size: int, name: str, path: Path) -> np.ndarray:
@@ -31,7 +31,7 @@ def _read_array(stream: IO[bytes], size: int, name: str, path: Path) -> np.ndarr
 
 def read_npy(path: Path) -> np.ndarray:
     """The array of an `.npy` file."""
-    with path.open("rb") as stream, reporting_damage(path):
+    with path.open("rb") as stream, parsing(path):
         return _read_array(stream, path.stat().st_size, "The array", path)
 
 
@@ -39,7 +39,7 @@ class NpzFile(Mapping[str, np.ndarray]):
     """The arrays of an `.npz` file. Each is read when it is asked for."""
 
     def __init__(self, path: Path) -> None:
-        with reporting_damage(path), zipfile.ZipFile(path) as archive:
+        with parsing(path), zipfile.ZipFile(path) as archive:
             check_archive(archive, path)
             self._entries = {e.filename.removesuffix(".npy"): e for e in archive.infolist()}
         self._path = path
@@ -47,7 +47,7 @@ class NpzFile(Mapping[str, np.ndarray]):
     def __getitem__(self, name: str) -> np.ndarray:
         entry = self._entries[name]
         with (
-            reporting_damage(self._path),
+            parsing(self._path),
             zipfile.ZipFile(self._path) as archive,
             archive.open(entry.filename) as stream,
         ):

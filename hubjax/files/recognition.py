@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from hubjax.errors import InputError
-from hubjax.files.damage import reporting_damage
+from hubjax.files.damage import parsing
 from hubjax.files.torch_files import LEGACY_MAGIC
 
 Format = Literal["npz", "npy", "torch", "pickle", "safetensors", "hdf5", "parquet", "text"]
@@ -35,7 +35,7 @@ _IMPOSTORS = {
 
 
 def _zip_format(path: Path) -> Format:
-    with reporting_damage(path), zipfile.ZipFile(path) as archive:
+    with parsing(path), zipfile.ZipFile(path) as archive:
         names = archive.namelist()
     if any(name.endswith("/data.pkl") for name in names):
         return "torch"

@@ -8,7 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from hubjax.files.damage import check_fits_memory, damaged, reporting_damage
+from hubjax.files.damage import check_fits_memory, damaged, parsing
 from hubjax.files.numpy_files import NpzFile, read_npy
 from hubjax.files.pickled_arrays import PickledArray
 from hubjax.files.recognition import Format
@@ -32,7 +32,7 @@ def _read_pickle(path: Path) -> Any:
 def _read_safetensors(path: Path) -> dict[str, np.ndarray]:
     import safetensors
 
-    with reporting_damage(path, safetensors.SafetensorError):
+    with parsing(path, safetensors.SafetensorError):
         return {
             name: np.frombuffer(t["data"], _SAFETENSORS_TYPES[t["dtype"]]).reshape(t["shape"])
             for name, t in safetensors.deserialize(path.read_bytes())

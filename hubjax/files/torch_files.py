@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from hubjax.errors import InputError
-from hubjax.files.damage import check_archive, reporting_damage
+from hubjax.files.damage import check_archive, parsing
 from hubjax.files.pickled_arrays import ARRAY_NAMES
 from hubjax.files.safe_pickle import AllowList, load_pickle
 
@@ -56,7 +56,7 @@ class Tensor(NamedTuple):
 
     def to_array(self, path: Path) -> np.ndarray:
         """The tensor's values. `path` is for messages."""
-        with reporting_damage(path):
+        with parsing(path):
             if not isinstance(self.storage, _Storage):
                 raise ValueError("a tensor has no storage")
             dtype = self.storage.dtype
@@ -139,7 +139,7 @@ def read_legacy(data: bytes, path: Path) -> Any:
 
 def read_torch(path: Path) -> Any:
     """Returns what was saved, with a `Tensor` for each tensor."""
-    with reporting_damage(path, StopIteration):
+    with parsing(path, StopIteration):
         with path.open("rb") as file:
             is_zip = file.read(2) == b"PK"
         return _read_zip(path) if is_zip else read_legacy(path.read_bytes(), path)

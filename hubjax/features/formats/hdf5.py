@@ -9,7 +9,7 @@ import numpy as np
 from hubjax.errors import InputError, import_extra
 from hubjax.features.contents import Contents
 from hubjax.features.formats.objects import FEATURE_KEYS, LABEL_KEYS, find_features
-from hubjax.files.damage import check_size, damaged, reporting_damage
+from hubjax.files.damage import check_size, damaged, parsing
 
 _WANTED = (*FEATURE_KEYS, *LABEL_KEYS, "count", "names", "class_names", "base_mean")
 
@@ -27,7 +27,7 @@ def _read_dataset(h5py: Any, file: Any, name: str, path: Path) -> np.ndarray:
 def read_hdf5(path: Path) -> Contents:
     """The first `count` rows; the writers allocate whole batches, and leave the rest zero."""
     h5py = import_extra("h5py", f"{path} is an HDF5 file")
-    with reporting_damage(path), h5py.File(path, "r", locking=False) as file:
+    with parsing(path), h5py.File(path, "r", locking=False) as file:
         stored = {n: _read_dataset(h5py, file, n, path) if n in _WANTED else None for n in file}
         found = find_features(stored, path, named_arrays=True)
         features, labels, notes = found.features, found.labels, found.notes

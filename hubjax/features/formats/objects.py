@@ -9,7 +9,7 @@ import numpy as np
 
 from hubjax.errors import InputError
 from hubjax.features.contents import Contents
-from hubjax.files.damage import check_size, damaged, reporting_damage
+from hubjax.files.damage import check_size, damaged, parsing
 from hubjax.files.stored_objects import as_array, is_array
 
 FEATURES_FORMAT_VERSION = 1
@@ -135,7 +135,7 @@ def find_features(stored: Any, path: Path, *, named_arrays: bool = False) -> Con
         path: The file, for messages.
         named_arrays: Whether the format's keys are always names of arrays, and never labels.
     """
-    with reporting_damage(path):
+    with parsing(path):
         if is_array(stored):
             return Contents(features=as_array(stored, path))
         if _is_list(stored):

@@ -13,7 +13,7 @@ from hubjax.features.formats.columns import (
     check_not_counting,
     describe_column,
 )
-from hubjax.files.damage import check_fits_memory, reporting_damage
+from hubjax.files.damage import check_fits_memory, parsing
 
 
 def _declared_bytes(metadata: Any) -> int:
@@ -49,7 +49,7 @@ def read_parquet(path: Path, options: ReadOptions, *, labelled: bool) -> Content
             return data.flatten().to_numpy(zero_copy_only=False).reshape(len(data), -1)
         return np.asarray(data.to_numpy(zero_copy_only=False))
 
-    with reporting_damage(path, arrow.ArrowException), parquet.ParquetFile(path) as file:
+    with parsing(path, arrow.ArrowException), parquet.ParquetFile(path) as file:
         check_fits_memory(_declared_bytes(file.metadata), path)
         titles, kinds = file.schema_arrow.names, file.schema_arrow.types
         roles = assign_roles(titles, list(map(is_numeric, kinds)), options, path, labelled=labelled)
