@@ -15,7 +15,7 @@ from hubjax.evaluation.results import Rank, Row
 from hubjax.evaluation.saving import RESULTS_FORMAT_VERSION, SUMMARY
 from hubjax.evaluation.tuning import Choice
 from hubjax.features.splits import SPLIT_NAMES
-from hubjax.files.damage import reporting_damage
+from hubjax.files.damage import parsing
 from hubjax.files.numpy_files import NpzFile
 
 
@@ -105,7 +105,7 @@ def _read(folder: Path) -> Run:
             f"{folder} has no {SUMMARY}. Pass an --output_dir of `hubjax evaluate`; if that run "
             "was interrupted, repeat its command first."
         )
-    with reporting_damage(path, AttributeError):
+    with parsing(path, AttributeError):
         saved = json.loads(path.read_bytes())
         if (version := saved["format_version"]) > RESULTS_FORMAT_VERSION:
             raise InputError(f"{path} has format version {version}. Upgrade hubjax to read it.")
