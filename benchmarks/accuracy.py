@@ -15,8 +15,7 @@ from benchmarks.quality import SETTINGS
 from hubjax import Classifier, Embedding
 from hubjax.cli.tables import align
 from hubjax.core.context import Context
-from hubjax.episodes import prepare_trials
-from hubjax.evaluation import Settings, make_study
+from hubjax.evaluation import make_study
 from hubjax.math.statistics import estimate
 
 _CELLS = list(itertools.product(SETS, (1, 5), ("balanced", "dirichlet")))
@@ -64,11 +63,10 @@ def _probabilities(
 
 
 def _calibration(features: Path, **protocol: Any) -> list[float]:
-    settings = Settings(features=features, episodes=_CALIBRATION_EPISODES, **protocol)
-    plan = make_study(settings).plans[0]
-    data = plan.inputs.data
-    trials = prepare_trials(plan.sampler.draw(range(plan.sampler.count)), data)
-    context = Context(ways=plan.task.ways, base=plan.inputs.base.statistics(["nuisance"]))
+    plan = make_study(features=features, episodes=_CALIBRATION_EPISODES, **protocol).plans[0]
+    data = plan.protocol.data
+    trials = plan.protocol.batch(range(plan.protocol.count))
+    context = Context(ways=plan.task.ways, base=plan.base.statistics(["nuisance"]))
     errors = []
     for classifier in map(Classifier.named, ("simpleshot", "anchored")):
         episodes = zip(data.features[trials.rows], trials.support_labels, strict=True)

@@ -16,8 +16,7 @@ from hubjax import InputError, load_features
 from hubjax.classifiers import anchored
 from hubjax.classifiers.anchored.weights import Scale, Weights
 from hubjax.core.context import BaseStatistics
-from hubjax.episodes import prepare_trials
-from hubjax.evaluation import Settings, make_study
+from hubjax.evaluation import make_study
 from hubjax.features import load_base
 from hubjax.runtime.machine import usable_cores
 from hubjax.runtime.threads import map_ahead
@@ -60,13 +59,14 @@ def _kinds(ways: int, queries: int, episodes: int) -> Iterator[dict[str, Any]]:
 
 
 def _episodes(features: Path, **protocol: Any) -> Iterator[tuple[Any, ...]]:
-    settings = Settings(features=features, split="val", embeddings="l2", seed=1, **protocol)
     try:
-        plan = make_study(settings).plans[0]
+        plan = make_study(
+            features=features, split="val", embeddings="l2", seed=1, **protocol
+        ).plans[0]
     except InputError:  # Its classes are too small for this shape.
         return
-    data, base = plan.inputs.data, _base_statistics(features)
-    trials = prepare_trials(plan.sampler.draw(range(plan.sampler.count)), data)
+    data, base = plan.protocol.data, _base_statistics(features)
+    trials = plan.protocol.batch(range(plan.protocol.count))
     for number, (rows, labels, truth) in enumerate(zip(*trials[:3], strict=True)):
         x = data.features[rows]  # Every third episode does without base features.
         mean, axes = (base.mean, base.nuisance) if number % 3 else (x.mean(0), None)

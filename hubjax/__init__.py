@@ -1,26 +1,29 @@
-"""Transductive few-shot classification in JAX. docs/api.md lists the public interface."""
+"""Transductive few-shot classification in JAX."""
 
+import importlib
+import importlib.util
 import sys
 from typing import TYPE_CHECKING, Any
 
-from hubjax import affinity, hubness, laplacian, losses, solvers
-from hubjax import classifiers as classifiers  # Importing these two registers the methods.
-from hubjax import embeddings as embeddings
-from hubjax.core.context import Context
-from hubjax.core.methods import Classifier, Embedding
-from hubjax.core.parameters import parameter
-from hubjax.core.records import Classified, Diagnostics, Embedded
 from hubjax.errors import InputError
-from hubjax.evaluation import Results, evaluate
-from hubjax.features import FeatureSet, load_features
-from hubjax.prediction.task import embed
 from hubjax.renamed import Redirect
 from hubjax.version import __version__
 
 if TYPE_CHECKING:
+    from hubjax import affinity, hubness, laplacian, losses, solvers
+    from hubjax.core import (
+        Classified,
+        Classifier,
+        Context,
+        Diagnostics,
+        Embedded,
+        Embedding,
+        parameter,
+    )
+    from hubjax.evaluation import Results, evaluate
+    from hubjax.features import FeatureSet, load_features
     from hubjax.prediction.estimator import TransductiveClassifier
-
-sys.meta_path.append(Redirect())
+    from hubjax.prediction.task import embed
 
 __all__ = [
     "Classified",
@@ -45,10 +48,20 @@ __all__ = [
     "solvers",
 ]
 
+# Searched in this order. JAX and scikit-learn take seconds to import, so nothing loads until used.
+_HOMES = ("core", "features", "evaluation", "prediction.task", "prediction.estimator")
+
+sys.meta_path.append(Redirect())
+
 
 def __getattr__(name: str) -> Any:
-    if name == "TransductiveClassifier":  # scikit-learn takes a second to import.
-        from hubjax.prediction.estimator import TransductiveClassifier
-
-        return TransductiveClassifier
+    if name.isidentifier() and name[0] != "_" and importlib.util.find_spec(f"hubjax.{name}"):
+        return importlib.import_module(f"hubjax.{name}")
+    for home in _HOMES if name in __all__ else ():
+        if hasattr(module := importlib.import_module(f"hubjax.{home}"), name):
+            return getattr(module, name)
     raise AttributeError(f"module 'hubjax' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

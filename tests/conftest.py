@@ -13,7 +13,6 @@ from hubjax import InputError
 from hubjax.backbones import load_backbone
 from tests.helpers import ROOT, blobs
 
-jax.config.update("jax_default_matmul_precision", "highest")
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
 )
@@ -30,8 +29,9 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True)
 def compile_quickly(request):
-    """Most tests spend their time compiling tiny programs; those that replay real data do not."""
-    jax.config.update("jax_disable_most_optimizations", "reference" not in request.fixturenames)
+    """Most tests spend their time compiling tiny programs, which gain nothing by optimising."""
+    optimised = "reference" in request.fixturenames or request.node.get_closest_marker("optimised")
+    jax.config.update("jax_disable_most_optimizations", not optimised)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from hubjax import Context
-from hubjax.core.context import base_statistics
+from hubjax.core.base import BaseSet
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -40,7 +40,7 @@ def base_features(dimensions=24):
 
 @functools.cache
 def _statistics():
-    return base_statistics(base_features(), ("mean", "components", "directions", "nuisance"))
+    return BaseSet(base_features()).statistics(("mean", "components", "directions", "nuisance"))
 
 
 def context(ways, **fields):

@@ -152,7 +152,7 @@ def test_gradients_flow_through_an_embedding_and_a_classifier():
 
 def test_a_plain_baseline_runs_by_default_and_differences_are_paired():
     data = FeatureSet(*blobs([25] * 6, noise=2))
-    (plan,) = hubjax.evaluation.make_study(hubjax.evaluation.Settings()).plans
+    (plan,) = hubjax.evaluation.make_study().plans
     assert plan.baseline == "cl2/simpleshot"
     results = hubjax.evaluate(data, **{**CHEAP, "embeddings": "cl2,l2"})
     gain = np.subtract(*(results.per_episode[f"{e}/simpleshot/accuracy"] for e in ("l2", "cl2")))

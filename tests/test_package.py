@@ -1,10 +1,13 @@
 import re
+import runpy
 import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 
 import hubjax
+from hubjax.core.methods import Method
 from tests.helpers import ROOT, run_python
 
 PAGES = [ROOT / "README.md", ROOT / "WORKSPACE.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -12,7 +15,8 @@ PAGES = [ROOT / "README.md", ROOT / "WORKSPACE.md", *sorted(ROOT.glob("docs/*.md
 
 def test_importing_is_light_and_starts_no_back_end():
     script = (
-        "import sys, hubjax; from jax._src import xla_bridge;"
+        "import sys, hubjax; hubjax.evaluate, hubjax.embed, hubjax.Embedding.registered();"
+        "from jax._src import xla_bridge;"
         "print({'flax', 'matplotlib', 'sklearn', 'torch'} & set(sys.modules),"
         " xla_bridge.backends_are_initialized())"
     )
@@ -27,10 +31,14 @@ def test_every_export_is_documented():
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name
 )
-def test_the_examples_run(page, tmp_path):
-    script = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
-    done = run_python("-c", script, cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Method, "_by_name", Method.registered())  # An example registers its own.
+    Path("example.py").write_text(
+        "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.S))
+    )
+    runpy.run_path("example.py")  # The examples assert for themselves.
 
 
 def test_the_wheel_holds_the_whole_package_and_its_command(tmp_path):

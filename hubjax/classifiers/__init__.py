@@ -1,5 +1,1 @@
-"""The built-in classifiers, a file each."""
-
-from hubjax.core.methods import import_methods
-
-import_methods(__name__)
+"""The built-in classifiers, a file each. The registry finds whatever is added here."""

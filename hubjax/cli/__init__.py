@@ -1,29 +1,29 @@
 """The command line: the only code that prints, exits or sets JAX's global configuration."""
 
+import importlib
 import io
 import os
 import sys
 import traceback
 from collections.abc import Sequence
 
-from hubjax.cli import evaluate, extract, hubness, predict, report, train
-from hubjax.cli.flag_sets import wants_help
-from hubjax.cli.runtime import leave_other_processes
 from hubjax.errors import InputError, unknown_name
 from hubjax.version import __version__
 
+# Each is a module with `USAGE`, `flag_set` and `run`, which is imported only when it is called.
 _COMMANDS = {
-    "evaluate": evaluate,
-    "predict": predict,
-    "extract": extract,
-    "train": train,
-    "report": report,
-    "hubness": hubness,
+    "evaluate": "Compare embeddings and classifiers over many few-shot episodes.",
+    "predict": "Label your own data from a few labelled examples.",
+    "extract": "Turn a folder of images into features.",
+    "train": "Train a backbone on the base classes.",
+    "report": "Turn saved results into tables, figures and a page.",
+    "hubness": "Measure the hubness of a file of embeddings, and list its worst hubs.",
 }
+_HELP = {"-h", "-?", "-help", "--help", "--helpshort", "--helpfull"}
 
 
 def _overview() -> str:
-    commands = "\n".join(f"  {name:<10}{module.SUMMARY}" for name, module in _COMMANDS.items())
+    commands = "\n".join(f"  {name:<10}{summary}" for name, summary in _COMMANDS.items())
     return (
         "Transductive few-shot classification.\n\nUsage: hubjax COMMAND [--flag=value ...]\n\n"
         f"{commands}\n\n`hubjax COMMAND --help` lists a command's flags."
@@ -36,9 +36,10 @@ def _dispatch(arguments: Sequence[str], program: str | None) -> None:
     elif arguments[0] == "--version":
         print(f"hubjax {__version__}")
     elif arguments[0] in _COMMANDS:
-        command, program = _COMMANDS[arguments[0]], program or f"hubjax {arguments[0]}"
-        if wants_help(arguments):
-            print(f"{command.SUMMARY}\n\nUsage: {program} {command.USAGE}\n")
+        command = importlib.import_module(f"hubjax.cli.{arguments[0]}")
+        program = program or f"hubjax {arguments[0]}"
+        if _HELP.intersection(arguments):
+            print(f"{_COMMANDS[arguments[0]]}\n\nUsage: {program} {command.USAGE}\n")
             print(command.flag_set().help())
         else:
             command.run(command.flag_set().parse(arguments[1:], program))
@@ -67,5 +68,7 @@ def main(arguments: Sequence[str] | None = None, program: str | None = None) -> 
     except Exception:  # A fault of ours, which must not leave other processes waiting either.
         traceback.print_exc()
         status = 1
-    leave_other_processes(status)
+    if (jax := sys.modules.get("jax")) and jax.distributed.is_initialized():
+        sys.stderr.flush()
+        os._exit(status)  # JAX's own farewell would wait for the other processes to finish.
     return status

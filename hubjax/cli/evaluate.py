@@ -12,12 +12,12 @@ from hubjax.cli.runtime import Runtime
 from hubjax.cli.tables import format_results, format_study
 from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError, MissingDataError
-from hubjax.evaluation import Settings, Study
+from hubjax.evaluation.saving import ResultsFolder
+from hubjax.evaluation.settings import Settings
+from hubjax.evaluation.study import Study
 from hubjax.features import ReadOptions
-from hubjax.files.paths import user_path
 from hubjax.runtime.processes import is_writer
 
-SUMMARY = "Compare embeddings and classifiers over many few-shot episodes."
 USAGE = "[--flagfile=FILE] [--flag=value ...]"
 
 _DATA_FLAGS = ("base_features", "episode_file", "class_prior", "tune", "published")
@@ -30,7 +30,7 @@ class Page(Configurable):
 
 
 def flag_set() -> FlagSet:
-    """The command's flags."""
+    """Declares the flags."""
     groups = {"Settings of the run:": Settings, READING: ReadOptions, "Where it runs:": Runtime}
     groups["Afterwards:"] = Page
     flags = FlagSet(groups, without=["parameters"], repeatable=["sweep", "tune"])
@@ -38,32 +38,29 @@ def flag_set() -> FlagSet:
     return flags
 
 
-def _how_to_get_data(settings: Settings, line: CommandLine) -> str:
+def _how_to_get_data(line: CommandLine) -> str:
     kept = [argument for argument in line.arguments if not argument.startswith("--features=")]
-    cleared = [f"--{name}=" for name in _DATA_FLAGS if getattr(settings, name)]
+    cleared = [f"--{name}=" for name in _DATA_FLAGS if line.values.get(name)]
     return (
-        "hubjax ships no benchmark features. For the published settings, `hubjax extract` makes "
-        "them from the published images and checkpoints; docs/backbones.md has the steps, and "
-        "WORKSPACE.md the folders. Your own features can be an .npz with the arrays `features` "
-        "and `labels`.\n"
+        "hubjax ships no benchmark features. Make them from the published images and checkpoints "
+        "with `hubjax extract --images=DIR --backbone=NAME --weights=FILE --output_dir=DIR`. Your "
+        "own features can be an .npz with the arrays `features` and `labels`.\n"
         "To run the same settings on the built-in digits instead:\n"
         f"  {line.program} {shlex.join([*kept, *cleared, '--features=digits'])}"
     )
 
 
-def _claim(stack: contextlib.ExitStack, study: Study) -> tuple[Path | None, Path | None]:
-    """The folder to save to and its place for unfinished work, or else None twice."""
-    if (chosen := study.settings.output_dir) == "":
-        return None, None
+def _claim(stack: contextlib.ExitStack, study: Study) -> ResultsFolder | None:
+    """Claims the folder to save to. If the user chose none, a failure is only a note."""
+    if (chosen := study.settings.output_dir) is not None:
+        return stack.enter_context(evaluation.claim_folder(chosen, study))
     data_name = re.sub(r"[^\w-]+", "_", Path(str(study.settings.features)).resolve().stem)
-    folder = user_path(chosen or Path("results", f"{data_name}-{study.fingerprint[:8]}"))
     try:
-        return folder, stack.enter_context(evaluation.claimed(folder, study))
+        folder = Path("results", f"{data_name}-{study.fingerprint[:8]}")
+        return stack.enter_context(evaluation.claim_folder(folder, study))
     except InputError as error:
-        if chosen:
-            raise
         print_notes([f"nothing will be saved. {error}"])
-        return None, None
+        return None
 
 
 def _leave_page(folder: Path) -> None:
@@ -77,29 +74,29 @@ def _leave_page(folder: Path) -> None:
 
 def run(line: CommandLine) -> None:
     """Evaluates, prints the table and saves the results."""
-    cleared = {name: None for name in _DATA_FLAGS if line.values.get(name) == ""}
-    settings = line.build(Settings, parameters=line.parameters, **cleared)
+    keywords = line.values_for(Settings) | {"parameters": line.parameters}
+    keywords |= {name: None for name in _DATA_FLAGS if keywords.get(name) == ""}
     line.build(Runtime).start()
     try:
-        study = evaluation.make_study(settings)
+        study = evaluation.make_study(**keywords)
     except MissingDataError as error:
-        raise InputError(f"{error}\n{_how_to_get_data(settings, line)}") from None
+        raise InputError(f"{error}\n{_how_to_get_data(line)}") from None
     if not is_writer():
         evaluation.run(study)
         return
     with contextlib.ExitStack() as stack:
-        folder, unfinished = _claim(stack, study)
+        folder = _claim(stack, study)
         print(format_study(study), flush=True)
-        if unfinished and unfinished.exists():
-            print(f"Resuming the unfinished run in {folder}", flush=True)
+        if folder and folder.unfinished.exists():
+            print(f"Resuming the unfinished run in {folder.path}", flush=True)
         with progress_bar(study.episodes, "episodes") as bar:
-            results = evaluation.run(study, bar.update, unfinished)
+            results = evaluation.run(study, bar.update, folder.unfinished if folder else None)
         try:
             print(f"\n{format_results(results)}", flush=True)
         finally:
             if folder:
-                evaluation.save_results(folder, study, results)
+                folder.save(results)
         if folder:
-            print(f"\nSaved to {folder}", flush=True)
+            print(f"\nSaved to {folder.path}", flush=True)
             if line.build(Page).report:
-                _leave_page(folder)
+                _leave_page(folder.path)

@@ -13,7 +13,6 @@ from hubjax.files.writing import locked
 from hubjax.images.image_set import ImageSet
 from hubjax.images.splits import ImageSource
 
-SUMMARY = "Turn a folder of images into features."
 USAGE = "--images=DIR --backbone=NAME [--weights=FILE] --output_dir=DIR"
 
 
@@ -30,7 +29,7 @@ class Output(Configurable):
 
 
 def flag_set() -> FlagSet:
-    """The command's flags."""
+    """Declares the flags."""
     groups = {"Images:": ImageSource, "Network:": NetworkChoice, "Output:": Output}
     return FlagSet({**groups, "Where it runs:": Cache})
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import difflib
-import inspect
 import textwrap
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -61,10 +60,13 @@ class CommandLine:
         """The methods' hyper-parameters, as `METHOD.FIELD`."""
         return {name: value for name, value in self.values.items() if "." in name}
 
+    def values_for(self, owner: type[Configurable]) -> dict[str, Any]:
+        """Picks the values that were given for a class's flags."""
+        return {name: self.values[name] for name in owner.flags() if name in self.values}
+
     def build(self, owner: type[C], **replaced: Any) -> C:
-        """The settings of a class, from the flags that are its fields."""
-        given = {name: self.values[name] for name in parameters_of(owner) if name in self.values}
-        return owner(**{**given, **replaced})
+        """Makes the settings of a class from the flags that are its fields."""
+        return owner(**self.values_for(owner) | replaced)
 
 
 class FlagSet:
@@ -78,11 +80,11 @@ class FlagSet:
         repeatable: Collection[str] = (),
         positional: bool = False,
     ) -> None:
-        """A flag for each field of each titled class. One that several have goes to the last."""
+        """Makes the flags of each titled class. One that several have goes to the last."""
         self._groups: list[tuple[str, list[Parameter]]] = []
         self._positional, self._repeatable, taken = positional, repeatable, set(without)
         for title, owner in reversed(list(groups.items())):
-            specs = [spec for spec in parameters_of(owner).values() if spec.name not in taken]
+            specs = [spec for spec in owner.flags().values() if spec.name not in taken]
             taken.update(spec.name for spec in specs)
             self._groups.insert(0, (title, specs))
 
@@ -90,13 +92,12 @@ class FlagSet:
         """Adds `--METHOD.FIELD` for every hyper-parameter of every registered method."""
         for kind in (Embedding, Classifier):
             for name, method in kind.registered().items():
-                summary = (inspect.getdoc(method) or "").partition("\n")[0]
                 specs = parameters_of(method).values()
                 dotted = [dataclasses.replace(spec, name=f"{name}.{spec.name}") for spec in specs]
-                self._groups.append((f"{kind.__name__} {name}: {summary}", dotted))
+                self._groups.append((f"{kind.__name__} {name}: {method.summary()}", dotted))
 
     def help(self) -> str:
-        """Every flag with its default."""
+        """Lists every flag with its default."""
         return "\n\n".join(
             "\n".join([title, *map(_help_entry, specs)]) for title, specs in self._groups
         )
@@ -125,8 +126,3 @@ class FlagSet:
             )
         given = {name: values[name].value for name in values if values[name].present}
         return CommandLine(program, arguments, given, stray, opened)
-
-
-def wants_help(arguments: Sequence[str]) -> bool:
-    """Whether any argument asks for help, in one of absl's spellings."""
-    return any(a in ("-h", "-?", "-help", "--help", "--helpshort", "--helpfull") for a in arguments)

@@ -14,7 +14,6 @@ from hubjax.features import ReadOptions, features_of, names_of, read_contents
 from hubjax.features.feature_set import check_labels
 from hubjax.hubness import Metric, k_occurrence, summarise_occurrences
 
-SUMMARY = "Measure the hubness of a file of embeddings, and list its worst hubs."
 USAGE = "--features=FILE [--metric=cosine] [--flag=value ...]"
 
 _MEASURES = {
@@ -38,7 +37,7 @@ class Request(Configurable):
 
 
 def flag_set() -> FlagSet:
-    """The command's flags."""
+    """Declares the flags."""
     return FlagSet({"What to measure:": Request, READING: ReadOptions, "Where it runs:": Cache})
 
 

@@ -11,9 +11,7 @@ from hubjax.cli.networks import NetworkChoice
 from hubjax.cli.progress import print_notes, printable
 from hubjax.cli.runtime import Cache
 from hubjax.cli.tables import align
-from hubjax.core.methods import Classifier, Embedding
 from hubjax.core.parameters import Configurable, parameter
-from hubjax.core.selection import group_parameters, select_one
 from hubjax.errors import InputError
 from hubjax.features import Contents, FeatureSet, ReadOptions, load_base, names_of, read_contents
 from hubjax.features.splits import split_files
@@ -28,9 +26,8 @@ from hubjax.images.image_set import (
     unlabelled_images,
 )
 from hubjax.images.splits import split_folders
-from hubjax.prediction.task import DEFAULT_CLASSIFIER, DEFAULT_EMBEDDING, Learner
+from hubjax.prediction.task import PredictorSettings
 
-SUMMARY = "Label your own data from a few labelled examples."
 USAGE = "--support=PATH --query=PATH [--output=predictions.csv] [--flag=value ...]"
 
 _CLASSES_SHOWN = 20
@@ -38,7 +35,7 @@ _DEFAULT_BACKBONE = "facebook/dinov2-small"
 
 
 class Request(Configurable):
-    """What to label, and how."""
+    """What to label."""
 
     support: str | None = parameter(
         default=None, help="The labelled examples: a feature file, or class folders of images."
@@ -51,33 +48,20 @@ class Request(Configurable):
         default="predictions.csv",
         help="A .csv, .tsv or .xlsx file. An earlier file of that name is kept under another.",
     )
-    embedding: str = parameter(default=DEFAULT_EMBEDDING, help="The embedding's name.")
-    classifier: str = parameter(default=DEFAULT_CLASSIFIER, help="The classifier's name.")
     base_features: str | None = parameter(
         default=None, help="Features of other classes from the same backbone, if you have any."
     )
-    class_prior: str | None = parameter(
-        default=None,
-        help="How common each class is among the queries, for the classifiers that balance them: "
-        "LABEL:WEIGHT,LABEL:WEIGHT,...",
-    )
-    seed: int = parameter(default=0, at_least=0, below=2**32, help="Seeds any random start.")
     skip_corrupt: bool = parameter(
         default=False, help="Leave out the images that cannot be read, and name them."
     )
 
 
 def flag_set() -> FlagSet:
-    """The command's flags."""
+    """Declares the flags."""
     network = f"For images, which {_DEFAULT_BACKBONE} reads unless told otherwise:"
-    flags = FlagSet(
-        {
-            "The task:": Request,
-            network: NetworkChoice,
-            READING: ReadOptions,
-            "Where it runs:": Cache,
-        }
-    )
+    groups = {"The task:": Request, "The methods:": PredictorSettings, network: NetworkChoice}
+    groups |= {READING: ReadOptions, "Where it runs:": Cache}
+    flags = FlagSet(groups, without=["parameters"])
     flags.add_methods()
     return flags
 
@@ -133,7 +117,7 @@ def _summary(support: FeatureSet, winners: np.ndarray) -> str:
 
 
 def _holds_images(path: Path) -> bool:
-    """Whether it is a folder of images. Tables among them are lists or earlier predictions."""
+    """Tells a folder of images, which may also hold tables, from one of features."""
     if not path.is_dir():
         return False
     if not (files := split_files(path, "test")):
@@ -142,7 +126,7 @@ def _holds_images(path: Path) -> bool:
 
 
 def _read_task(support: str, query: str, request: Request, line: CommandLine) -> list[Contents]:
-    """The supports and the queries. Both are listed or read before any image is decoded."""
+    """Reads the supports and the queries. Both are listed before any image is decoded."""
     found: list[Contents | ImageSet] = []
     for source, labelled in ((support, True), (query, False)):
         if _holds_images(path := user_path(source)):
@@ -175,9 +159,9 @@ def run(line: CommandLine) -> None:
     _check_output(output, [*map(user_path, named), *line.flagfiles])
     line.build(Cache).start()
 
-    parameters = group_parameters(line.parameters)  # A typo should not wait for the images.
-    select_one(Embedding, request.embedding, parameters)
-    select_one(Classifier, request.classifier, parameters)
+    prior = line.values.get("class_prior") or None
+    settings = line.build(PredictorSettings, parameters=line.parameters, class_prior=prior)
+    settings.pipeline()  # A typo should not wait for the images.
     if request.base_features and not user_path(request.base_features).exists():
         raise InputError(f"{request.base_features} does not exist. Correct --base_features.")
     labelled, query = _read_task(request.support, request.query, request, line)
@@ -185,16 +169,8 @@ def run(line: CommandLine) -> None:
     queries = support.align(query)
     base = load_base(request.base_features or None, support, options)
     _check_output(output, [*support.contents.files, *query.files, *base.files])
-    learner = Learner(
-        support,
-        base,
-        embedding=request.embedding,
-        classifier=request.classifier,
-        parameters=line.parameters,
-        class_prior=request.class_prior or None,
-        seed=request.seed,
-    )
-    notes = [*support.contents.notes, *query.notes, *learner.notes(queries)]
+    predictor = settings.for_supports(support, base)
+    notes = [*support.contents.notes, *query.notes, *predictor.notes(queries)]
     texts = (*_class_labels(support), *names_of(query))
     fragile = next(filter(spreadsheets.changes_in_csv, texts), None)
     if fragile is not None and output.suffix.lower() != ".xlsx":
@@ -203,7 +179,7 @@ def run(line: CommandLine) -> None:
         )
     print_notes(notes)
 
-    probabilities, winners = learner.classify(queries)
+    probabilities, winners = predictor.classify(queries)
     _save(output, _encode(_table(support, query, probabilities, winners), output))
     print(f"{_summary(support, winners)}\n")
-    print(f"Labelled {len(queries):,} with {request.embedding}/{request.classifier}: {output}")
+    print(f"Labelled {len(queries):,} with {settings.embedding}/{settings.classifier}: {output}")

@@ -5,7 +5,6 @@ from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError
 from hubjax.files.paths import user_path
 
-SUMMARY = "Turn saved results into tables, figures and a page."
 USAGE = "DIR [DIR ...] [--output_dir=DIR] [--flag=value ...]"
 
 
@@ -20,7 +19,7 @@ class Output(Configurable):
 
 
 def flag_set() -> FlagSet:
-    """The command's flags."""
+    """Declares the flags."""
     return FlagSet({"Output:": Output}, positional=True)
 
 

@@ -91,10 +91,3 @@ class Runtime(Cache):
                 f"Cannot join the other processes: {error} Check that all of them start, and pass "
                 "--coordinator, --num_processes and --process_id where no cluster is detected."
             ) from None
-
-
-def leave_other_processes(status: int) -> None:
-    """After a failure, exits without JAX's farewell, which waits for the others to finish."""
-    if jax.distributed.is_initialized():
-        sys.stderr.flush()
-        os._exit(status)

@@ -4,8 +4,9 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hubjax.evaluation import Results, Row, Study
-from hubjax.evaluation.pairs import make_id
+from hubjax.evaluation.results import Results, Row
+from hubjax.evaluation.study import Study
+from hubjax.evaluation.variants import make_id
 from hubjax.hubness import Hubness
 
 _WIDTH = 100
@@ -41,12 +42,12 @@ def _describe_grid(grid: Mapping[str, Sequence[Any]]) -> str:
 
 
 def format_study(study: Study) -> str:
-    """The data, the protocol, every hyper-parameter and the notes."""
+    """Shows the data, the protocol, every hyper-parameter and the notes."""
     plan, varied = study.plans[0], study.sweep | study.tune
     entries = [
-        ("Features", _describe_data(study.inputs.summary)),
-        ("Base", _describe_base(study.inputs.summary["base"])),
-        *(("Protocol", each.sampler.describe()) for each in study.plans),
+        ("Features", _describe_data(plan.data_summary)),
+        ("Base", _describe_base(plan.data_summary["base"])),
+        *(("Protocol", each.protocol.describe()) for each in study.plans),
     ]
     for method in plan.methods:
         settings = method.settings() if plan.shape else method.settings_for(plan.task)
@@ -54,8 +55,8 @@ def format_study(study: Study) -> str:
         if values := [f"{name}={value}" for name, value in fixed.items() if value is not None]:
             entries.append((method.name, " ".join(values)))
     entries += [("Sweep", _describe_grid(study.sweep))] * bool(study.sweep)
-    if trials := next(filter(None, study.trials), None):
-        where = f"{trials.sampler.count:,} episodes of {trials.inputs.data.source}"
+    if search := next(filter(None, study.searches), None):
+        where = f"{search.protocol.count:,} episodes of {search.protocol.data.source}"
         entries.append(("Tune", f"{_describe_grid(study.tune)}, on {where}"))
     entries = list(dict.fromkeys([*entries, *(("Note", note) for note in study.notes)]))
     indent = max(len(title) for title, _ in entries) + 2
@@ -112,7 +113,7 @@ def _embedding_table(results: Results) -> str:
 
 
 def format_results(results: Results) -> str:
-    """A table with a line for each pair of methods, and one with a line for each embedding."""
+    """Shows a table of the rows, and one of the embeddings."""
     footnotes = [
         "± is the 95% interval over episodes, paired for differences. Hubness is at k = 5."
     ]

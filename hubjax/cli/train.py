@@ -15,7 +15,6 @@ from hubjax.images.splits import ImageSource
 from hubjax.training.batches import readable
 from hubjax.training.recipe import Recipe
 
-SUMMARY = "Train a backbone on the base classes."
 USAGE = "--images=DIR --backbone=NAME --output_dir=DIR [--flagfile=FILE] [--flag=value ...]"
 
 
@@ -31,7 +30,7 @@ class Output(Configurable):
 
 
 def flag_set() -> FlagSet:
-    """The command's flags."""
+    """Declares the flags."""
     groups = {"Images:": ImageSource, "Recipe:": Recipe, "Output:": Output}
     return FlagSet({**groups, "Where it runs:": Cache})
 

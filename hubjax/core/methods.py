@@ -1,45 +1,39 @@
-"""What a method is, and the registry of the methods that have a name."""
+"""What an embedding and a classifier are."""
 
 import abc
 import dataclasses
-import importlib
-import pkgutil
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
 import jax
 from jax import Array
 
-from hubjax.core.context import BaseStatistic, Context, Task, too_few_queries
-from hubjax.core.parameters import Configurable, parameters_of
+from hubjax.core.context import BaseStatistic, BaseStatistics, Context, Task, too_few_queries
+from hubjax.core.parameters import parameters_of
 from hubjax.core.records import Classified, Embedded
-from hubjax.errors import InputError, unknown_name
-
-_REGISTRY: dict[str, type["Method"]] = {}
+from hubjax.core.registry import Registered
 
 
-class Method(Configurable, abc.ABC):
+class Method(Registered, abc.ABC):
     """Hyper-parameters bound to a pure function of one episode.
 
     Every subclass is a frozen dataclass and a pytree. Its float fields are traced, so changing
     one does not recompile; the others are static. `class Mine(Embedding, name="mine")` also
     registers it, which gives it flags; without a name it can still be passed as an object.
+
+    Attributes:
+        revision: Raised whenever the method's results change, so that figures which an earlier
+            revision saved are not reused.
     """
 
-    name: ClassVar[str]
-    kind: ClassVar[str]
+    kind: ClassVar[str] = "method"
+    revision: ClassVar[int] = 1
+    _by_name: ClassVar[dict[str, Any]] = {}
+    _packages: ClassVar[tuple[str, ...]] = ("hubjax.embeddings", "hubjax.classifiers")
 
     def __init_subclass__(cls, name: str | None = None) -> None:
-        super().__init_subclass__()
-        cls.name = name or cls.__name__
+        super().__init_subclass__(name)
         jax.tree_util.register_pytree_node(cls, cls._flatten, cls._unflatten)
-        if name is None:
-            return
-        taken = _REGISTRY.get(name, cls)
-        # A notebook that runs a class definition again replaces its own method.
-        if (taken.__module__, taken.__qualname__) != (cls.__module__, cls.__qualname__):
-            raise InputError(f"{taken.__qualname__} already has the name {name!r}; pick another.")
-        _REGISTRY[name] = cls
 
     def _flatten(self) -> tuple[list[dict[str, Any]], tuple[tuple[str, Any], ...]]:
         specs, values = parameters_of(type(self)), self.settings()
@@ -56,40 +50,28 @@ class Method(Configurable, abc.ABC):
     def _label(self, field: str) -> str:
         return f"{self.name}.{field}"
 
-    @classmethod
-    def registered(cls) -> dict[str, type[Self]]:
-        """The named methods of this kind, by name."""
-        return {name: m for name, m in sorted(_REGISTRY.items()) if issubclass(m, cls)}
-
-    @classmethod
-    def named(cls, name: str, **settings: Any) -> Self:
-        """The registered method of this kind with that name and these hyper-parameters."""
-        known = cls.registered()
-        if name not in known:
-            raise unknown_name(getattr(cls, "kind", "method"), name, known)
-        fields = parameters_of(known[name])
-        for field in settings.keys() - fields.keys():
-            raise unknown_name(f"{name} setting", field, fields)
-        return known[name](**settings)
-
     def base_statistics(self) -> tuple[BaseStatistic, ...]:
-        """The fields of `context.base` that this method reads."""
+        """Names the fields of `context.base` that this method reads."""
         return ()
 
-    def obstacle(self, task: Task) -> str | None:
-        """Why this method cannot run on the task and what to do about it, or None if it can."""
+    def why_unsupported(self, task: Task) -> str | None:
+        """Says why this method cannot run on the task and what to do; None if it can."""
         return None
 
+    def obstacle(self, task: Task) -> str | None:
+        """The earlier name of `why_unsupported`. A method may override either."""
+        return self.why_unsupported(task)
+
     def notes(self, task: Task) -> list[str]:
-        """Sentences that tell the user where this task makes the method depart from its paper."""
+        """Tells the user where this task makes the method depart from its paper."""
         return []
 
     def settings_for(self, task: Task) -> dict[str, Any]:
-        """The hyper-parameters, with the values that the method picks for any that are unset."""
+        """Returns the hyper-parameters, with the values that it picks for any that are unset."""
         return self.settings()
 
     def working_bytes(self, task: Task) -> int:
-        """Roughly how much memory one episode takes. Batches are sized from it."""
+        """Estimates the memory that one episode takes. Batches are sized from it."""
         return 4 * task.points * (3 * task.dimensions + 4 * task.ways)
 
 
@@ -97,20 +79,23 @@ class Embedding(Method):
     """Maps all points of an episode to new ones.
 
     Attributes:
-        keeps_axes: Whether its coordinates still mean what the features' do.
+        keeps_axes: Whether its coordinates still mean what the features' do. If so, classifiers
+            get the base statistics; if not, none; if it is unsaid, all but `nuisance`.
     """
 
     kind: ClassVar[str] = "embedding"
-    keeps_axes: ClassVar[bool] = False
-
-    def context_after(self, context: Context) -> Context:
-        """What still holds for its points."""
-        base = context.base if self.keeps_axes else context.base._replace(nuisance=None)
-        return dataclasses.replace(context, base=base)
+    keeps_axes: ClassVar[bool | None] = None
 
     @abc.abstractmethod
     def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
         """Embeds (n, D) features, of which the first n_S have the (n_S,) labels in [0, K)."""
+
+    def context_after(self, context: Context) -> Context:
+        """Returns the context for the classifier: what still holds for the embedded points."""
+        if self.keeps_axes:
+            return context
+        base = context.base._replace(nuisance=None) if self.keeps_axes is None else BaseStatistics()
+        return dataclasses.replace(context, base=base)
 
 
 class Classifier(Method):
@@ -133,9 +118,3 @@ class Classifier(Method):
         if self.takes_prior and too_few_queries(task.queries, task.ways):
             return ["there are fewer than two queries a class, so it does not balance them."]
         return []
-
-
-def import_methods(package: str) -> None:
-    """Imports every module of a package, so that adding a method is adding one file."""
-    for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
-        importlib.import_module(f"{package}.{module.name}")

@@ -33,11 +33,15 @@ def parameter(
     at_least: float | None = None,
     below: float | None = None,
     at_most: float | None = None,
+    added: bool = False,
 ) -> Any:
-    """Declares a field with its help and valid range. Choices come from a `Literal` type."""
+    """Declares a field with its help and valid range. Choices come from a `Literal` type.
+
+    A field that was `added` to a released class enters fingerprints only when it is changed.
+    """
     limits = zip(_LIMIT_TESTS, (above, at_least, below, at_most), strict=True)
     metadata = {"help": help, "limits": {word: at for word, at in limits if at is not None}}
-    return dataclasses.field(default=default, metadata=metadata)
+    return dataclasses.field(default=default, metadata={**metadata, "added": added})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +55,7 @@ class Parameter:
     choices: tuple[str, ...]
     help: str
     limits: dict[str, float]
+    added: bool
 
     @property
     def requirement(self) -> str:
@@ -102,7 +107,8 @@ def _describe(owner: type, field: dataclasses.Field[Any], hint: Any) -> Paramete
     declarations = (getattr(c, "__dataclass_fields__", {}).get(field.name) for c in owner.__mro__)
     metadata: Any = next((f.metadata for f in declarations if f and "help" in f.metadata), {})
     text, limits = metadata.get("help", ""), metadata.get("limits", {})
-    return Parameter(field.name, field.default, kind, optional, choices, text, limits)
+    added = metadata.get("added", False)
+    return Parameter(field.name, field.default, kind, optional, choices, text, limits, added)
 
 
 @functools.cache
@@ -112,7 +118,7 @@ def _parameters_of(owner: type) -> dict[str, Parameter]:
 
 
 def parameters_of(owner: type) -> Mapping[str, Parameter]:
-    """The fields of a `Configurable` class, by name."""
+    """Lists the fields of a `Configurable` class, by name."""
     return types.MappingProxyType(_parameters_of(owner))
 
 
@@ -132,6 +138,16 @@ class Configurable:
     def _label(self, field: str) -> str:
         return field
 
+    @classmethod
+    def flags(cls) -> Mapping[str, Parameter]:
+        """Lists what the command line offers for this class: usually, its fields."""
+        return parameters_of(cls)
+
     def settings(self) -> dict[str, Any]:
-        """Every field's value, by name."""
+        """Returns every field's value, by name."""
         return {name: getattr(self, name) for name in parameters_of(type(self))}
+
+    def fingerprinted_settings(self) -> dict[str, Any]:
+        """Returns the values without those of `added` fields that are at their defaults."""
+        specs, values = parameters_of(type(self)), self.settings().items()
+        return {k: v for k, v in values if not specs[k].added or v != specs[k].default}

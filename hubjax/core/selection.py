@@ -1,14 +1,16 @@
-"""From names, objects and dotted hyper-parameters to the methods of a run."""
+"""Turns names, objects and dotted hyper-parameters into methods."""
 
 import collections
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from hubjax.core.context import Task
-from hubjax.core.methods import Method
+from hubjax.core.methods import Classifier, Embedding, Method
+from hubjax.core.pipeline import why_refused
 from hubjax.errors import InputError
 
 M = TypeVar("M", bound=Method)
+Wanted: TypeAlias = str | M | Sequence[str | M]
 
 
 def group_parameters(parameters: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
@@ -24,16 +26,16 @@ def group_parameters(parameters: Mapping[str, Any]) -> dict[str, dict[str, Any]]
     return dict(grouped)
 
 
-def _items(wanted: str | M | Sequence[str | M]) -> list[str | M]:
+def _items(wanted: Wanted[M]) -> list[str | M]:
     if isinstance(wanted, str):
         return [name.strip() for name in wanted.split(",") if name.strip()]
     return list(wanted) if isinstance(wanted, Sequence) else [wanted]
 
 
 def select_methods(
-    kind: type[M], wanted: str | M | Sequence[str | M], parameters: Mapping[str, dict[str, Any]]
+    kind: type[M], wanted: Wanted[M], parameters: Mapping[str, dict[str, Any]]
 ) -> list[M]:
-    """The distinct methods that `wanted` lists, in order."""
+    """Makes the distinct methods that `wanted` lists, in order."""
     methods: list[M] = []
     for item in _items(wanted):
         if isinstance(item, str):
@@ -51,54 +53,35 @@ def select_methods(
 
 
 def select_one(kind: type[M], wanted: str | M, parameters: Mapping[str, dict[str, Any]]) -> M:
-    """The one method that `wanted` names."""
+    """Makes the one method that `wanted` names."""
     method, *others = select_methods(kind, wanted, parameters)
     if others:
         raise InputError(f"Give one {kind.kind}, not {wanted!r}.")
     return method
 
 
-def too_large(task: Task, needed: int, memory: int) -> str:
-    """Why something that needs more than `memory` bytes is refused."""
-    return (
-        f"one task of {task.points:,} points needs about {needed / 2**30:.3g} GiB, and the limit "
-        f"(memory_gib) is {memory / 2**30:.3g} GiB. Raise that or use fewer points."
-    )
-
-
-def obstacle_for(method: Method, task: Task, memory: int) -> str | None:
-    """Why a method cannot run on a task within `memory` bytes, or None if it can."""
-    needed = method.working_bytes(task)
-    if needed <= memory:
-        return method.obstacle(task)
-    return (
-        f"{too_large(task, needed, memory)} The methods that need least are cl2 with simpleshot "
-        "or laplacianshot."
-    )
-
-
-def drop_inapplicable(
-    methods: list[M], wanted: str | M | Sequence[str | M], task: Task, memory: int
+def drop_unsupported(
+    methods: list[M], wanted: Wanted[M], task: Task, memory: int
 ) -> tuple[list[M], list[str]]:
-    """Skips, with a note, what only `all` asked for and cannot run. Anything else is an error."""
-    asked, kept = _items(wanted), []
-    notes: list[str] = []
-    for method in methods:
-        if (reason := obstacle_for(method, task, memory)) is None:
-            kept.append(method)
-        elif method in asked or method.name in asked or len(notes) + 1 == len(methods):
-            raise InputError(f"{method.name} cannot run: {reason}")
-        else:
-            notes.append(f"{method.name} is skipped: {reason}")
-    return kept, notes
+    """Skips, with a note, the methods that only `all` asked for and that cannot run."""
+    asked, reasons = _items(wanted), [why_refused(method, task, memory) for method in methods]
+    skipped = [
+        (method, reason)
+        for method, reason in zip(methods, reasons, strict=True)
+        if reason and not all(reasons) and method not in asked and method.name not in asked
+    ]
+    kept = [method for method in methods if not any(method is other for other, _ in skipped)]
+    return kept, [f"{method.name} is skipped: {reason}" for method, reason in skipped]
 
 
-def method_notes(methods: Sequence[Method], task: Task) -> list[str]:
-    """What the methods have to say about a task, without repeats."""
-    return list(dict.fromkeys(f"{m.name}: {note}" for m in methods for note in m.notes(task)))
-
-
-def named_in(wanted: str | M | Sequence[str | M], kind: type[M]) -> set[str]:
-    """The methods that are asked for by name, and so take dotted hyper-parameters."""
-    names = {item for item in _items(wanted) if isinstance(item, str)}
-    return set(kind.registered()) if "all" in names else names
+def unused_settings(
+    parameters: Mapping[str, Any], embeddings: Wanted[Embedding], classifiers: Wanted[Classifier]
+) -> list[str]:
+    """Notes the dotted hyper-parameters of methods that were not asked for by name."""
+    named: set[str] = set()
+    for kind, items in ((Embedding, _items(embeddings)), (Classifier, _items(classifiers))):
+        named.update(
+            kind.registered() if "all" in items else (i for i in items if isinstance(i, str))
+        )
+    unused = ", ".join(sorted(parameters.keys() - named))
+    return [f"The settings of {unused} have no effect on these methods."] if unused else []

@@ -1,19 +1,5 @@
-"""Samplers: from a seed to the row indices of episodes."""
+"""Protocols, a file each: from a seed to the row indices of episodes."""
 
-from hubjax.episodes.protocol import Episodes, Sampler, Trials, prepare_trials
-from hubjax.episodes.protocols import Balanced, Dirichlet, Effective
-from hubjax.episodes.replay import EPISODES_FORMAT_VERSION, Replay
-from hubjax.episodes.whole import Whole
+from hubjax.episodes.protocol import EpisodeBatch, Episodes, Protocol
 
-__all__ = [
-    "EPISODES_FORMAT_VERSION",
-    "Balanced",
-    "Dirichlet",
-    "Effective",
-    "Episodes",
-    "Replay",
-    "Sampler",
-    "Trials",
-    "Whole",
-    "prepare_trials",
-]
+__all__ = ["EpisodeBatch", "Episodes", "Protocol"]

@@ -8,7 +8,7 @@ import numpy as np
 
 
 def uniforms(seed: int, stream: int, episodes: range, width: int) -> np.ndarray:
-    """(E, width) numbers in (0, 1) for consecutive episodes. Streams are independent."""
+    """Draws (E, width) numbers in (0, 1) for consecutive episodes. Streams are independent."""
     generator = np.random.PCG64([seed, stream])
     generator.advance(episodes.start * width)
     return ((generator.random_raw((len(episodes), width)) >> np.uint64(12)) + 0.5) / 2**52

@@ -1,12 +1,17 @@
-"""What a sampler is, and how its episodes are shown to methods."""
+"""What a protocol is, and how its episodes are shown to methods."""
 
 import abc
-from typing import Any, NamedTuple
+import functools
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from hubjax.core.parameters import Parameter, parameters_of
+from hubjax.core.registry import Registered
 from hubjax.episodes.draws import scrambled_order
 from hubjax.features import FeatureSet
+
+DEFAULT_EPISODES = 10_000
 
 
 class Episodes(NamedTuple):
@@ -16,37 +21,7 @@ class Episodes(NamedTuple):
     query: np.ndarray
 
 
-class Sampler(abc.ABC):
-    """A fixed, numbered list of episodes of one shape.
-
-    Attributes:
-        count: The number of episodes.
-        ways: Classes in each.
-        supports: Labelled points in each.
-        queries: Unlabelled points in each.
-        balanced: Whether all classes always have the same number of queries.
-    """
-
-    count: int
-    ways: int
-    supports: int
-    queries: int
-    balanced: bool
-
-    @abc.abstractmethod
-    def draw(self, episodes: range) -> Episodes:
-        """The episodes with these consecutive numbers."""
-
-    @abc.abstractmethod
-    def protocol(self) -> dict[str, Any]:
-        """Everything that, with the data, decides the episodes."""
-
-    @abc.abstractmethod
-    def describe(self) -> str:
-        """The protocol in words."""
-
-
-class Trials(NamedTuple):
+class EpisodeBatch(NamedTuple):
     """Episodes with their classes renumbered from 0 and their queries shuffled.
 
     Attributes:
@@ -63,22 +38,75 @@ class Trials(NamedTuple):
     classes: np.ndarray
     query_order: np.ndarray
 
+    def shares(self, weights: np.ndarray) -> np.ndarray:
+        """Rescales the (C,) weights of all classes to each episode's own (E, K)."""
+        return weights[self.classes] / weights[self.classes].sum(1, keepdims=True)
 
-def prepare_trials(episodes: Episodes, data: FeatureSet) -> Trials:
-    """Numbers classes by their first support, and hides any order among the queries."""
-    support_classes = data.class_index[episodes.support]
-    each = np.arange(len(support_classes))[:, None]
-    _, first = np.unique(each * len(data.classes) + support_classes, return_index=True)
-    classes = support_classes.ravel()[np.sort(first)].reshape(len(each), -1)
-    numbering = np.full((len(each), len(data.classes)), -1, np.int32)
-    numbering[each, classes] = np.arange(classes.shape[1])
 
-    order = scrambled_order(episodes.query)
-    query = episodes.query[each, order]
-    return Trials(
-        rows=np.hstack([episodes.support, query]).astype(np.int32),
-        support_labels=numbering[each, support_classes],
-        query_labels=numbering[each, data.class_index[query]],
-        classes=classes,
-        query_order=order,
-    )
+class Protocol(Registered, abc.ABC):
+    """A fixed, numbered list of episodes of one shape.
+
+    `class Mine(Protocol, name="mine")` gives `--protocol=mine`, and a flag for each field that it
+    adds. It checks those against the data in `__post_init__`.
+    """
+
+    kind: ClassVar[str] = "protocol"
+    _by_name: ClassVar[dict[str, Any]] = {}
+    _packages: ClassVar[tuple[str, ...]] = ("hubjax.episodes",)
+
+    data: FeatureSet
+    episodes: int | None = None
+    seed: int = 0
+
+    @classmethod
+    def flags(cls) -> dict[str, Parameter]:
+        """Lists the fields that the registered protocols add, by name."""
+        specs = (
+            spec for owner in cls.registered().values() for spec in parameters_of(owner).values()
+        )
+        return {spec.name: spec for spec in specs if spec.name not in parameters_of(Protocol)}
+
+    @abc.abstractmethod
+    def draw(self, episodes: range) -> Episodes:
+        """Returns the episodes with these consecutive numbers."""
+
+    @abc.abstractmethod
+    def record(self) -> dict[str, Any]:
+        """Returns all that, with the data, decides the episodes. Its order enters fingerprints."""
+
+    @abc.abstractmethod
+    def describe(self) -> str:
+        """Puts the protocol in words."""
+
+    @property
+    def count(self) -> int:
+        """The number of episodes."""
+        return self.episodes or DEFAULT_EPISODES
+
+    @property
+    def balanced(self) -> bool:
+        """Whether all classes always have the same number of queries."""
+        return False
+
+    @functools.cached_property
+    def shape(self) -> tuple[int, int, int]:
+        """The numbers of classes, of supports and of queries in an episode."""
+        (support,), (query,) = self.draw(range(1))
+        return len(np.unique(self.data.class_index[support])), len(support), len(query)
+
+    def batch(self, episodes: range) -> EpisodeBatch:
+        """Draws episodes, numbers their classes by first support, and hides the queries' order."""
+        (support, query), data = self.draw(episodes), self.data
+        support_classes, each = data.class_index[support], np.arange(len(support))[:, None]
+        _, first = np.unique(each * len(data.classes) + support_classes, return_index=True)
+        classes = support_classes.ravel()[np.sort(first)].reshape(len(each), -1)
+        numbering = np.full((len(each), len(data.classes)), -1, np.int32)
+        numbering[each, classes] = np.arange(classes.shape[1])
+        query = query[each, order := scrambled_order(query)]
+        return EpisodeBatch(
+            rows=np.hstack([support, query]).astype(np.int32),
+            support_labels=numbering[each, support_classes],
+            query_labels=numbering[each, data.class_index[query]],
+            classes=classes,
+            query_order=order,
+        )

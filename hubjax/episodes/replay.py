@@ -1,17 +1,36 @@
-"""Episodes read from a file."""
+"""Episode files: writing a protocol's episodes, and replaying them."""
 
+import functools
 import hashlib
+import zipfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hubjax.episodes.protocol import Episodes, Sampler
+from hubjax.episodes.protocol import Episodes, Protocol
 from hubjax.errors import InputError
 from hubjax.features import FeatureSet
 from hubjax.files.numpy_files import NpzFile
+from hubjax.files.versions import check_version
+from hubjax.files.writing import npz_entry
+from hubjax.runtime.threads import chunks
 
-EPISODES_FORMAT_VERSION = 1
+FORMAT_VERSION = 1
+
+_INDICES_PER_CHUNK = 2**18
+
+
+def write_episodes(path: Path, protocol: Protocol) -> None:
+    """Saves a protocol's episodes piece by piece, so that they are never all in memory."""
+    _, supports, queries = protocol.shape
+    size = max(_INDICES_PER_CHUNK // (supports + queries), 1)
+    np.savez(path, format_version=FORMAT_VERSION)
+    with zipfile.ZipFile(path, "a") as archive:
+        for name, width in (("support", supports), ("query", queries)):
+            with npz_entry(archive, name, "<i4", (protocol.count, width)) as stream:
+                for episodes in chunks(range(protocol.count), size):
+                    stream.write(getattr(protocol.draw(episodes), name).astype("<i4").tobytes())
 
 
 def _read_episodes(path: Path, data: FeatureSet) -> Episodes:
@@ -24,9 +43,7 @@ def _read_episodes(path: Path, data: FeatureSet) -> Episodes:
             f"{', '.join(stored) or 'none'}. Save with numpy.savez(path, support=..., query=...)."
         )
     arrays = {name: stored[name] for name in Episodes._fields}
-    version = stored.get("format_version", np.array(EPISODES_FORMAT_VERSION)).tolist()
-    if version != EPISODES_FORMAT_VERSION:
-        raise InputError(f"{path} has format version {version}. Upgrade hubjax to read it.")
+    check_version(np.asarray(stored.get("format_version", 1)).tolist(), FORMAT_VERSION, path)
     for name, rows in arrays.items():
         if rows.ndim != 2 or rows.size == 0 or rows.dtype.kind not in "iu":
             raise InputError(
@@ -47,61 +64,73 @@ def _read_episodes(path: Path, data: FeatureSet) -> Episodes:
     return Episodes(support, query)
 
 
-class Replay(Sampler):
-    """The first `limit` episodes of an `.npz` with `support` and `query` row indices."""
+class Replay(Protocol):
+    """Replays the first `episodes` of an `.npz` with `support` and `query` row indices."""
 
-    def __init__(self, data: FeatureSet, path: Path, limit: int | None = None) -> None:
-        self._path = path
-        self._episodes = Episodes(*(rows[:limit] for rows in _read_episodes(path, data)))
-        self.count, self.supports = self._episodes.support.shape
-        self.queries = self._episodes.query.shape[1]
-        self.ways = len(np.unique(data.class_index[self._episodes.support[0]]))
-        self._even_supports = self.balanced = True
-        for number, (support, query) in enumerate(zip(*self._episodes, strict=True)):
-            self._inspect(number, support, query, data)
+    path: Path
 
-    def _inspect(
-        self, number: int, support: np.ndarray, query: np.ndarray, data: FeatureSet
-    ) -> None:
-        shots, queries = (
-            np.bincount(data.class_index[rows], minlength=len(data.classes))
-            for rows in (support, query)
-        )
-        present, problem = shots > 0, None
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for number, episode in enumerate(zip(*self._stored, strict=True)):
+            if fault := self._fault_of(*episode):
+                raise InputError(
+                    f"Episode {number} of {self.path} {fault}. Correct the file, or check that it "
+                    f"was made for {self.data.source}."
+                )
+
+    @functools.cached_property
+    def _stored(self) -> Episodes:
+        return Episodes(*(rows[: self.episodes] for rows in _read_episodes(self.path, self.data)))
+
+    def _fault_of(self, support: np.ndarray, query: np.ndarray) -> str | None:
+        known, asked = (set(self.data.class_index[rows].tolist()) for rows in (support, query))
         if shared := set(support.tolist()).intersection(query.tolist()):
-            problem = f"has row {min(shared)} among both its supports and its queries"
-        elif present.sum() != self.ways:
-            problem = f"has {present.sum()} classes among its supports; episode 0 has {self.ways}"
-        elif self.ways < 2:
-            problem = "has only one class among its supports"
-        elif queries[~present].any():
-            orphan = data.name_class(int(np.argmax(queries * ~present)))
-            problem = f"has a query of class {orphan}, which has no support"
-        if problem:
-            raise InputError(
-                f"Episode {number} of {self._path} {problem}. Correct the file, or check that it "
-                f"was made for {data.source}."
+            return f"has row {min(shared)} among both its supports and its queries"
+        if len(known) != self.shape[0]:
+            return f"has {len(known)} classes among its supports; episode 0 has {self.shape[0]}"
+        if len(known) < 2:
+            return "has only one class among its supports"
+        if orphans := asked - known:
+            return (
+                f"has a query of class {self.data.name_class(min(orphans))}, which has no support"
             )
-        self._even_supports &= bool(shots.max() * self.ways == self.supports)
-        self.balanced &= bool(queries.max() * self.ways == self.queries)
+        return None
+
+    @functools.cached_property
+    def _per_class(self) -> list[int | None]:
+        """The supports and the queries of each class, where all classes always have as many."""
+        most = (
+            max(np.bincount(self.data.class_index[r]).max() for r in part) for part in self._stored
+        )
+        ways, *totals = self.shape
+        return [int(m) if m * ways == n else None for m, n in zip(most, totals, strict=True)]
+
+    @property
+    def count(self) -> int:
+        return len(self._stored.support)
+
+    @property
+    def balanced(self) -> bool:
+        return self._per_class[1] is not None
 
     def draw(self, episodes: range) -> Episodes:
-        return Episodes(*(rows[episodes.start : episodes.stop] for rows in self._episodes))
+        return Episodes(*(rows[episodes.start : episodes.stop] for rows in self._stored))
 
-    def protocol(self) -> dict[str, Any]:
-        digest = hashlib.sha256(b"".join(rows.tobytes() for rows in self._episodes))
+    def record(self) -> dict[str, Any]:
+        digest = hashlib.sha256(b"".join(rows.tobytes() for rows in self._stored))
         return {
             "protocol": "replay",
-            "ways": self.ways,
-            "shots": self.supports // self.ways if self._even_supports else None,
-            "queries": self.queries // self.ways if self.balanced else None,
+            "ways": self.shape[0],
+            "shots": self._per_class[0],
+            "queries": self._per_class[1],
             "episodes": self.count,
             "episodes_fingerprint": f"sha256:{digest.hexdigest()}",
         }
 
     def describe(self) -> str:
-        shots = f"{self.supports // self.ways}-shot" if self._even_supports else "uneven shots"
+        (ways, _, queries), shots = self.shape, self._per_class[0]
         return (
-            f"{self.ways}-way {shots}, {self.queries} {'un' * (not self.balanced)}balanced "
-            f"queries, {self.count:,} episodes replayed from {self._path}"
+            f"{ways}-way {f'{shots}-shot' if shots else 'uneven shots'}, {queries} "
+            f"{'un' * (not self.balanced)}balanced queries, {self.count:,} episodes replayed from "
+            f"{self.path}"
         )

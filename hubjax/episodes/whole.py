@@ -1,55 +1,59 @@
-"""All the data as one many-way, uneven task, as on iNat (Wertheimer and Hariharan, 2019)."""
+"""One many-way, uneven task, as on iNat (Wertheimer and Hariharan, 2019)."""
 
 from typing import Any
 
 import numpy as np
 
+from hubjax.core.parameters import parameter
 from hubjax.episodes.draws import scrambled_order
-from hubjax.episodes.protocol import Episodes, Sampler
+from hubjax.episodes.protocol import Episodes, Protocol
 from hubjax.errors import InputError
-from hubjax.features import FeatureSet
 
 
-class Whole(Sampler):
-    """The first `support_fraction` of each class's rows, rounded down, label all the others."""
+class Whole(Protocol, name="whole"):
+    """Makes one task of all the data, in which the first rows of each class label the others."""
 
     count = 1
 
-    def __init__(self, data: FeatureSet, *, support_fraction: float) -> None:
-        sizes = data.class_sizes
-        # The margin keeps a product such as 0.29 * 100 from rounding down to 28.
-        shots = np.minimum((sizes * support_fraction + 1e-9).astype(int), sizes - 1)
+    support_fraction: float = parameter(
+        default=0.2, above=0, below=1, help="Under whole: the labelled share of each class."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        data, sizes = self.data, self.data.class_sizes
         if len(sizes) < 2:
             raise InputError(f"{data.source} has only one class. Use data with more classes.")
-        if shots.min() == 0:
+        if self._shots.min() == 0:
             raise InputError(
                 f"Class {data.name_class(int(sizes.argmin()))} of {data.source} has {sizes.min()} "
-                f"examples, so a support_fraction of {support_fraction} leaves it no support. "
+                f"examples, so a support_fraction of {self.support_fraction} leaves it no support. "
                 "Raise that, or remove the class."
             )
-        rows = data.rows_by_class
-        labelled = np.arange(len(rows)) < np.repeat(data.class_starts + shots, sizes)
-        query = rows[None, ~labelled]
-        self._task = Episodes(rows[None, labelled], query[:, scrambled_order(query)[0]])
-        self._fraction = support_fraction
-        self.ways, self.supports, self.queries = len(sizes), int(labelled.sum()), query.size
-        self.balanced = len(set(sizes - shots)) == 1
+
+    @property
+    def _shots(self) -> np.ndarray:
+        sizes = self.data.class_sizes
+        # The margin keeps a product such as 0.29 * 100 from rounding down to 28.
+        return np.minimum((sizes * self.support_fraction + 1e-9).astype(int), sizes - 1)
+
+    @property
+    def balanced(self) -> bool:
+        return len(set(self.data.class_sizes - self._shots)) == 1
 
     def draw(self, episodes: range) -> Episodes:
-        return self._task
+        rows, ends = self.data.rows_by_class, self.data.class_starts + self._shots
+        labelled = np.arange(len(rows)) < np.repeat(ends, self.data.class_sizes)
+        query = rows[None, ~labelled]
+        return Episodes(rows[None, labelled], query[:, scrambled_order(query)[0]])
 
-    def protocol(self) -> dict[str, Any]:
-        return {
-            "protocol": "whole",
-            "ways": self.ways,
-            "shots": None,
-            "queries": None,
-            "episodes": 1,
-            "support_fraction": self._fraction,
-        }
+    def record(self) -> dict[str, Any]:
+        sizes = {"ways": self.shape[0], "shots": None, "queries": None, "episodes": 1}
+        return {"protocol": self.name, **sizes, "support_fraction": self.support_fraction}
 
     def describe(self) -> str:
+        ways, supports, queries = self.shape
         return (
-            f"one {self.ways}-way task of all the data: the first {100 * self._fraction:g}% of "
-            f"each class are supports ({self.supports:,}), the rest queries ({self.queries:,})"
+            f"one {ways}-way task of all the data: the first {100 * self.support_fraction:g}% of "
+            f"each class are supports ({supports:,}), the rest queries ({queries:,})"
         )

@@ -1,31 +1,16 @@
-"""Runs methods over many episodes. Only this package batches, shards and compiles."""
+"""Runs pipelines over many episodes: settings → study → measurements → results → files."""
 
 import warnings
 from collections.abc import Callable
 from typing import Any
 
-from hubjax.core.parameters import parameters_of
-from hubjax.errors import unknown_name
-from hubjax.evaluation.results import Results, Row
+from hubjax.evaluation.results import Results
 from hubjax.evaluation.runner import run
-from hubjax.evaluation.saving import claimed, save_results
-from hubjax.evaluation.settings import Settings
-from hubjax.evaluation.study import Study, make_study
+from hubjax.evaluation.saving import claim_folder
+from hubjax.evaluation.study import make_study
 from hubjax.features import FeatureSource
-from hubjax.files.paths import user_path
-from hubjax.runtime.processes import is_writer
 
-__all__ = [
-    "Results",
-    "Row",
-    "Settings",
-    "Study",
-    "claimed",
-    "evaluate",
-    "make_study",
-    "run",
-    "save_results",
-]
+__all__ = ["Results", "claim_folder", "evaluate", "make_study", "run"]
 
 
 def evaluate(
@@ -46,14 +31,11 @@ def evaluate(
     Raises:
         InputError: The data or a setting cannot be used.
     """
-    for name in settings.keys() - parameters_of(Settings).keys():
-        raise unknown_name("setting", name, parameters_of(Settings))
-    study = make_study(Settings(features=features, **settings))
-    for note in study.notes:
-        warnings.warn(note, stacklevel=2)
-    if not (output_dir := study.settings.output_dir) or not is_writer():
-        return run(study, progress)
-    with claimed(user_path(output_dir), study) as unfinished:
-        results = run(study, progress, unfinished)
-        save_results(user_path(output_dir), study, results)
+    study = make_study(features=features, **settings)
+    with claim_folder(study.settings.output_dir, study) as folder:
+        for note in study.notes:
+            warnings.warn(note, stacklevel=2)
+        results = run(study, progress, folder.unfinished if folder else None)
+        if folder:
+            folder.save(results)
     return results

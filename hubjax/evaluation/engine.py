@@ -1,159 +1,152 @@
-"""Computes one batch of episodes with every method of a plan."""
+"""Computes one batch of episodes with every pipeline of a plan."""
 
-import functools
 import time
-from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from hubjax.core.context import Context
-from hubjax.core.methods import Method
-from hubjax.core.records import Diagnostics
-from hubjax.episodes import Trials, prepare_trials
+from hubjax.core.methods import Classifier, Embedding
+from hubjax.core.pipeline import Episode, apply
+from hubjax.episodes import EpisodeBatch
 from hubjax.errors import InputError
 from hubjax.evaluation.measurements import Measurements
 from hubjax.evaluation.plan import Plan, hubness_bytes
-from hubjax.evaluation.priors import episode_shares
-from hubjax.evaluation.stages import (
-    EpisodeInput,
-    Stage,
-    classify_episode,
-    compile_stage,
-    embed_episode,
-    measure_episode,
-)
-from hubjax.hubness import Hubness
-from hubjax.math.statistics import per_class_accuracy
+from hubjax.hubness import measure_hubness
 from hubjax.runtime.devices import Batching
+from hubjax.runtime.programs import Program, Stage, program_for
 
 _MAX_GRAM_POINTS = 1000
 
 
+def embed_stage(shared: tuple[Embedding, Context, Array], episode: Episode) -> tuple[Array, Any]:
+    """Gathers an episode's rows from the feature table, on the device, and embeds them."""
+    embedding, context, table = shared
+    x = table.at[episode.points].get(mode="promise_in_bounds")
+    points, diagnostics = apply(embedding, context, episode._replace(points=x))
+    return points, diagnostics._asdict()
+
+
+def measure_stage(_: tuple[()], points: Array) -> dict[str, Array]:
+    """Measures the hubness of an episode's points."""
+    return {**measure_hubness(points)._asdict(), "finite": jnp.isfinite(points.sum())}
+
+
+def classify_stage(shared: tuple[Classifier, Context], own: tuple[Episode, Array]) -> Any:
+    """Labels an episode's queries, and only then looks at their true classes."""
+    (classifier, context), (episode, truth) = shared, own
+    result = apply(classifier, context, episode)
+    members = truth == jnp.arange(context.ways)[:, None]
+    return result.labels, {
+        **result.diagnostics._asdict(),
+        "finite": jnp.isfinite(result.probabilities).all(),
+        "queries": members.sum(1),
+        "hits": jnp.sum(members & (result.labels == truth), axis=1),
+    }
+
+
 class Engine:
-    """Holds a plan's data and compiled stages. Threads may call `compute` at the same time."""
+    """Holds a plan's data and programs. Threads may call `compute` at the same time."""
 
     def __init__(self, plan: Plan, batching: Batching) -> None:
         self._plan, self._batching = plan, batching
-        wanted = {name for method in plan.methods for name in method.base_statistics()}
-        context = Context(
-            ways=plan.task.ways, base=plan.inputs.base.statistics(wanted), history=True
-        )
-        self._context, self._seed, self._table = self._replicate(
-            (context, np.uint32(plan.settings.seed), plan.inputs.data.features)
-        )
-        self._embed: dict[str, Any] = {}
-        self._measure: dict[str, Callable[[Any], Any]] = {}
-        self._classify: dict[str, Callable[[Any], Any]] = {}
-        self._compile()
+        self._stages: dict[str, tuple[Program, Any]] = {}
+        table = jax.device_put(plan.protocol.data.features, batching.replicated)
+        _, episode, truth = self._draw(range(1))
+        for variant in plan.variants:
+            first, second = variant.contexts(plan.base, plan.task.ways, history=True)
+            id = variant.embedding_id
+            points, _ = self._add(id, embed_stage, (variant.embedding, first, table), episode)
+            self._add(f"{id}/hubness", measure_stage, (), points)
+            own = (episode._replace(points=points), truth)
+            self._add(variant.id, classify_stage, (variant.classifier, second), own)
+        for program, _ in self._stages.values():
+            program.compiled.result()  # Compiling is no part of any stage's time.
 
-    def _replicate(self, tree: Any) -> Any:
-        return jax.device_put(tree, self._batching.replicated)
+    def _add(self, id: str, stage: Stage, shared: tuple[Any, ...], own: Any) -> Any:
+        """Starts compiling a stage, unless it is there, and returns the shapes of its outputs."""
+        if id not in self._stages:
+            batching, task = self._batching, self._plan.task
+            block = batching.block(shared[0].working_bytes(task) if shared else hubness_bytes(task))
+            if shared and "directions" in shared[0].base_statistics():
+                block = batching.per_device  # All read the whole base set, best in one pass.
+            shared = jax.tree.map(lambda x: np.float32(x) if type(x) is float else x, shared)
+            shared = jax.device_put(shared, batching.replicated)
+            self._stages[id] = program_for(stage, batching, block, shared, own), shared
+        return self._stages[id][0].outputs
 
-    def _stage(self, stage: Stage, method: Method, context: Context, own: Any, *shared: Any) -> Any:
-        """The compiled stage, bound to what all episodes share."""
-        batching, placed = self._batching, self._replicate(jax.tree.map(np.float32, method))
-        # Episodes that all read the whole base set are best done together, in one pass.
-        reads_base = "directions" in method.base_statistics()
-        bytes_each = method.working_bytes(self._plan.task)
-        block = batching.per_device if reads_base else batching.block(bytes_each)
-        shared = (placed, context, self._seed, *shared)
-        return functools.partial(compile_stage(stage, batching, block, shared, own), shared)
-
-    def _compile(self) -> None:
-        plan, batching, shapes = self._plan, self._batching, {}
-        _, episode, rows = self._inputs(range(1))
-        block = batching.block(hubness_bytes(plan.task))
-        for id, embedding in plan.embeddings.items():
-            self._embed[id] = self._stage(
-                embed_episode, embedding, self._context, (episode, rows), self._table
-            )
-            shapes[id] = self._embed[id].func.program.out_info.points
-            measure = compile_stage(measure_episode, batching, block, None, shapes[id])
-            self._measure[id] = functools.partial(measure, None)
-        for pair in plan.pairs:
-            own = (episode, shapes[pair.embedding_id])
-            context = pair.embedding.context_after(self._context)
-            self._classify[pair.id] = self._stage(classify_episode, pair.classifier, context, own)
-
-    def _inputs(self, episodes: range) -> tuple[Trials, EpisodeInput, jax.Array]:
-        trials = prepare_trials(self._plan.sampler.draw(episodes), self._plan.inputs.data)
+    def _draw(self, episodes: range) -> tuple[EpisodeBatch, Episode, Array]:
+        """Draws episodes, and sends what methods may know, and the true classes, to the devices."""
+        batch, prior = self._plan.protocol.batch(episodes), self._plan.prior
+        shares = None if prior is None else batch.shares(prior).astype(np.float32)
+        numbers = np.arange(episodes.start, episodes.stop, dtype=np.int32)
+        seed = np.full(len(episodes), self._plan.settings.seed, np.uint32), numbers
+        inputs = Episode(batch.rows, batch.support_labels, shares, seed), batch.query_labels
         # A short batch repeats its last episode, to keep the shape that was compiled.
-        padded = np.minimum(np.arange(self._batching.batch, dtype=np.int32), len(episodes) - 1)
-        prior = self._plan.prior
-        if prior is not None:
-            prior = episode_shares(prior, trials.classes[padded]).astype(np.float32)
-        fields = (episodes.start + padded, trials.support_labels[padded], prior)
-        fields, rows = jax.device_put((fields, trials.rows[padded]), self._batching.split)
-        return trials, EpisodeInput(*fields), rows
+        padded = np.minimum(np.arange(self._batching.batch), len(episodes) - 1)
+        inputs = jax.tree.map(lambda values: values[padded], inputs)
+        episode, truth = jax.device_put(inputs, self._batching.split)
+        return batch, episode, truth
 
     def compute(self, episodes: range) -> Measurements:
-        """The figures of at most one batch of consecutive episodes."""
-        plan, count = self._plan, len(episodes)
-        trials, episode, rows = self._inputs(episodes)
-        figures = Measurements.empty()
+        """Measures at most one batch of consecutive episodes."""
+        plan, found = self._plan, Measurements()
+        batch, episode, truth = self._draw(episodes)
+        outputs: dict[str, dict[str, Any]] = {}
 
-        def timed(key: str, stage: Callable[[Any], Any], own: Any) -> Any:
-            start = time.perf_counter()
-            result = stage(own)
-            figures.seconds[key] = time.perf_counter() - start
+        def run(id: str, own: Any) -> Any:
+            (program, shared), start = self._stages[id], time.perf_counter()
+            result = program(shared, own)
+            found.seconds[id] = (time.perf_counter() - start) / self._batching.at_once
             return result
 
-        def fetch(tree: Any) -> Any:
-            return jax.tree.map(lambda leaf: np.asarray(leaf)[:count], tree)
+        with self._batching.turn():
+            for id in dict.fromkeys(variant.embedding_id for variant in plan.variants):
+                points, outputs[id] = run(id, episode)
+                outputs[id] |= run(f"{id}/hubness", points)
+                if episodes.start == 0 and plan.task.points <= _MAX_GRAM_POINTS:
+                    outputs[id]["first_points"] = points.addressable_data(0)[:1]
+                own = (episode._replace(points=points), truth)
+                for row in (variant.id for variant in plan.variants if variant.embedding_id == id):
+                    labels, outputs[row] = run(row, own)
+                    outputs[row]["labels"] = labels if plan.settings.save_predictions else None
+        for id, values in jax.device_get(outputs).items():
+            known = {name: v[: len(episodes)] for name, v in values.items() if v is not None}
+            self._record(found, id, known, batch, episodes)
+        return found
 
-        for id in plan.embeddings:
-            points, diagnostics = timed(id, self._embed[id], (episode, rows))
-            hubness, finite = fetch(timed(f"{id}/hubness", self._measure[id], points))
-            _record(figures, id, episodes, finite, fetch(diagnostics))
-            for measure, values in zip(Hubness._fields, hubness.T, strict=True):
-                figures.per_episode[f"{id}/{measure}"] = values
-            if episodes.start == 0 and plan.task.points <= _MAX_GRAM_POINTS:
-                self._keep_gram(figures, id, np.asarray(points.addressable_data(0))[0], trials)
-            for pair in (pair for pair in plan.pairs if pair.embedding_id == id):
-                found = fetch(timed(pair.id, self._classify[pair.id], (episode, points)))
-                _record(figures, pair.id, episodes, found.finite, found.diagnostics)
-                self._score(figures, pair.id, found.labels, trials)
-        return figures
-
-    def _keep_gram(
-        self, figures: Measurements, id: str, points: np.ndarray, trials: Trials
+    def _record(
+        self, found: Measurements, id: str, values: Any, batch: EpisodeBatch, episodes: range
     ) -> None:
-        """The first episode's inner products and classes, in the order of the episode file."""
-        data, supports = self._plan.inputs.data, self._plan.task.supports
-        order = np.r_[:supports, supports + trials.query_order[0].argsort()]
-        figures.diagnostics[f"{id}/gram"] = points[order] @ points[order].T
-        classes = data.class_index[trials.rows[0, order]]
-        figures.diagnostics[f"{id}/classes"] = np.array([data.class_title(c) for c in classes])
-
-    def _score(self, figures: Measurements, name: str, labels: np.ndarray, trials: Trials) -> None:
-        right, ways = labels == trials.query_labels, self._plan.task.ways
-        figures.per_episode[f"{name}/accuracy"] = 100 * right.mean(1)
-        if not self._plan.sampler.balanced:
-            by_class = per_class_accuracy(right, trials.query_labels, ways)
-            figures.per_episode[f"{name}/per_class_accuracy"] = 100 * by_class
-        if self._plan.settings.save_predictions:
-            classes = np.take_along_axis(trials.classes, labels, 1)
-            restored = np.take_along_axis(classes, trials.query_order.argsort(1), 1)
-            compact = np.min_scalar_type(len(self._plan.inputs.data.classes))
-            figures.predictions[name] = restored.astype(compact)
-
-
-def _record(
-    figures: Measurements, name: str, episodes: range, finite: np.ndarray, diagnostics: Diagnostics
-) -> None:
-    if not finite.all():
-        raise InputError(
-            f"{name} gave NaN or infinite values in episode {episodes[int(finite.argmin())]}. "
-            "Use less extreme hyper-parameters, or rescale the features."
-        )
-    for field in ("steps", "converged", "objective"):
-        if (values := getattr(diagnostics, field)) is not None:
-            figures.per_episode[f"{name}/{field}"] = values
-    if diagnostics.history is not None:
-        history = np.asarray(diagnostics.history)
-        change = history.astype(np.float64) - history[:, :1]
-        figures.descents[name] = np.stack([change.sum(0), (change**2).sum(0)])
-        if episodes.start == 0:
-            figures.diagnostics[f"{name}/history"] = history[0].copy()
+        """Turns what the devices returned for an embedding or a row into measurements."""
+        data = self._plan.protocol.data
+        if not (finite := values.pop("finite")).all():
+            raise InputError(
+                f"{id} gave NaN or infinite values in episode {episodes[int(finite.argmin())]}. "
+                "Use less extreme hyper-parameters, or rescale the features."
+            )
+        if (hits := values.pop("hits", None)) is not None:
+            queries = values.pop("queries")
+            values["accuracy"] = 100 * (hits.sum(1) / queries.sum(1))
+            if not self._plan.protocol.balanced:
+                recalls = np.sum(hits / np.maximum(queries, 1), axis=1)
+                values["per_class_accuracy"] = 100 * recalls / np.count_nonzero(queries, axis=1)
+        if (labels := values.pop("labels", None)) is not None:
+            classes = np.take_along_axis(batch.classes, labels, 1)
+            restored = np.take_along_axis(classes, batch.query_order.argsort(1), 1)
+            found.predictions[id] = restored.astype(np.min_scalar_type(len(data.classes)))
+        if (history := values.pop("history", None)) is not None:
+            change = history.astype(np.float64) - history[:, :1]
+            found.descents[id] = np.stack([change.sum(0), (change**2).sum(0)])
+            if episodes.start == 0:
+                found.diagnostics[f"{id}/history"] = history[0].copy()
+        if (points := values.pop("first_points", None)) is not None:
+            supports = self._plan.task.supports  # They go back to the order of the episode file.
+            order = np.r_[:supports, supports + batch.query_order[0].argsort()]
+            titles = map(data.class_title, data.class_index[batch.rows[0, order]])
+            found.diagnostics[f"{id}/gram"] = points[0, order] @ points[0, order].T
+            found.diagnostics[f"{id}/classes"] = np.array(list(titles))
+        found.per_episode.update({f"{id}/{name}": array for name, array in values.items()})

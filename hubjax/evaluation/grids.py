@@ -17,7 +17,7 @@ _WORDS = {"true": True, "false": False, "none": None}
 
 
 def _entries(given: Any, flag: str) -> dict[str, Any]:
-    """Of a repeated name the last counts, and an empty entry cancels those before it."""
+    """Splits NAME=VALUES entries. The last of a name counts; an empty one cancels all so far."""
     if isinstance(given, Mapping):
         return dict(given)
     entries: dict[str, Any] = {}
@@ -48,7 +48,7 @@ def _value(item: Any, spec: Parameter, label: str) -> Any:
 def parse_grid(
     given: Any, flag: str, methods: Sequence[Method], others: Mapping[str, Parameter]
 ) -> Grid:
-    """Checked values by name, which is `METHOD.FIELD` or one of `others`."""
+    """Checks the values of each name, which is `METHOD.FIELD` or one of `others`."""
     owners: dict[str, type] = {**Method.registered(), **{m.name: type(m) for m in methods}}
     specs = dict(others)
     for name, owner in owners.items():
@@ -67,24 +67,24 @@ def parse_grid(
 
 
 def points(grid: Grid) -> list[dict[str, Any]]:
-    """Every combination of the values, the last name changing fastest."""
+    """Lists every combination of the values, the last name changing fastest."""
     return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
 
 
 def part_for(grid: Mapping[str, Any], *methods: Method) -> dict[str, Any]:
-    """The entries that concern these methods."""
+    """Picks the entries that concern these methods."""
     names = {method.name for method in methods}
     return {key: value for key, value in grid.items() if key.rpartition(".")[0] in names}
 
 
 def with_values(method: M, values: Mapping[str, Any]) -> M:
-    """The method with those of the `METHOD.FIELD` values that are its own."""
+    """Gives a method those of the `METHOD.FIELD` values that are its own."""
     own = {key.rpartition(".")[2]: value for key, value in part_for(values, method).items()}
     return dataclasses.replace(method, **own)
 
 
 def expand(methods: Sequence[M], grid: Grid) -> list[M]:
-    """Each method at every combination of its own values."""
+    """Makes each method at every combination of its own values."""
     variants = [with_values(m, point) for m in methods for point in points(part_for(grid, m))]
     return [method for i, method in enumerate(variants) if method not in variants[:i]]
 

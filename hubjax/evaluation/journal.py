@@ -1,53 +1,79 @@
 """Keeps the finished episodes of a run on disk, so that the same command goes on from them."""
 
+import contextlib
+import json
 import time
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from hubjax.core.methods import Method
 from hubjax.errors import InputError
 from hubjax.evaluation.measurements import Measurements
 from hubjax.evaluation.plan import Plan, digest
 from hubjax.files.numpy_files import NpzFile
 from hubjax.files.writing import replacing
-from hubjax.version import __version__
 
+# The format's version. It is part of the pieces' names, so those of another are never read.
+_FORMAT = "0.1.0"
 # An interruption loses at most this share of the time so far, within these bounds in seconds.
 _SHARE_AT_RISK, _SHORTEST, _LONGEST = 0.05, 1.0, 60.0
 
 
+def revisions_of(methods: Iterable[Method]) -> dict[str, int]:
+    """Lists the methods' revisions, as they are saved."""
+    return {method.name: method.revision for method in methods}
+
+
+def revised_since(saved: Mapping[str, Any], methods: Iterable[Method]) -> set[str]:
+    """Names the methods that have changed. Where no revision was saved, it was the first."""
+    return {method.name for method in methods if saved.get(method.name, 1) != method.revision}
+
+
+def saved_revisions(folder: Path) -> Iterator[dict[str, int]]:
+    """Yields the revisions in each readable piece of a folder."""
+    for path in folder.glob("*.npz"):
+        with contextlib.suppress(InputError):
+            yield json.loads(str(NpzFile(path).get("revisions", {})))
+
+
 class Journal:
-    """The figures of a plan's first `done` episodes, in pieces. With no folder, in memory only."""
+    """The measurements of a plan's first `done` episodes, in pieces.
+
+    With no folder, or a user's own method, whose code may change, it is in memory only.
+
+    Attributes:
+        revised: The methods whose saved measurements are from another revision.
+    """
 
     def __init__(self, plan: Plan, folder: Path | None) -> None:
-        # The code of a user's own method may have changed since.
-        ours = all(type(method).__module__.startswith("hubjax.") for method in plan.methods)
-        self._folder = folder if ours else None
-        self._key = digest([plan.fingerprint, plan.settings.save_predictions, __version__])[:16]
+        self._methods = plan.methods
+        self._folder = folder if all(method.is_built_in() for method in plan.methods) else None
+        self._key = digest([plan.fingerprint, plan.settings.save_predictions, _FORMAT])[:16]
         self._pieces: list[Measurements] = []
         self._pending: list[tuple[Measurements, int]] = []
         self._began = self._flushed = time.monotonic()
-        self.done = 0
-        while self._folder and self._read_next(self._folder):
-            pass
+        self.done, self.revised = 0, set[str]()
+        while self._folder:
+            try:
+                arrays = dict(NpzFile(self._folder / f"{self._key}-{self.done}.npz"))
+            except InputError:  # Absent, or damaged by a power cut: it is computed again.
+                break
+            self.done = int(arrays.pop("done"))
+            self.revised |= revised_since(
+                json.loads(str(arrays.pop("revisions", {}))), plan.methods
+            )
+            self._pieces.append(Measurements.from_arrays(arrays))
 
-    def _path(self, folder: Path) -> Path:
-        return folder / f"{self._key}-{self.done}.npz"
-
-    def _read_next(self, folder: Path) -> bool:
-        try:
-            arrays = dict(NpzFile(self._path(folder)))
-        except InputError:  # Absent, or damaged by a power cut: it is computed again.
-            return False
-        self.done = int(arrays.pop("done"))
-        self._pieces.append(Measurements.from_arrays(arrays))
-        return True
-
-    def add(self, figures: Measurements, episodes: int) -> None:
+    def add(self, found: Measurements, episodes: int) -> None:
         """Takes the next episodes, and saves now and then."""
-        self._pending.append((figures, episodes))
+        self._pending.append((found, episodes))
         now = time.monotonic()
-        if now - self._flushed > np.clip(_SHARE_AT_RISK * (now - self._began), _SHORTEST, _LONGEST):
+        if now - self._flushed > min(
+            max(_SHARE_AT_RISK * (now - self._began), _SHORTEST), _LONGEST
+        ):
             self.flush()
 
     def flush(self) -> None:
@@ -55,14 +81,20 @@ class Journal:
         if not self._pending:
             return
         pending, self._pending = self._pending, []
-        piece = Measurements.join([figures for figures, _ in pending])
+        piece = Measurements.join([found for found, _ in pending])
         done = self.done + sum(episodes for _, episodes in pending)
         if self._folder:
-            with replacing(self._path(self._folder), "output_dir") as scratch:
-                np.savez(scratch, done=done, **piece.as_arrays())
+            revisions = json.dumps(revisions_of(self._methods))
+            with replacing(self._folder / f"{self._key}-{self.done}.npz", "output_dir") as scratch:
+                np.savez(scratch, done=done, revisions=revisions, **piece.as_arrays())
         self._pieces.append(piece)
         self.done, self._flushed = done, time.monotonic()
 
-    def figures(self) -> Measurements:
-        """Of the first `done` episodes."""
+    def restart(self, found: Measurements, episodes: int) -> None:
+        """Replaces all pieces by one of the first `episodes`."""
+        self._pieces, self._pending, self.done = [], [(found, episodes)] * bool(episodes), 0
+        self.flush()
+
+    def measurements(self) -> Measurements:
+        """Joins the pieces."""
         return Measurements.join(self._pieces)

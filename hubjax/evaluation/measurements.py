@@ -1,64 +1,63 @@
 """What is kept of computed episodes."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 
+_COMBINE: dict[str, Any] = {
+    "per_episode": np.concatenate,
+    "predictions": np.concatenate,
+    "diagnostics": lambda values: values[0],
+    "descents": sum,
+    "seconds": lambda values: float(sum(values)),
+}
 
-class Measurements(NamedTuple):
-    """The yield of E consecutive episodes. Keys start with the id of an embedding or of a pair.
+
+@dataclasses.dataclass(frozen=True)
+class Measurements:
+    """What E consecutive episodes gave. Keys start with the id of an embedding or of a row.
 
     Attributes:
         per_episode: (E,) values under `ID/NAME`.
         predictions: (E, n_Q) positions in the feature set's `classes`, if they are kept.
         diagnostics: The Gram matrices and histories of the run's first episode.
         descents: (2, steps) sums over episodes of each history's change, and of its square.
-        seconds: The wall time of each stage.
+        seconds: Each stage's share of the wall time.
     """
 
-    per_episode: dict[str, np.ndarray]
-    predictions: dict[str, np.ndarray]
-    diagnostics: dict[str, np.ndarray]
-    descents: dict[str, np.ndarray]
-    seconds: dict[str, float]
+    per_episode: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    predictions: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    diagnostics: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    descents: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    seconds: dict[str, float] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def empty(cls) -> "Measurements":
-        """Of no episodes."""
-        return cls({}, {}, {}, {}, {})
-
-    @classmethod
-    def join(cls, parts: Sequence["Measurements"]) -> "Measurements":
-        """The figures of consecutive parts together."""
-
-        def merged(field: str, combine: Any) -> dict[str, Any]:
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """Puts consecutive parts together."""
+        joined = cls()
+        for field, combine in _COMBINE.items():
             groups = [getattr(part, field) for part in parts]
-            keys = dict.fromkeys(key for group in groups for key in group)
-            return {key: combine([g[key] for g in groups if key in g]) for key in keys}
-
-        return cls(
-            merged("per_episode", np.concatenate),
-            merged("predictions", np.concatenate),
-            merged("diagnostics", lambda values: values[0]),
-            merged("descents", sum),
-            merged("seconds", lambda values: float(sum(values))),
-        )
-
-    def beside(self, workers: int) -> "Measurements":
-        """With the times of one of so many workers that ran at once."""
-        return self._replace(seconds={key: s / workers for key, s in self.seconds.items()})
+            for key in dict.fromkeys(key for group in groups for key in group):
+                getattr(joined, field)[key] = combine([g[key] for g in groups if key in g])
+        return joined
 
     def as_arrays(self) -> dict[str, Any]:
-        """All figures in one dictionary, under `FIELD/KEY`."""
-        fields = self._asdict().items()
-        return {f"{field}/{k}": np.asarray(v) for field, group in fields for k, v in group.items()}
+        """Returns all values in one dictionary, under `FIELD/KEY`."""
+        return {f"{field}/{k}": v for field in _COMBINE for k, v in getattr(self, field).items()}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Measurements":
-        """The inverse of `as_arrays`."""
-        figures = cls.empty()
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        """Undoes `as_arrays`."""
+        found = cls()
         for name, values in arrays.items():
             field, _, key = name.partition("/")
-            getattr(figures, field)[key] = values
-        return figures
+            getattr(found, field)[key] = values
+        return found
+
+    def updated(self, newer: Self, ids: Collection[str]) -> Self:
+        """Replaces all that was measured under these ids by what `newer` has."""
+        own = self.as_arrays().items()
+        kept = {k: v for k, v in own if k.partition("/")[2].rpartition("/")[0] not in ids}
+        return self.from_arrays(kept | newer.as_arrays())

@@ -1,4 +1,4 @@
-"""A checked plan for episodes of one shape, so that bad input fails before anything compiles."""
+"""Pipelines on episodes of one shape, checked so that bad input fails before anything compiles."""
 
 import dataclasses
 import functools
@@ -9,135 +9,105 @@ from typing import Any
 
 import numpy as np
 
-from hubjax.core.context import Task
+from hubjax.core.base import BaseSet
+from hubjax.core.context import Task, too_few_queries
 from hubjax.core.methods import Classifier, Embedding, Method
-from hubjax.core.parameters import parameters_of
-from hubjax.core.selection import drop_inapplicable, method_notes, too_large
-from hubjax.episodes import Balanced, Dirichlet, Effective, Replay, Sampler, Whole
+from hubjax.core.pipeline import method_notes, too_large
+from hubjax.core.selection import drop_unsupported
+from hubjax.episodes import Protocol
 from hubjax.errors import InputError, unknown_name
-from hubjax.evaluation.pairs import Pair, make_id, make_pairs
-from hubjax.evaluation.priors import class_weights, prior_notes
-from hubjax.evaluation.settings import DEFAULT_EPISODES, DEFAULT_WAYS, Settings
-from hubjax.features import BaseSet, FeatureSet
-from hubjax.files.paths import user_path
+from hubjax.evaluation.settings import Settings
+from hubjax.evaluation.variants import Variant, make_id, make_variants
+from hubjax.features import FeatureSet
+from hubjax.features.priors import class_weights
 from hubjax.math.geometry import distance_block_rows
+from hubjax.math.statistics import class_counts
 from hubjax.runtime.devices import memory_limit
 
 _USUAL_BASELINE = "cl2/simpleshot"
-_PROTOCOL_SETTINGS = (
-    "protocol",
-    "ways",
-    "shots",
-    "queries",
-    "concentration",
-    "effective_ways",
-    "support_fraction",
-)
+_EPISODES_CHECKED = 100
 
 
 def digest(deciding: Any) -> str:
-    """A hash of plain values."""
+    """Hashes plain values."""
     return hashlib.sha256(json.dumps(deciding, default=repr).encode()).hexdigest()
-
-
-@dataclasses.dataclass(frozen=True)
-class Inputs:
-    """The features that episodes come from, and the base features that go with them."""
-
-    data: FeatureSet
-    base: BaseSet
-
-    @functools.cached_property
-    def summary(self) -> dict[str, Any]:
-        """The features' summary, with that of the base features under `base`."""
-        return {**self.data.summary(), "base": self.base.summary()}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Plan:
-    """Pairs of methods on shared episodes.
+    """Pipelines on shared episodes.
 
     Attributes:
         shape: The ways and shots, as far as they are swept.
-        baseline: The id of the pair that the others are compared with, if any.
+        baseline: The id of the row that the others are compared with, if any.
         notes: What the user should be told first.
     """
 
     settings: Settings
-    inputs: Inputs
+    protocol: Protocol
+    base: BaseSet
     prior: np.ndarray | None
-    sampler: Sampler
     task: Task
-    pairs: list[Pair]
+    variants: list[Variant]
     shape: Mapping[str, int]
     baseline: str | None
     notes: list[str]
 
     @property
-    def embeddings(self) -> dict[str, Embedding]:
-        """By id."""
-        return {pair.embedding_id: pair.embedding for pair in self.pairs}
-
-    @property
     def methods(self) -> list[Method]:
         """The embeddings, then the classifiers, without repeats."""
-        return [*self.embeddings.values(), *dict.fromkeys(pair.classifier for pair in self.pairs)]
+        embeddings = {variant.embedding_id: variant.embedding for variant in self.variants}
+        return [*embeddings.values(), *dict.fromkeys(v.classifier for v in self.variants)]
+
+    @functools.cached_property
+    def data_summary(self) -> dict[str, Any]:
+        """The features' summary, with that of the base features under `base`."""
+        return {**self.protocol.data.summary(), "base": self.base.summary()}
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """A hash of all that decides the figures; paths and batch sizes are not part of it."""
-        data = self.inputs.summary
+        """A hash of the settings and data that decide the figures, but not of the revisions."""
+        rows = ([v.id, *(m.fingerprinted_settings() for m in v.methods)] for v in self.variants)
         return digest(
             [
-                data["fingerprint"],
-                data["base"] and data["base"]["fingerprint"],
-                self.sampler.protocol(),
+                self.data_summary["fingerprint"],
+                self.data_summary["base"] and self.data_summary["base"]["fingerprint"],
+                self.protocol.record(),
                 self.settings.seed,
                 self.baseline,
                 None if self.prior is None else self.prior.tolist(),
-                sorted([p.id, p.embedding.settings(), p.classifier.settings()] for p in self.pairs),
+                sorted(rows),
             ]
         )
 
 
 def hubness_bytes(task: Task) -> int:
-    """The memory that one episode's hubness measures take."""
+    """Estimates the memory that one episode's hubness measures take."""
     return 4 * task.points * (2 * task.dimensions + 3 * distance_block_rows(task.points))
 
 
-def _make_sampler(settings: Settings, data: FeatureSet) -> Sampler:
-    if settings.episode_file:
-        return Replay(data, user_path(settings.episode_file), settings.episodes)
-    if settings.protocol == "whole":
-        return Whole(data, support_fraction=settings.support_fraction)
-    sizes = {
-        "shots": settings.shots,
-        "queries": settings.queries,
-        "episodes": settings.episodes or DEFAULT_EPISODES,
-        "seed": settings.seed,
-    }
-    if settings.protocol == "effective":
-        ways = settings.ways or max(len(data.classes), 2)
-        return Effective(data, ways=ways, effective_ways=settings.effective_ways, **sizes)
-    ways = settings.ways or DEFAULT_WAYS
-    if settings.protocol == "dirichlet":
-        return Dirichlet(data, ways=ways, concentration=settings.concentration, **sizes)
-    return Balanced(data, ways=ways, **sizes)
-
-
-def _idle_settings_notes(settings: Settings, sampler: Sampler) -> list[str]:
-    """Names the settings that were changed but do not apply."""
-    protocol, specs = sampler.protocol(), parameters_of(Settings)
-    idle = [
-        name
-        for name in _PROTOCOL_SETTINGS
-        if getattr(settings, name) not in (specs[name].default, protocol.get(name))
+def _prior_notes(
+    classifiers: list[Classifier], prior: np.ndarray | None, protocol: Protocol
+) -> list[str]:
+    """Warns of class shares that are not as assumed. The true counts never go to a method."""
+    if prior is not None and not any(classifier.takes_prior for classifier in classifiers):
+        return ["class_prior has no effect on this run's classifiers."]
+    names = ", ".join(dict.fromkeys(c.name for c in classifiers if c.assumes_balance))
+    ways, _, queries = protocol.shape
+    if not names or too_few_queries(queries, ways):
+        return []
+    batch = protocol.batch(range(min(protocol.count, _EPISODES_CHECKED)))
+    shares = batch.shares(np.ones(len(protocol.data.classes)) if prior is None else prior)
+    if np.abs(class_counts(batch.query_labels, ways) - queries * shares).max() < 0.999:
+        return []  # Rounding explains so much.
+    assumed = "balanced queries" if prior is None else "the shares of class_prior"
+    return [
+        f"{names}: assumes {assumed}, which these episodes do not have, so expect lower accuracy."
     ]
-    return [f"{', '.join(idle)}: no effect under protocol={protocol['protocol']}."] if idle else []
 
 
-def _baseline(wanted: str | None, pairs: list[Pair], shape: Mapping[str, int]) -> str | None:
-    id, known = make_id(wanted or _USUAL_BASELINE, shape), [pair.id for pair in pairs]
+def _baseline(wanted: str | None, variants: list[Variant], shape: Mapping[str, int]) -> str | None:
+    id, known = make_id(wanted or _USUAL_BASELINE, shape), [variant.id for variant in variants]
     if wanted and id not in known:
         raise unknown_name("baseline", wanted, [k.removesuffix(make_id("", shape)) for k in known])
     return id if wanted != "" and id in known else None
@@ -145,43 +115,32 @@ def _baseline(wanted: str | None, pairs: list[Pair], shape: Mapping[str, int]) -
 
 def make_plan(
     settings: Settings,
-    inputs: Inputs,
+    data: FeatureSet,
+    base: BaseSet,
     embeddings: list[Embedding],
     classifiers: list[Classifier],
     shape: Mapping[str, int],
 ) -> Plan:
     """Checks the settings, with `shape` in place of their own, against the data."""
-    settings, data = dataclasses.replace(settings, **shape), inputs.data  # type: ignore[arg-type]
-    sampler = _make_sampler(settings, data)
+    protocol, protocol_notes = settings.make_protocol(data, shape)
     prior = None if settings.class_prior is None else class_weights(settings.class_prior, data)
-    task = inputs.base.task(
-        ways=sampler.ways,
-        supports=sampler.supports,
-        queries=sampler.queries,
-        dimensions=data.features.shape[1],
-        signed=bool(data.features.min() < 0),
-    )
+    task, memory = base.task(*protocol.shape, data.features), memory_limit(settings.memory_gib)
 
-    memory = memory_limit(settings.memory_gib)
-    embeddings, notes = drop_inapplicable(embeddings, settings.embeddings, task, memory)
-    classifiers, skipped = drop_inapplicable(classifiers, settings.classifiers, task, memory)
+    embeddings, notes = drop_unsupported(embeddings, settings.embeddings, task, memory)
+    classifiers, skipped = drop_unsupported(classifiers, settings.classifiers, task, memory)
+    for variant in (variants := make_variants(embeddings, classifiers, shape)):
+        variant.check(task, memory)
     if (needed := hubness_bytes(task)) > memory:
         raise InputError(f"Hubness cannot be measured: {too_large(task, needed, memory)}")
     notes += skipped + method_notes([*embeddings, *classifiers], task)
-    notes += prior_notes(classifiers, prior, sampler, data)
-    notes += _idle_settings_notes(settings, sampler)
-    if (settings.episodes or 0) > sampler.count:
-        notes.append(f"{settings.episodes} episodes were asked for; there are {sampler.count}.")
-
-    pairs = make_pairs(embeddings, classifiers, shape)
     return Plan(
         settings=settings,
-        inputs=inputs,
+        protocol=protocol,
+        base=base,
         prior=prior,
-        sampler=sampler,
         task=task,
-        pairs=pairs,
+        variants=variants,
         shape=shape,
-        baseline=_baseline(settings.baseline, pairs, shape),
-        notes=notes,
+        baseline=_baseline(settings.baseline, variants, shape),
+        notes=notes + _prior_notes(classifiers, prior, protocol) + protocol_notes,
     )

@@ -4,18 +4,14 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from hubjax.evaluation.measurements import Measurements
-from hubjax.evaluation.pairs import Pair
 from hubjax.evaluation.plan import Plan
-from hubjax.evaluation.study import Study
 from hubjax.evaluation.tuning import Choice
+from hubjax.evaluation.variants import Variant
 from hubjax.hubness import Hubness
 from hubjax.math.statistics import Estimate, estimate, ranking_scores
-from hubjax.runtime.devices import Batching
-from hubjax.runtime.machine import usable_cores
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -101,10 +97,10 @@ class Results:
     data: dict[str, Any]
     device: dict[str, Any]
     notes: list[str]
-    seconds: dict[str, float] = dataclasses.field(repr=False)
-    per_episode: dict[str, np.ndarray] = dataclasses.field(repr=False)
-    predictions: dict[str, np.ndarray] = dataclasses.field(repr=False)
-    diagnostics: dict[str, np.ndarray] = dataclasses.field(repr=False)
+    seconds: dict[str, float] = dataclasses.field(repr=False, default_factory=dict)
+    per_episode: dict[str, np.ndarray] = dataclasses.field(repr=False, default_factory=dict)
+    predictions: dict[str, np.ndarray] = dataclasses.field(repr=False, default_factory=dict)
+    diagnostics: dict[str, np.ndarray] = dataclasses.field(repr=False, default_factory=dict)
 
     def __getitem__(self, id: str) -> Row:
         for row in self.rows:
@@ -113,26 +109,26 @@ class Results:
         raise KeyError(f"No row {id!r}; there are: {', '.join(row.id for row in self.rows)}")
 
 
-def _make_row(plan: Plan, figures: Measurements, pair: Pair) -> Row:
-    embedding_id, id = pair.embedding_id, pair.id
-    accuracies = figures.per_episode[f"{id}/accuracy"]
-    by_class = figures.per_episode.get(f"{id}/per_class_accuracy", accuracies)
+def _make_row(plan: Plan, found: Measurements, variant: Variant) -> Row:
+    embedding_id, id = variant.embedding_id, variant.id
+    accuracies = found.per_episode[f"{id}/accuracy"]
+    by_class = found.per_episode.get(f"{id}/per_class_accuracy", accuracies)
     difference = Estimate(None, None, 0)
     if plan.baseline:
-        difference = estimate(accuracies - figures.per_episode[f"{plan.baseline}/accuracy"])
-    hubness = {m: estimate(figures.per_episode[f"{embedding_id}/{m}"]) for m in Hubness._fields}
+        difference = estimate(accuracies - found.per_episode[f"{plan.baseline}/accuracy"])
+    hubness = {m: estimate(found.per_episode[f"{embedding_id}/{m}"]) for m in Hubness._fields}
     means: dict[str, Any] = {measure: value.mean for measure, value in hubness.items()}
     return Row(
         id=id,
-        embedding=pair.embedding.name,
-        classifier=pair.classifier.name,
+        embedding=variant.embedding.name,
+        classifier=variant.classifier.name,
         embedding_id=embedding_id,
-        swept=pair.swept,
-        tuned=pair.tuned,
-        protocol=plan.sampler.protocol(),
+        swept=variant.swept,
+        tuned=variant.tuned,
+        protocol=plan.protocol.record(),
         parameters={
             f"{method.name}.{field}": value
-            for method in (pair.embedding, pair.classifier)
+            for method in variant.methods
             for field, value in method.settings_for(plan.task).items()
         },
         accuracy=float(accuracies.mean()),
@@ -144,59 +140,51 @@ def _make_row(plan: Plan, figures: Measurements, pair: Pair) -> Row:
         **means,
         hubness_ci95={measure: value.ci95 for measure, value in hubness.items()},
         undefined={measure: v.undefined for measure, v in hubness.items() if v.undefined},
-        seconds=sum(figures.seconds[key] for key in (embedding_id, f"{embedding_id}/hubness", id)),
+        seconds=sum(found.seconds[key] for key in (embedding_id, f"{embedding_id}/hubness", id)),
     )
 
 
-def _rank(plan: Plan, figures: Measurements) -> list[Rank]:
-    groups = list(dict.fromkeys(pair.group for pair in plan.pairs))
+def _rank(plan: Plan, found: Measurements) -> list[Rank]:
+    groups = list(dict.fromkeys(variant.group for variant in plan.variants))
     accuracies = np.reshape(
-        [figures.per_episode[f"{pair.id}/accuracy"] for pair in plan.pairs],
-        (len(groups), -1, plan.sampler.count),
+        [found.per_episode[f"{variant.id}/accuracy"] for variant in plan.variants],
+        (len(groups), -1, plan.protocol.count),
     )
     return [
         Rank(
             embedding_id=group,
             accuracy=float(own.mean()),
-            score=float(score) if plan.sampler.count > 1 else None,
+            score=float(score) if plan.protocol.count > 1 else None,
         )
         for group, own, score in zip(groups, accuracies, ranking_scores(accuracies), strict=True)
     ]
 
 
-def _mean_descents(plan: Plan, figures: Measurements) -> Iterator[tuple[str, np.ndarray]]:
-    count = plan.sampler.count
-    for id, sums in figures.descents.items():
+def _mean_descents(plan: Plan, found: Measurements) -> Iterator[tuple[str, np.ndarray]]:
+    count = plan.protocol.count
+    for id, sums in found.descents.items():
         mean, mean_square = sums / count
         ci95 = 1.96 * np.sqrt(np.maximum(mean_square - mean**2, 0) / count)
         yield f"{id}/descent", np.array([mean, ci95], np.float32)
 
 
 def summarise(
-    study: Study,
-    batching: Batching,
     outcomes: Sequence[tuple[Plan, Measurements]],
     tuning: list[Choice],
+    device: dict[str, Any],
+    notes: list[str],
 ) -> Results:
-    """Averages the figures of each plan's episodes."""
-    device, whole = batching.devices[0], Measurements.join([figures for _, figures in outcomes])
-    classes = study.inputs.data.classes
+    """Averages the measurements of each plan's episodes."""
+    first, whole = outcomes[0][0], Measurements.join([found for _, found in outcomes])
     return Results(
-        rows=[_make_row(plan, figures, pair) for plan, figures in outcomes for pair in plan.pairs],
+        rows=[_make_row(plan, found, row) for plan, found in outcomes for row in plan.variants],
         ranking=[rank for outcome in outcomes for rank in _rank(*outcome)],
         tuning=tuning,
-        data=study.inputs.summary,
-        device={
-            "platform": device.platform,
-            "kind": device.device_kind,
-            "count": len(batching.devices),
-            "processes": jax.process_count(),
-            "cpu_cores": usable_cores(),
-            "batch_size": batching.per_device,
-        },
-        notes=study.notes,
+        data=first.data_summary,
+        device=device,
+        notes=notes,
         seconds=whole.seconds,
         per_episode=whole.per_episode,
-        predictions={id: classes[found] for id, found in whole.predictions.items()},
+        predictions={id: first.protocol.data.classes[p] for id, p in whole.predictions.items()},
         diagnostics=whole.diagnostics | dict(d for o in outcomes for d in _mean_descents(*o)),
     )

@@ -1,6 +1,7 @@
-"""Feeds batches to the engine from several threads and processes, and collects their figures."""
+"""Feeds batches to the engine from several threads and processes, and collects the results."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Generator
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import threadpoolctl
 
 from hubjax.evaluation import tuning
 from hubjax.evaluation.engine import Engine
-from hubjax.evaluation.journal import Journal
+from hubjax.evaluation.journal import Journal, revisions_of
 from hubjax.evaluation.measurements import Measurements
 from hubjax.evaluation.plan import Plan, hubness_bytes
 from hubjax.evaluation.results import Results, summarise
@@ -21,7 +22,7 @@ from hubjax.runtime.threads import chunks, map_ahead
 Progress = Callable[[int], object]
 Pieces = Generator[tuple[Measurements, int], None, None]
 
-# Processes exchange their figures after so many batches on each thread.
+# Processes exchange their measurements after so many batches on each thread.
 _BATCHES_PER_EXCHANGE = 8
 
 
@@ -29,7 +30,7 @@ def _batching_for(plan: Plan) -> Batching:
     task = plan.task
     return choose_batching(
         jax.local_devices(),
-        episodes=-(-plan.sampler.count // jax.process_count()),
+        episodes=-(-plan.protocol.count // jax.process_count()),
         episode_bytes=max(hubness_bytes(task), *(m.working_bytes(task) for m in plan.methods)),
         memory=memory_limit(plan.settings.memory_gib),
         batch_size=plan.settings.batch_size,
@@ -37,45 +38,56 @@ def _batching_for(plan: Plan) -> Batching:
 
 
 def _computed_here(engine: Engine, batching: Batching, episodes: range) -> Pieces:
-    def compute(batch: range) -> tuple[Measurements, int]:
-        return engine.compute(batch).beside(batching.threads), len(batch)
-
+    batches = chunks(episodes, batching.batch)
     # LAPACK's own threads would compete with ours, and spin while they wait.
     with threadpoolctl.threadpool_limits(1 if batching.threads > 1 else None, "blas"):
-        yield from map_ahead(compute, chunks(episodes, batching.batch), batching.threads)
+        yield from map_ahead(lambda b: (engine.compute(b), len(b)), batches, batching.threads)
 
 
-def _computed_by_all(engine: Engine, batching: Batching, episodes: range) -> Pieces:
+def _computed(plan: Plan, episodes: range) -> Pieces:
+    """Yields the measurements of all processes, in order, each with its number of episodes."""
+    engine = Engine(plan, batching := _batching_for(plan))
+    if jax.process_count() == 1:
+        yield from _computed_here(engine, batching, episodes)
+        return
     size = _BATCHES_PER_EXCHANGE * batching.threads * batching.batch * jax.process_count()
     for segment in chunks(episodes, int(processes.from_writer({"size": size})["size"])):
-        own = processes.own_share(segment)
-        found = Measurements.join([figures for figures, _ in _computed_here(engine, batching, own)])
-        parts = [
-            Measurements.from_arrays(a) for a in processes.exchange_arrays(found.as_arrays()) if a
-        ]
-        yield Measurements.join(parts).beside(len(parts)), len(segment)
+        own = [found for found, _ in _computed_here(engine, batching, processes.own_share(segment))]
+        parts = [a for a in processes.exchange_arrays(Measurements.join(own).as_arrays()) if a]
+        found = Measurements.join(list(map(Measurements.from_arrays, parts)))
+        found.seconds.update({id: seconds / len(parts) for id, seconds in found.seconds.items()})
+        yield found, len(segment)
 
 
-def _run_plan(plan: Plan, folder: Path | None, progress: Progress) -> Measurements:
-    journal, batching = Journal(plan, folder), _batching_for(plan)
-    if not (alone := jax.process_count() == 1):
-        saved = processes.from_writer({"done": journal.done, **journal.figures().as_arrays()})
+def _resume(plan: Plan, folder: Path | None) -> Journal:
+    """Opens the journal on every process, and computes the rows of revised methods again."""
+    journal = Journal(plan, folder)
+    if jax.process_count() > 1:
+        state = {"done": journal.done, "revised": list(journal.revised)}
+        saved = processes.from_writer(state | journal.measurements().as_arrays())
+        done, journal.revised = int(saved.pop("done")), set(saved.pop("revised"))
         if not processes.is_writer():
-            done = int(saved.pop("done"))
-            journal.add(Measurements.from_arrays(saved), done)
-            journal.flush()
+            journal.restart(Measurements.from_arrays(saved), done)
+    if stale := [v for v in plan.variants if any(m.name in journal.revised for m in v.methods)]:
+        pieces = _computed(dataclasses.replace(plan, variants=stale), range(journal.done))
+        again = Measurements.join([found for found, _ in pieces])
+        journal.restart(journal.measurements().updated(again, [v.id for v in stale]), journal.done)
+    return journal
+
+
+def _measure(plan: Plan, folder: Path | None, progress: Progress) -> Measurements:
+    journal = _resume(plan, folder)
     if journal.done:
         progress(journal.done)
-    if remaining := range(journal.done, plan.sampler.count):
-        compute = _computed_here if alone else _computed_by_all
-        with contextlib.closing(compute(Engine(plan, batching), batching, remaining)) as pieces:
+    if remaining := range(journal.done, plan.protocol.count):
+        with contextlib.closing(_computed(plan, remaining)) as pieces:
             try:
-                for figures, episodes in pieces:
-                    journal.add(figures, episodes)
+                for found, episodes in pieces:
+                    journal.add(found, episodes)
                     progress(episodes)
             finally:
                 journal.flush()
-    return journal.figures()
+    return journal.measurements()
 
 
 def run(study: Study, progress: Progress | None = None, folder: Path | None = None) -> Results:
@@ -87,13 +99,12 @@ def run(study: Study, progress: Progress | None = None, folder: Path | None = No
         folder: Where finished episodes are kept, and found again.
     """
     if jax.process_count() > 1:
-        processes.check_agreement(f"{study.fingerprint} {study.settings.save_predictions}")
+        kept, revisions = study.settings.save_predictions, revisions_of(study.methods)
+        processes.check_agreement(f"{study.fingerprint} {kept} {revisions}")
     progress, outcomes, choices = progress or (lambda _: None), [], []
-    for plan, trials in zip(study.plans, study.trials, strict=True):
-        if trials:
-            plan, made = tuning.choose(
-                plan, study.tune, trials, _run_plan(trials, folder, progress)
-            )
+    for plan, search in zip(study.plans, study.searches, strict=True):
+        if search:
+            plan, made = tuning.choose(plan, study.tune, search, _measure(search, folder, progress))
             choices += made
-        outcomes.append((plan, _run_plan(plan, folder, progress)))
-    return summarise(study, _batching_for(study.plans[0]), outcomes, choices)
+        outcomes.append((plan, _measure(plan, folder, progress)))
+    return summarise(outcomes, choices, _batching_for(study.plans[0]).describe(), study.notes)

@@ -1,14 +1,17 @@
 """Everything that a run can be told. The flags of `hubjax evaluate` come from these fields."""
 
+import dataclasses
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from hubjax.core.methods import Classifier, Embedding
-from hubjax.core.parameters import parameter
-from hubjax.features import FeatureSource, ReadOptions
-
-DEFAULT_WAYS, DEFAULT_EPISODES = 5, 10_000
+from hubjax.core.parameters import Parameter, parameter, parameters_of
+from hubjax.episodes.protocol import DEFAULT_EPISODES, Protocol
+from hubjax.episodes.replay import Replay
+from hubjax.errors import unknown_name
+from hubjax.features import FeatureSet, FeatureSource, ReadOptions
+from hubjax.files.paths import user_path
 
 
 class Settings(ReadOptions):
@@ -45,29 +48,8 @@ class Settings(ReadOptions):
         "val split. Repeatable.",
     )
     tune_episodes: int = parameter(default=500, at_least=1, help="Episodes of val for tuning.")
-    protocol: Literal["balanced", "dirichlet", "effective", "whole"] = parameter(
-        default="balanced",
-        help="Equal queries for each class; random class shares; queries from only a few of the "
-        "classes; or all the data as one task.",
-    )
-    ways: int | None = parameter(
-        default=None,
-        at_least=2,
-        help=f"Classes in an episode. If unset: {DEFAULT_WAYS}, or all under effective.",
-    )
-    shots: int = parameter(default=1, at_least=1, help="Labelled examples of each class.")
-    queries: int = parameter(
-        default=15, at_least=1, help="Unlabelled examples of each class, on average."
-    )
-    concentration: float = parameter(
-        default=2.0, at_least=0.05, help="Under dirichlet: lower makes the classes less even."
-    )
-    effective_ways: int = parameter(
-        default=5, at_least=1, help="Under effective: the classes that the queries come from."
-    )
-    support_fraction: float = parameter(
-        default=0.2, above=0, below=1, help="Under whole: the labelled share of each class."
-    )
+    protocol: str = parameter(default="balanced", help="How episodes are drawn.")
+    protocol_settings: Mapping[str, Any] | None = None
     episodes: int | None = parameter(
         default=None,
         at_least=1,
@@ -115,3 +97,46 @@ class Settings(ReadOptions):
     overwrite: bool = parameter(
         default=False, help="Replace results of other settings or data in the output folder."
     )
+
+    @classmethod
+    def flags(cls) -> dict[str, Parameter]:
+        """Lists all that a run can be told: these fields, and those of the protocols."""
+        protocols, specs = Protocol.registered(), list(parameters_of(cls).values())
+        at = [spec.name for spec in specs].index("protocol")
+        meanings = " ".join(f"{name}: {owner.summary()}" for name, owner in protocols.items())
+        choice = dataclasses.replace(specs[at], choices=tuple(protocols), help=meanings)
+        specs[at : at + 2] = choice, *Protocol.flags().values()
+        return {spec.name: spec for spec in specs}
+
+    @classmethod
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
+        """Checks values for any of the `flags`."""
+        specs = cls.flags()
+        for name in keywords.keys() - specs.keys():
+            raise unknown_name("setting", name, specs)
+        values = {k: spec.check(keywords.get(k, spec.default), k) for k, spec in specs.items()}
+        return cls(
+            protocol_settings={name: values.pop(name) for name in Protocol.flags()}, **values
+        )
+
+    def keywords(self) -> dict[str, Any]:
+        """Undoes `from_keywords`."""
+        own = self.settings()
+        return own.pop("protocol_settings") | own
+
+    def make_protocol(
+        self, data: FeatureSet, swept: Mapping[str, int]
+    ) -> tuple[Protocol, list[str]]:
+        """Returns the protocol on some data, and notes on the settings that it cannot follow."""
+        values = {**self.keywords(), **swept, "data": data}
+        if self.episode_file:
+            values["path"] = user_path(self.episode_file)
+        owner = Replay if self.episode_file else Protocol.registered()[self.protocol]
+        protocol = owner(**{name: values[name] for name in parameters_of(owner)})
+        used, specs, notes = protocol.record(), self.flags(), []
+        changed = (k for k in ("protocol", *Protocol.flags()) if values[k] != specs[k].default)
+        if idle := [name for name in changed if values[name] != used.get(name)]:
+            notes.append(f"{', '.join(idle)}: no effect under protocol={used['protocol']}.")
+        if (self.episodes or 0) > protocol.count:
+            notes.append(f"{self.episodes} episodes were asked for; there are {protocol.count}.")
+        return protocol, notes

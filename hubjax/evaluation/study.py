@@ -3,13 +3,13 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 from hubjax.core.methods import Classifier, Embedding, Method
-from hubjax.core.parameters import parameters_of
-from hubjax.core.selection import group_parameters, named_in, select_methods
+from hubjax.core.selection import group_parameters, select_methods, unused_settings
 from hubjax.errors import InputError
 from hubjax.evaluation import grids, tuning
-from hubjax.evaluation.plan import Inputs, Plan, digest, make_plan
+from hubjax.evaluation.plan import Plan, digest, make_plan
 from hubjax.evaluation.published import check_declaration, has_figures
 from hubjax.evaluation.settings import Settings
 from hubjax.features import BaseSet, FeatureSet, load_base, read_labelled
@@ -23,31 +23,31 @@ class Study:
 
     Attributes:
         plans: One for each combination of swept ways and shots.
-        trials: For each of them, the plan that tunes it, if any.
+        searches: For each of them, the plan that tunes it, if any.
         notes: What the user should be told first.
     """
 
     settings: Settings
     plans: list[Plan]
-    trials: list[Plan | None]
+    searches: list[Plan | None]
     sweep: grids.Grid
     tune: grids.Grid
     notes: list[str]
 
     @property
-    def inputs(self) -> Inputs:
-        """The features, which all plans share."""
-        return self.plans[0].inputs
+    def methods(self) -> list[Method]:
+        """Those of all plans."""
+        return [method for plan in self.plans for method in plan.methods]
 
     @property
     def episodes(self) -> int:
         """How many there are to compute, tuning included."""
-        return sum(plan.sampler.count for plan in (*self.plans, *self.trials) if plan)
+        return sum(plan.protocol.count for plan in (*self.plans, *self.searches) if plan)
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """A hash of all that decides the figures."""
-        return digest([plan and plan.fingerprint for plan in (*self.plans, *self.trials)])
+        """A hash of the settings and data that decide the figures."""
+        return digest([plan and plan.fingerprint for plan in (*self.plans, *self.searches)])
 
 
 def _base_of(settings: Settings, data: FeatureSet, methods: Sequence[Method]) -> BaseSet:
@@ -59,7 +59,7 @@ def _base_of(settings: Settings, data: FeatureSet, methods: Sequence[Method]) ->
     return load_base(settings.features if has_train else None, data, settings, own_split=True)
 
 
-def _load(settings: Settings, methods: Sequence[Method]) -> tuple[Inputs, list[str]]:
+def _load(settings: Settings, methods: Sequence[Method]) -> tuple[FeatureSet, BaseSet, list[str]]:
     data = read_labelled(settings.features, settings.split, settings)
     if settings.split != "test" and settings.split not in data.contents.splits:
         raise InputError(f"{data.source} has no splits. Drop split, or pass a folder of splits.")
@@ -67,11 +67,11 @@ def _load(settings: Settings, methods: Sequence[Method]) -> tuple[Inputs, list[s
     notes = [] if data is settings.features else list(data.contents.notes)
     if base.rows and base.source == data.source and data.contents.files:
         notes.append("The base features are the very rows that are evaluated.")
-    return Inputs(data, base), notes
+    return data, base, notes
 
 
 def _grids(settings: Settings, methods: Sequence[Method]) -> tuple[grids.Grid, grids.Grid]:
-    sizes = {name: parameters_of(Settings)[name] for name in _SHAPE}
+    sizes = {name: Settings.flags()[name] for name in _SHAPE}
     sweep = grids.parse_grid(settings.sweep, "sweep", methods, sizes)
     tune = grids.parse_grid(settings.tune, "tune", methods, {})
     for name in sweep.keys() & tune.keys():
@@ -81,8 +81,9 @@ def _grids(settings: Settings, methods: Sequence[Method]) -> tuple[grids.Grid, g
     return sweep, tune
 
 
-def make_study(settings: Settings) -> Study:
-    """Loads the data and checks the settings against it."""
+def make_study(**keywords: Any) -> Study:
+    """Loads the data, and checks the settings of `hubjax.evaluate` against it."""
+    settings = Settings.from_keywords(keywords)
     check_declaration(settings.published)
     parameters = group_parameters(settings.parameters or {})
     embeddings = select_methods(Embedding, settings.embeddings, parameters)
@@ -90,24 +91,20 @@ def make_study(settings: Settings) -> Study:
     methods = [*embeddings, *classifiers]
     sweep, tune = _grids(settings, methods)
     notes = grids.idle_notes(sweep, "sweep", methods) + grids.idle_notes(tune, "tune", methods)
-    named = named_in(settings.embeddings, Embedding) | named_in(settings.classifiers, Classifier)
-    if unused := sorted(parameters.keys() - named):
-        notes.append(f"The settings of {', '.join(unused)} have no effect on this run's methods.")
+    notes += unused_settings(parameters, settings.embeddings, settings.classifiers)
 
-    inputs, data_notes = _load(settings, grids.expand(methods, sweep | tune))
-    held_out = tuning.validation_inputs(settings, inputs) if tune else None
+    data, base, data_notes = _load(settings, grids.expand(methods, sweep | tune))
+    held_out = tuning.validation_set(settings, data) if tune else None
     embeddings, classifiers = grids.expand(embeddings, sweep), grids.expand(classifiers, sweep)
     shapes = grids.points({name: sweep[name] for name in _SHAPE if name in sweep})
-    plans = [make_plan(settings, inputs, embeddings, classifiers, shape) for shape in shapes]
-    protocols = (plan.sampler.protocol() for plan in plans)
-    if settings.published and not any(
-        has_figures(settings.published, p, settings.split) for p in protocols
-    ):
+    plans = [make_plan(settings, data, base, embeddings, classifiers, shape) for shape in shapes]
+    found = (has_figures(settings.published, p.protocol.record(), settings.split) for p in plans)
+    if settings.published and not any(found):
         notes.append("published: no effect, since the paper has no figures for this protocol.")
     return Study(
         settings=settings,
         plans=plans,
-        trials=[tuning.trial_plan(plan, tune, held_out) if held_out else None for plan in plans],
+        searches=[tuning.search_plan(plan, tune, held_out) if held_out else None for plan in plans],
         sweep=sweep,
         tune=tune,
         notes=list(dict.fromkeys([*(n for p in plans for n in p.notes), *notes, *data_notes])),

@@ -6,9 +6,9 @@ from typing import Any
 from hubjax.errors import InputError
 from hubjax.evaluation import grids
 from hubjax.evaluation.measurements import Measurements
-from hubjax.evaluation.pairs import Pair, make_id
-from hubjax.evaluation.plan import Inputs, Plan, make_plan
+from hubjax.evaluation.plan import Plan, make_plan
 from hubjax.evaluation.settings import Settings
+from hubjax.evaluation.variants import Variant, make_id
 from hubjax.features import FeatureSet, read_labelled
 from hubjax.math.statistics import estimate
 
@@ -32,44 +32,43 @@ class Choice:
     data: dict[str, Any]
 
 
-def validation_inputs(settings: Settings, inputs: Inputs) -> Inputs:
-    """The val split beside the features that are evaluated."""
-    if "val" not in inputs.data.contents.splits or isinstance(settings.features, FeatureSet):
+def validation_set(settings: Settings, data: FeatureSet) -> FeatureSet:
+    """Loads the val split beside the features that are evaluated."""
+    if "val" not in data.contents.splits or isinstance(settings.features, FeatureSet):
         raise InputError(
-            f"tune needs a val split, and {inputs.data.source} has none beside it. Pass a folder "
+            f"tune needs a val split, and {data.source} has none beside it. Pass a folder "
             "with val.npz, of other classes, or an empty --tune= to use the values as they are."
         )
     for name in ("episode_file", "class_prior"):
         if getattr(settings, name):
             raise InputError(f"{name} does not apply to the val classes. Drop it, or drop tune.")
     found = read_labelled(settings.features, "val", settings).contents
-    aligned = dataclasses.replace(found, features=inputs.data.align(found))
-    held_out = Inputs(FeatureSet.from_contents(aligned), inputs.base)
-    if held_out.summary["fingerprint"] == inputs.summary["fingerprint"]:
+    held_out = FeatureSet.from_contents(dataclasses.replace(found, features=data.align(found)))
+    if held_out.summary()["fingerprint"] == data.summary()["fingerprint"]:
         raise InputError("tune would choose on the very rows that it reports on. Use split=test.")
     return held_out
 
 
-def _with_values(pair: Pair, values: dict[str, Any], *, new_points: bool) -> Pair:
-    own = grids.part_for(values, pair.embedding) if new_points else {}
+def _with_values(row: Variant, values: dict[str, Any], *, new_points: bool) -> Variant:
+    own = grids.part_for(values, row.embedding) if new_points else {}
     return dataclasses.replace(
-        pair,
-        embedding=grids.with_values(pair.embedding, values),
-        classifier=grids.with_values(pair.classifier, values),
-        embedding_id=make_id(pair.embedding_id, own),
+        row,
+        embedding=grids.with_values(row.embedding, values),
+        classifier=grids.with_values(row.classifier, values),
+        embedding_id=make_id(row.embedding_id, own),
         tuned=values,
     )
 
 
-def _candidates(pair: Pair, grid: grids.Grid) -> list[Pair]:
-    own = grids.part_for(grid, pair.embedding, pair.classifier)
-    tried = [_with_values(pair, values, new_points=True) for values in grids.points(own) if values]
-    return [dataclasses.replace(trial, id=make_id(pair.id, trial.tuned)) for trial in tried]
+def _candidates(row: Variant, grid: grids.Grid) -> list[Variant]:
+    own = grids.part_for(grid, row.embedding, row.classifier)
+    tried = [_with_values(row, values, new_points=True) for values in grids.points(own) if values]
+    return [dataclasses.replace(trial, id=make_id(row.id, trial.tuned)) for trial in tried]
 
 
-def trial_plan(plan: Plan, grid: grids.Grid, held_out: Inputs) -> Plan | None:
-    """Every candidate of every pair that has any, on shared validation episodes."""
-    if not (trials := [trial for pair in plan.pairs for trial in _candidates(pair, grid)]):
+def search_plan(plan: Plan, grid: grids.Grid, held_out: FeatureSet) -> Plan | None:
+    """Plans every candidate of every row that has any, on shared validation episodes."""
+    if not (trials := [trial for row in plan.variants for trial in _candidates(row, grid)]):
         return None
     embeddings = list(dict.fromkeys(trial.embedding for trial in trials))
     classifiers = list(dict.fromkeys(trial.classifier for trial in trials))
@@ -81,34 +80,36 @@ def trial_plan(plan: Plan, grid: grids.Grid, held_out: Inputs) -> Plan | None:
         baseline="",
         save_predictions=False,
     )
-    checked = make_plan(settings, held_out, embeddings, classifiers, plan.shape)
-    return dataclasses.replace(checked, pairs=trials)
+    checked = make_plan(settings, held_out, plan.base, embeddings, classifiers, plan.shape)
+    return dataclasses.replace(checked, variants=trials)
 
 
 def choose(
-    plan: Plan, grid: grids.Grid, trials: Plan, found: Measurements
+    plan: Plan, grid: grids.Grid, search: Plan, found: Measurements
 ) -> tuple[Plan, list[Choice]]:
-    """The plan with each pair's best values, and the record of each choice."""
+    """Returns the plan with each row's best values, and the record of each choice."""
     choices = {}
-    for pair in plan.pairs:
+    for row in plan.variants:
         candidates: list[dict[str, Any]] = []
-        for trial in _candidates(pair, grid):
+        for trial in _candidates(row, grid):
             mean, ci95, _ = estimate(found.per_episode[f"{trial.id}/accuracy"])
             candidates.append({"values": trial.tuned, "accuracy": mean, "ci95": ci95})
         if candidates:
-            choices[pair.id] = Choice(
-                id=pair.id,
+            choices[row.id] = Choice(
+                id=row.id,
                 # Rounded, so that the order of a sum does not break a tie.
                 chosen=max(candidates, key=lambda c: round(c["accuracy"], 9))["values"],
                 candidates=candidates,
-                protocol=trials.sampler.protocol(),
-                data={key: trials.inputs.summary[key] for key in ("source", "fingerprint")},
+                protocol=search.protocol.record(),
+                data={key: search.data_summary[key] for key in ("source", "fingerprint")},
             )
-    values = {pair.id: choices[pair.id].chosen if pair.id in choices else {} for pair in plan.pairs}
+    values = {row.id: choices[row.id].chosen if row.id in choices else {} for row in plan.variants}
 
-    def tuned(pair: Pair) -> Pair:
-        peers = (other for other in plan.pairs if other.group == pair.group)
+    def tuned(row: Variant) -> Variant:
+        peers = (other for other in plan.variants if other.group == row.group)
         variants = {grids.with_values(other.embedding, values[other.id]) for other in peers}
-        return _with_values(pair, values[pair.id], new_points=len(variants) > 1)
+        return _with_values(row, values[row.id], new_points=len(variants) > 1)
 
-    return dataclasses.replace(plan, pairs=list(map(tuned, plan.pairs))), list(choices.values())
+    return dataclasses.replace(plan, variants=list(map(tuned, plan.variants))), list(
+        choices.values()
+    )

@@ -1,79 +1,18 @@
-"""What is known of the base classes: their features, their mean, or both."""
+"""Loads the base features that go with a feature set."""
 
 import dataclasses
-import hashlib
 import os
-from collections.abc import Collection, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hubjax.core.context import BaseStatistic, BaseStatistics, Task, base_statistics
+from hubjax.core.base import BaseSet
 from hubjax.errors import InputError
 from hubjax.features.contents import Contents, ReadOptions
 from hubjax.features.feature_set import FeatureSet, check_features, check_labels
 from hubjax.features.loading import FeatureSource, read_contents
-
-
-@dataclasses.dataclass(frozen=True)
-class BaseSet:
-    """(N, D) base features and a stored (D,) base mean. Either, or both, may be None.
-
-    `classes` numbers the rows' labels from 0, if they have any.
-    """
-
-    features: np.ndarray | None = None
-    mean: np.ndarray | None = None
-    source: str = ""
-    files: tuple[Path, ...] = ()
-    classes: np.ndarray | None = None
-
-    @property
-    def rows(self) -> int:
-        """How many base features there are."""
-        return 0 if self.features is None else len(self.features)
-
-    def statistics(self, wanted: Collection[BaseStatistic]) -> BaseStatistics:
-        """The wanted summaries, as far as they are known."""
-        found = (
-            BaseStatistics()
-            if self.features is None
-            else base_statistics(self.features, wanted, self.classes)
-        )
-        return found if self.mean is None else found._replace(mean=jnp.asarray(self.mean))
-
-    def task(
-        self, *, ways: int, supports: int, queries: int, dimensions: int, signed: bool
-    ) -> Task:
-        """A task of these sizes with this base."""
-        return Task(
-            ways=ways,
-            supports=supports,
-            queries=queries,
-            dimensions=dimensions,
-            base_rows=self.rows,
-            stored_mean=self.mean is not None,
-            signed=signed,
-        )
-
-    def summary(self) -> dict[str, Any] | None:
-        """The source, the size and a fingerprint; None if nothing is known."""
-        if not (
-            known := [part for part in (self.features, self.mean, self.classes) if part is not None]
-        ):
-            return None
-        digest = hashlib.sha256()
-        for part in known:
-            digest.update(part.data)
-        return {
-            "source": self.source,
-            "rows": self.rows,
-            "stored_mean": self.mean is not None,
-            "fingerprint": f"sha256:{digest.hexdigest()}",
-        }
 
 
 def _checked_mean(mean: Any, source: str) -> np.ndarray | None:

@@ -12,8 +12,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hubjax.core.context import NO_BASE
 from hubjax.core.methods import Classifier, Embedding
+from hubjax.core.parameters import parameters_of
 from hubjax.features import FeatureSet, FeatureSource, check_features, load_base
-from hubjax.prediction.task import DEFAULT_CLASSIFIER, DEFAULT_EMBEDDING, Learner
+from hubjax.files.versions import check_version
+from hubjax.prediction import plain_data
+from hubjax.prediction.task import PredictorSettings
 
 _FLOATS = (np.float32, np.float64)
 
@@ -38,10 +41,12 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
         n_features_in_: D.
     """
 
+    __module__ = "hubjax"  # So pickles name the public path, which stays.
+
     def __init__(
         self,
-        embedding: str | Embedding = DEFAULT_EMBEDDING,
-        classifier: str | Classifier = DEFAULT_CLASSIFIER,
+        embedding: str | Embedding = PredictorSettings.embedding,
+        classifier: str | Classifier = PredictorSettings.classifier,
         *,
         parameters: Mapping[str, Any] | None = None,
         base_features: FeatureSource | ArrayLike | None = None,
@@ -63,31 +68,38 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
             warnings.filterwarnings("ignore", "The number of unique classes")
             check_classification_targets(labels)
         support = FeatureSet(features, labels.copy(), source="the support set")
-        self.learner_ = Learner(
-            support,
-            load_base(self.base_features, support),
-            embedding=self.embedding,
-            classifier=self.classifier,
-            parameters=self.parameters,
-            class_prior=self.class_prior,
-            seed=self.seed,
-        )
+        settings = {name: getattr(self, name) for name in parameters_of(PredictorSettings)}
+        base = load_base(self.base_features, support)
+        self.predictor_ = PredictorSettings(**settings).for_supports(support, base)
         self.classes_ = np.unique(labels)
         return self
 
     def _classify(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         check_is_fitted(self)
         queries = check_features(validate_data(self, X, dtype=_FLOATS, reset=False), "The queries")
-        for note in self.learner_.notes(queries):
+        for note in self.predictor_.notes(queries):
             if self.base_features is not None or NO_BASE not in note:
                 warnings.warn(note, stacklevel=3)
-        return self.learner_.classify(queries)
+        return self.predictor_.classify(queries)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The (n_Q,) labels of (n_Q, D) queries, as they were given to `fit`."""
+        """Returns the (n_Q,) labels of (n_Q, D) queries, as they were given to `fit`."""
         _, winners = self._classify(X)
         return self.classes_[winners]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """The (n_Q, K) probabilities of (n_Q, D) queries. They are not calibrated."""
+        """Returns the (n_Q, K) probabilities of (n_Q, D) queries. They are not calibrated."""
         return self._classify(X)[0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: plain_data.to_plain(value) for name, value in vars(self).items()}
+        return {"format_version": plain_data.FORMAT_VERSION, **state}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        check_version(state.pop("format_version", 1), plain_data.FORMAT_VERSION, "This estimator")
+        if "learner_" in state:
+            state["predictor_"] = plain_data.from_release(state.pop("learner_"))
+        TransductiveClassifier.__init__(self)  # For the settings that are newer than the pickle.
+        for name, value in state.items():
+            setattr(self, name, plain_data.from_plain(value))

@@ -1,141 +1,121 @@
-"""Runs methods on one task that the user brings."""
+"""Runs a pipeline on one task that the user brings."""
 
+import dataclasses
+import functools
+import types
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import jax
 import numpy as np
-from jax import Array
 from numpy.typing import ArrayLike
 
+from hubjax.core.base import BaseSet
 from hubjax.core.context import Context, Task
-from hubjax.core.methods import Classifier, Embedding, Method
-from hubjax.core.parameters import parameters_of
-from hubjax.core.selection import (
-    group_parameters,
-    method_notes,
-    named_in,
-    obstacle_for,
-    select_one,
-)
+from hubjax.core.methods import Classifier, Embedding
+from hubjax.core.parameters import Configurable, parameter
+from hubjax.core.pipeline import Episode, Pipeline, apply, method_notes
+from hubjax.core.selection import group_parameters, select_one, unused_settings
 from hubjax.errors import InputError
-from hubjax.evaluation.priors import class_weights
-from hubjax.evaluation.settings import Settings
-from hubjax.evaluation.stages import EpisodeInput, checked_classification, embed_episode
-from hubjax.features import BaseSet, Contents, FeatureSet, FeatureSource, load_base
+from hubjax.features import Contents, FeatureSet, FeatureSource, load_base
+from hubjax.features.priors import class_weights
 from hubjax.runtime.devices import memory_limit
 
-DEFAULT_EMBEDDING, DEFAULT_CLASSIFIER = "cl2", "anchored"
+Learner = types.SimpleNamespace  # What released pickles of the estimator hold their supports in.
+
+_embed, _classify = jax.jit(apply), jax.jit(Pipeline.__call__)
 
 
-@jax.jit
-def _run(
-    embedding: Embedding,
-    classifier: Classifier | None,
-    context: Context,
-    seed: Array,
-    episode: EpisodeInput,
-    x: Array,
-) -> Any:
-    """The embedded points, or with a classifier the probabilities and the winning classes."""
-    with jax.default_matmul_precision("highest"):
-        rows = jax.numpy.arange(len(x))
-        points = embed_episode((embedding, context, seed, x), (episode, rows)).points
-        if classifier is None:
-            return points
-        context = embedding.context_after(context)
-        result = checked_classification((classifier, context, seed), (episode, points))
-        return result.probabilities, result.labels
+class PredictorSettings(Configurable):
+    """How one task is solved. The flags of `hubjax predict` come from these fields."""
 
+    embedding: str | Embedding = parameter(default="cl2", help="The embedding's name.")
+    classifier: str | Classifier = parameter(default="anchored", help="The classifier's name.")
+    parameters: Mapping[str, Any] | None = None
+    class_prior: str | Mapping[Any, float] | None = parameter(
+        default=None,
+        help="How common each class is among the queries, for the classifiers that balance them: "
+        "LABEL:WEIGHT,LABEL:WEIGHT,...",
+    )
+    seed: int = parameter(default=0, at_least=0, below=2**32, help="Seeds any random start.")
 
-class Learner:
-    """Supports, with the methods that are to place or label queries beside them."""
+    def pipeline(self) -> tuple[Pipeline, list[str]]:
+        """Makes the two methods, and notes the hyper-parameters that concern neither."""
+        grouped = group_parameters({} if self.parameters is None else self.parameters)
+        embedding = select_one(Embedding, self.embedding, grouped)
+        pipeline = Pipeline(embedding, select_one(Classifier, self.classifier, grouped))
+        return pipeline, unused_settings(grouped, self.embedding, self.classifier)
 
-    def __init__(
-        self,
-        support: FeatureSet,
-        base: BaseSet,
-        *,
-        embedding: str | Embedding,
-        classifier: str | Classifier | None = None,
-        parameters: Mapping[str, Any] | None = None,
-        class_prior: str | Mapping[Any, float] | None = None,
-        seed: int = 0,
-    ) -> None:
-        grouped = group_parameters({} if parameters is None else parameters)
-        self.support, self.base = support, base
-        self.embedding = select_one(Embedding, embedding, grouped)
-        self.classifier = (
-            None if classifier is None else select_one(Classifier, classifier, grouped)
-        )
-        if self.classifier is not None and len(support.classes) < 2:
+    def for_supports(self, support: FeatureSet, base: BaseSet) -> "Predictor":
+        """Checks the settings against the supports."""
+        pipeline, notes = self.pipeline()
+        if len(support.classes) < 2:
             raise InputError(f"{support.source} has only one class. Give supports of two or more.")
-        self._seed = np.uint32(parameters_of(Settings)["seed"].check(seed, "seed"))
-        self._prior = None if class_prior is None else class_weights(class_prior, support)
-        wanted = {name for method in self._methods for name in method.base_statistics()}
-        self._context = Context(ways=len(support.classes), base=base.statistics(wanted))
+        prior = None if self.class_prior is None else class_weights(self.class_prior, support)
+        if prior is not None and not pipeline.classifier.takes_prior:
+            notes.append("class_prior has no effect on this classifier.")
+        return Predictor(pipeline, support, base, prior, self.seed, tuple(notes))
 
-        self._idle = []
-        named = named_in(embedding, Embedding) | named_in(classifier or (), Classifier)
-        if unused := sorted(grouped.keys() - named):
-            self._idle.append(f"The settings of {', '.join(unused)} have no effect here.")
-        if self._prior is not None and not (self.classifier and self.classifier.takes_prior):
-            self._idle.append("class_prior has no effect on this classifier.")
 
-    @property
-    def _methods(self) -> list[Method]:
-        return [self.embedding, *([self.classifier] if self.classifier else [])]
+@dataclasses.dataclass(frozen=True)
+class Predictor:
+    """Supports, with the pipeline that is to place or label queries beside them."""
+
+    pipeline: Pipeline
+    support: FeatureSet
+    base: BaseSet
+    prior: np.ndarray | None = None
+    seed: int = 0
+    standing_notes: tuple[str, ...] = ()
+
+    @functools.cached_property
+    def _contexts(self) -> tuple[Context, Context]:
+        return jax.device_put(self.pipeline.contexts(self.base, len(self.support.classes)))
 
     def _task(self, queries: np.ndarray) -> Task:
-        supports, dimensions = self.support.features.shape
-        return self.base.task(
-            ways=self._context.ways,
-            supports=supports,
-            queries=len(queries),
-            dimensions=dimensions,
-            signed=bool(min(self.support.features.min(), queries.min()) < 0),
+        ways, known = len(self.support.classes), self.support.features
+        return self.base.task(ways, len(known), len(queries), known, queries)
+
+    def _episode(self, queries: np.ndarray) -> Episode:
+        self.pipeline.check(self._task(queries), memory_limit())
+        return Episode(
+            np.vstack([self.support.features, queries]),
+            self.support.class_index.astype(np.int32),
+            None if self.prior is None else self.prior.astype(np.float32),
+            (np.uint32(self.seed), np.int32(0)),
         )
 
-    def notes(self, queries: np.ndarray) -> list[str]:
-        """What the user should know about the task with these queries."""
-        notes = [*method_notes(self._methods, self._task(queries)), *self._idle]
-        if self.classifier and self.classifier.assumes_balance and self._prior is None:
-            notes.append(
-                f"{self.classifier.name}: assumes equally many queries of each class. If that is "
-                "not so, give a class_prior or use another classifier."
-            )
-        return notes
-
-    def _compute(self, classifier: Classifier | None, queries: np.ndarray) -> Any:
-        for method in self._methods:
-            if reason := obstacle_for(method, self._task(queries), memory_limit()):
-                raise InputError(f"{method.name} cannot run: {reason}")
-        prior = None if self._prior is None else self._prior.astype(np.float32)
-        episode: Any = (np.int32(0), self.support.class_index.astype(np.int32), prior)
-        x = np.vstack([self.support.features, queries])
-        found = _run(
-            self.embedding, classifier, self._context, self._seed, EpisodeInput(*episode), x
-        )
-        found = jax.tree.map(np.array, found)
-        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(found)):
-            names = "/".join(method.name for method in self._methods)
+    def _finite(self, values: jax.Array) -> np.ndarray:
+        if not np.isfinite(found := np.array(values)).all():
+            names = "/".join(method.name for method in self.pipeline.methods)
             raise InputError(f"{names} gave NaN or infinite values. Use less extreme settings.")
         return found
 
+    def notes(self, queries: np.ndarray) -> list[str]:
+        """Says what the user should know about the task with these queries."""
+        notes = [*method_notes(self.pipeline.methods, self._task(queries)), *self.standing_notes]
+        if self.prior is None and self.pipeline.classifier.assumes_balance:
+            notes.append(
+                f"{self.pipeline.classifier.name}: assumes equally many queries of each class. If "
+                "that is not so, give a class_prior or use another classifier."
+            )
+        return notes
+
     def embed(self, queries: np.ndarray) -> np.ndarray:
-        """(n_S + n_Q, d) points, for checked (n_Q, D) queries."""
-        return self._compute(None, queries)
+        """Returns the (n_S + n_Q, d) embedded points, for checked (n_Q, D) queries."""
+        found = _embed(self.pipeline.embedding, self._contexts[0], self._episode(queries))
+        return self._finite(found.points)
 
     def classify(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(n_Q, K) probabilities and (n_Q,) positions in `support.classes`."""
+        """Returns (n_Q, K) probabilities, and (n_Q,) positions in `support.classes`."""
         # In an order of their own, so that not even rounding or ties depend on the user's.
         queries = np.ascontiguousarray(queries)
         order = queries.view(f"V{queries.itemsize * queries.shape[1]}")[:, 0].argsort(kind="stable")
-        found = self._compute(self.classifier, queries[order])
-        probabilities, winners = (values[order.argsort()] for values in found)
-        probabilities = probabilities.astype(np.float64)
-        return probabilities / probabilities.sum(1, keepdims=True), winners
+        episode, back = self._episode(queries[order]), order.argsort()
+        found = jax.device_get(_classify(self.pipeline, self._contexts, episode))
+        probabilities = self._finite(found.probabilities)[back].astype(np.float64)
+        return probabilities / probabilities.sum(1, keepdims=True), found.labels[back]
 
 
 def embed(
@@ -163,7 +143,9 @@ def embed(
     """
     labelled = FeatureSet(support, support_labels, source="the support set")
     queries = labelled.align(Contents(features=query, source="the query set"))
-    learner = Learner(labelled, load_base(base_features, labelled), embedding=embedding, seed=seed)
-    for note in learner.notes(queries):
+    settings = PredictorSettings(embedding=embedding, classifier="simpleshot", seed=seed)
+    base = load_base(base_features, labelled)
+    predictor = Predictor(settings.pipeline()[0], labelled, base, seed=settings.seed)
+    for note in predictor.notes(queries):
         warnings.warn(note, stacklevel=2)
-    return learner.embed(queries)
+    return predictor.embed(queries)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from hubjax.evaluation.pairs import make_id
+from hubjax.evaluation.variants import make_id
 from hubjax.reports.drawing import Picture, add_legend, legend_width, series_style, subplots
 from hubjax.reports.runs import Panel, describe_shape, pair_label
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import jinja2
 
-from hubjax.evaluation.pairs import make_id
+from hubjax.evaluation.variants import make_id
 from hubjax.reports.drawing import Picture
 from hubjax.reports.runs import Run, panels_of
 from hubjax.reports.table import Table

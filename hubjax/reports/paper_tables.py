@@ -3,8 +3,8 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 
-from hubjax.evaluation.pairs import make_id
 from hubjax.evaluation.results import Row
+from hubjax.evaluation.variants import make_id
 from hubjax.reports.runs import Panel, classifier_label, embedding_label, pair_label
 from hubjax.reports.table import Column, Number, Table
 

@@ -2,20 +2,17 @@
 
 import collections
 import dataclasses
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hubjax.errors import InputError
-from hubjax.evaluation.pairs import make_id
 from hubjax.evaluation.results import Rank, Row
-from hubjax.evaluation.saving import RESULTS_FORMAT_VERSION, SUMMARY
+from hubjax.evaluation.summary_file import read_summary
 from hubjax.evaluation.tuning import Choice
+from hubjax.evaluation.variants import make_id
 from hubjax.features.splits import SPLIT_NAMES
-from hubjax.files.damage import parsing
 from hubjax.files.numpy_files import NpzFile
 
 
@@ -50,21 +47,21 @@ class Panel:
         return f"{self.run.name}, {describe_shape(self.protocol)}"
 
     def of(self, classifier: str) -> list[Row]:
-        """The rows with that classifier."""
+        """Picks the rows with that classifier."""
         return [row for row in self.rows if row.classifier == classifier]
 
     def embeddings(self) -> dict[str, Row]:
-        """A row for each embedding, by its label."""
+        """Picks a row for each embedding, by its label."""
         return {embedding_label(row): row for row in self.rows}
 
     def rank(self, row: Row) -> Rank:
-        """That of the row's embedding."""
+        """Finds the rank of the row's embedding."""
         shape = {key: value for key, value in row.swept.items() if "." not in key}
         return self.run.ranking[make_id(embedding_label(row), shape)]
 
 
 def describe_shape(protocol: Mapping[str, Any], without: str = "") -> str:
-    """Such as `5-way 1-shot dirichlet`, perhaps without the ways or the shots."""
+    """Words a shape as `5-way 1-shot dirichlet`, perhaps without the ways or the shots."""
     sizes = (key for key in ("ways", "shots") if protocol[key] and key != without)
     kind = [] if protocol["protocol"] == "balanced" else [protocol["protocol"]]
     return " ".join([*(f"{protocol[key]}-{key[:-1]}" for key in sizes), *kind])
@@ -75,17 +72,17 @@ def _label(name: str, row: Row) -> str:
 
 
 def embedding_label(row: Row) -> str:
-    """The name, with the swept values that are its own."""
+    """Names the row's method, with the swept values that are its own."""
     return _label(row.embedding, row)
 
 
 def classifier_label(row: Row) -> str:
-    """The name, with the swept values that are its own."""
+    """Names the row's method, with the swept values that are its own."""
     return _label(row.classifier, row)
 
 
 def pair_label(row: Row, without: Sequence[str] = ()) -> str:
-    """The id without the ways, the shots and the values that are named."""
+    """Names the row, without the ways, the shots and the values that are named."""
     own = {key: value for key, value in row.swept.items() if "." in key and key not in without}
     return make_id(f"{row.embedding}/{row.classifier}", own)
 
@@ -100,31 +97,21 @@ def _data_name(saved: dict[str, Any]) -> str:
 
 
 def _read(folder: Path) -> Run:
-    if not (path := folder / SUMMARY).is_file():
-        raise InputError(
-            f"{folder} has no {SUMMARY}. Pass an --output_dir of `hubjax evaluate`; if that run "
-            "was interrupted, repeat its command first."
-        )
-    with parsing(path, AttributeError):
-        saved = json.loads(path.read_bytes())
-        if (version := saved["format_version"]) > RESULTS_FORMAT_VERSION:
-            raise InputError(f"{path} has format version {version}. Upgrade hubjax to read it.")
-        name, split = _data_name(saved), saved["settings"]["split"]
-        if not (rows := [Row(**row) for row in saved["results"]]):
-            raise ValueError("it has no rows")
-        return Run(
-            name=name if split == "test" else f"{name} {split}",
-            folder=folder,
-            saved=saved,
-            rows=rows,
-            ranking={rank["embedding_id"]: Rank(**rank) for rank in saved["ranking"]},
-            tuning=[Choice(**choice) for choice in saved["tuning"]],
-            diagnostics=NpzFile(arrays) if (arrays := folder / "diagnostics.npz").exists() else {},
-        )
+    saved, results = read_summary(folder)
+    name, split = _data_name(saved), saved["settings"]["split"]
+    return Run(
+        name=name if split == "test" else f"{name} {split}",
+        folder=folder,
+        saved=saved,
+        rows=results.rows,
+        ranking={rank.embedding_id: rank for rank in results.ranking},
+        tuning=results.tuning,
+        diagnostics=NpzFile(arrays) if (arrays := folder / "diagnostics.npz").exists() else {},
+    )
 
 
 def panels_of(run: Run) -> list[Panel]:
-    """One for each shape."""
+    """Cuts a run into a panel for each shape."""
     grouped = collections.defaultdict(list)
     for row in run.rows:
         grouped[describe_shape(row.protocol)].append(row)

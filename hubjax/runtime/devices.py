@@ -1,7 +1,10 @@
 """Sizes batches for the devices at hand."""
 
+import contextlib
 import dataclasses
+import threading
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -18,10 +21,11 @@ _CPU_BATCH_BYTES = 2**26
 _CPU_MAX_BATCH = 32
 _ACCELERATOR_MAX_BATCH = 1024
 _USABLE_SHARE = 0.75
+_ACCELERATOR_TURN = threading.Lock()
 
 
 def memory_limit(gib: float | None = None, device: jax.Device | None = None) -> int:
-    """The bytes that methods may work in: `gib`, or else most of the device's memory."""
+    """Returns the bytes that methods may work in: `gib`, or else most of the device's memory."""
     if gib is not None:
         return int(gib * 2**30)
     device = device or jax.local_devices()[0]
@@ -69,8 +73,28 @@ class Batching:
         """Divides an array's first axis among the devices."""
         return NamedSharding(self.mesh, PartitionSpec(EPISODE_AXIS))
 
+    @property
+    def at_once(self) -> int:
+        """How many batches the devices compute at the same time."""
+        return self.threads if self.devices[0].platform == "cpu" else 1
+
+    def turn(self) -> contextlib.AbstractContextManager[Any]:
+        """Lets one batch at a time use an accelerator, so that its times are its own."""
+        return contextlib.nullcontext() if self.at_once == self.threads else _ACCELERATOR_TURN
+
+    def describe(self) -> dict[str, Any]:
+        """Says what computes, for saved results."""
+        return {
+            "platform": self.devices[0].platform,
+            "kind": self.devices[0].device_kind,
+            "count": len(self.devices),
+            "processes": jax.process_count(),
+            "cpu_cores": usable_cores(),
+            "batch_size": self.per_device,
+        }
+
     def block(self, episode_bytes: int) -> int:
-        """How many episodes to vmap at once; it divides `per_device`."""
+        """Chooses how many episodes to vmap at once; it divides `per_device`."""
         if self.devices[0].platform != "cpu":
             return self.per_device
         most = max(_CPU_BLOCK_BYTES // episode_bytes, 1)

@@ -13,14 +13,14 @@ _CONTAINER_LIMITS = (
 
 
 def usable_cores() -> int:
-    """The CPU cores that this process may run on."""
+    """Counts the CPU cores that this process may run on."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
 
 
 def host_bytes() -> int:
-    """The main memory, or the container's share of it."""
+    """Measures the main memory, or the container's share of it."""
     if not hasattr(os, "sysconf"):
         return ASSUMED_BYTES
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]

@@ -20,18 +20,18 @@ _exchange_numbers = itertools.count()
 
 
 def is_writer() -> bool:
-    """Whether this is the one process that reports and saves."""
+    """Tells whether this is the one process that reports and saves."""
     return jax.process_index() == 0
 
 
 def own_share(episodes: range) -> range:
-    """This process's part of some episodes. The first is never empty; the last ones may be."""
+    """Picks this process's part of some episodes. Only the first is never empty."""
     size = -(-len(episodes) // jax.process_count())
     return episodes[jax.process_index() * size :][:size]
 
 
 def _exchange(data: bytes) -> list[bytes]:
-    """Every process's bytes, in order. All processes must call this equally often."""
+    """Gathers every process's bytes, in order. All processes must call this equally often."""
     from jax._src.distributed import global_state  # JAX has no public handle on the store.
 
     store, prefix = global_state.client, f"hubjax/{next(_exchange_numbers)}"
@@ -57,12 +57,12 @@ def check_agreement(description: str) -> None:
 
 
 def exchange_arrays(arrays: dict[str, Any]) -> list[dict[str, np.ndarray]]:
-    """Every process's arrays, in order."""
+    """Gathers every process's arrays, in order."""
     buffer = io.BytesIO()
     np.savez(buffer, **arrays)
     return [dict(np.load(io.BytesIO(data))) for data in _exchange(buffer.getvalue())]
 
 
 def from_writer(arrays: dict[str, Any]) -> dict[str, np.ndarray]:
-    """The first process's arrays, on every process."""
+    """Hands the first process's arrays to every process."""
     return exchange_arrays(arrays if is_writer() else {})[0]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from hubjax.backbones.layers import Network
-from hubjax.episodes import Balanced
+from hubjax.episodes.balanced import Balanced
 from hubjax.errors import InputError
 from hubjax.evaluation import evaluate
 from hubjax.extraction.extractor import Extractor
@@ -28,7 +28,7 @@ class Validation:
             "seed": recipe.seed,
         }
         try:
-            Balanced(self._labelled(np.ones((len(images), 1))), **self._protocol)
+            Balanced(data=self._labelled(np.ones((len(images), 1))), **self._protocol)
         except InputError as error:
             raise InputError(
                 f"{error} The flags are --validation_ways and --validation_queries."
@@ -38,7 +38,7 @@ class Validation:
         return FeatureSet(features, self._images.labels or (), source="the val split")
 
     def accuracy(self, network: Network) -> float:
-        """In per cent, for a network in evaluation mode."""
+        """Scores a network that is in evaluation mode, in per cent."""
         batches = Extractor(network, self._preprocessing).batches(self._images)
         data = self._labelled(np.vstack([batch.features for batch in batches]))
         results = evaluate(data, embeddings="l2", classifiers="simpleshot", **self._protocol)

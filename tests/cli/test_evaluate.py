@@ -1,4 +1,5 @@
 import json
+import runpy
 import shlex
 
 import numpy as np
@@ -6,8 +7,8 @@ import pytest
 
 from hubjax import cli
 from hubjax.cli import evaluate
-from hubjax.evaluation import Settings, make_study
-from tests.helpers import ROOT, blobs, run_python
+from hubjax.evaluation import make_study
+from tests.helpers import ROOT, blobs
 
 CHEAP = ["--embeddings=l2", "--classifiers=simpleshot", "--episodes=2", "--noreport"]
 
@@ -22,19 +23,19 @@ def saved_results(folder):
     return json.loads(path.read_text())
 
 
-def test_the_quickstart_gives_the_figures_in_the_readme(tmp_path):
-    flagfile = f"--flagfile={ROOT}/experiments/quickstart.flags"
-    done = run_python(
-        "-m", "experiments.main", flagfile, cwd=tmp_path, JAX_DISABLE_MOST_OPTIMIZATIONS="0"
-    )
-    assert done.returncode == 0, done.stderr
+@pytest.mark.optimised
+def test_the_quickstart_gives_the_figures_in_the_readme(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["", f"--flagfile={ROOT}/experiments/quickstart.flags"])
+    with pytest.raises(SystemExit, match=r"^0$"):
+        runpy.run_module("experiments.main", run_name="__main__")
+    done = capsys.readouterr()
     accuracy = {row["id"]: row["accuracy"] for row in saved_results(tmp_path)["results"]}
     assert accuracy["none/simpleshot"] == pytest.approx(74, abs=1)
     assert accuracy["nohub_s/simpleshot"] == pytest.approx(83, abs=1)
-    assert "5-way 1-shot, balanced, 15 queries a class, 500 episodes, seed 0" in done.stdout
-    assert f"{accuracy['nohub_s/simpleshot']:.2f} ±" in done.stdout
-    assert "500/500" in done.stderr
-    assert "Accuracy against hubness" in (tmp_path / done.stdout.split()[-1]).read_text()
+    assert "5-way 1-shot, balanced, 15 queries a class, 500 episodes, seed 0" in done.out
+    assert f"{accuracy['nohub_s/simpleshot']:.2f} ±" in done.out
+    assert "500/500" in done.err
+    assert "Accuracy against hubness" in (tmp_path / done.out.split()[-1]).read_text()
 
 
 @pytest.mark.parametrize(
@@ -94,7 +95,7 @@ def test_missing_data_stops_and_offers_a_command_that_works(capsys, tmp_path):
     assert cli.main(["evaluate", flagfile, "--episodes=2", "--noreport"]) == 2
     error = capsys.readouterr().err
     assert "features/tiered_resnet18 does not exist" in error
-    assert "WORKSPACE.md" in error
+    assert "hubjax extract --images=DIR" in error
     assert not list(tmp_path.iterdir())
 
     assert cli.main(shlex.split(error.splitlines()[-1])[1:]) == 0
@@ -120,7 +121,8 @@ def many_classes(tmp_path_factory):
 def test_every_flag_file_makes_a_sound_plan(path, many_classes):
     arguments = [f"--flagfile={path}", f"--features={many_classes}", "--base_features="]
     given = evaluate.flag_set().parse(arguments, "")
-    study = make_study(given.build(Settings, parameters=given.parameters, base_features=None))
+    keywords = given.values_for(evaluate.Settings) | {"base_features": None}
+    study = make_study(parameters=given.parameters, **keywords)
     assert not any("no effect" in note and "settings of" not in note for note in study.notes)
     assert f"--flagfile=experiments/{path.name}" in path.read_text()
 

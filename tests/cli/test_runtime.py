@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import hubjax
+from hubjax import cli
 from tests.helpers import environment, run_python
 
 COMMAND = ["-m", "hubjax", "evaluate", "--embeddings=l2", "--classifiers=simpleshot", "--noreport"]
@@ -19,10 +20,9 @@ def test_a_second_run_compiles_nothing(tmp_path):
     assert second.returncode == 0
 
 
-def test_an_unwritable_cache_is_only_a_note():
-    done = run_python(*COMMAND, "--episodes=4", "--output_dir=", XDG_CACHE_HOME=__file__)
-    assert done.returncode == 0
-    assert "will not be kept" in done.stderr
+def test_an_unwritable_cache_is_only_a_note(capsys):
+    assert cli.main([*COMMAND[2:], "--episodes=4", "--output_dir=", f"--cache_dir={__file__}"]) == 0
+    assert "will not be kept" in capsys.readouterr().err
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from hubjax import Classifier, Embedded, Embedding, InputError
+from hubjax import Classifier, Embedded, Embedding, InputError, evaluate, parameter
 from tests.helpers import context, episode
 
 
@@ -65,3 +65,22 @@ def test_a_name_cannot_be_taken_twice():
         class Rival(Embedding, name="l2"):
             def __call__(self, x, support_labels, context):
                 return Embedded(x)
+
+
+def test_a_field_that_was_added_enters_fingerprints_only_when_changed():
+    class Later(Embedding):
+        old: int = 1
+        new: int = parameter(default=0, help="", added=True)
+
+        def __call__(self, x, support_labels, context):
+            return Embedded(x)
+
+    assert Later().fingerprinted_settings() == {"old": 1}
+    assert Later(new=2).fingerprinted_settings() == {"old": 1, "new": 2}
+
+
+@pytest.mark.parametrize("hook", ["why_unsupported", "obstacle"])
+def test_a_method_can_refuse_a_task_under_either_name(hook):
+    picky = type("Picky", (Embedding,), {"__call__": None, hook: lambda self, task: "too small."})
+    with pytest.raises(InputError, match="Picky cannot run: too small"):
+        evaluate(embeddings=picky())

@@ -6,10 +6,14 @@ import pytest
 from hypothesis import strategies as st
 from scipy.stats import beta, chisquare, kstest
 
-from hubjax import FeatureSet, InputError
-from hubjax.episodes import Balanced, Dirichlet, Effective, Episodes, Whole, prepare_trials
+from hubjax import FeatureSet, InputError, cli, parameter
+from hubjax.episodes import Protocol
+from hubjax.episodes.balanced import Balanced
+from hubjax.episodes.dirichlet import Dirichlet, round_shares
 from hubjax.episodes.draws import distinct, uniforms
-from hubjax.episodes.protocols import round_shares
+from hubjax.episodes.effective import Effective
+from hubjax.episodes.replay import Replay
+from hubjax.episodes.whole import Whole
 from hubjax.math.statistics import class_counts
 
 LABELS = np.random.default_rng(0).permutation(np.repeat([7, 42, 1000, -3, 5], [9, 30, 12, 9, 20]))
@@ -18,7 +22,7 @@ DATA = FeatureSet(np.ones((len(LABELS), 1)), LABELS)
 
 def balanced(data=DATA, **changes):
     settings = {"ways": 3, "shots": 2, "queries": 4, "episodes": 100, "seed": 0, **changes}
-    return Balanced(data, **settings)
+    return Balanced(data=data, **settings)
 
 
 @hypothesis.given(
@@ -54,10 +58,11 @@ def test_every_ordered_draw_is_equally_likely():
     assert chisquare(list(counts.values())).pvalue > 0.01
 
 
-def test_a_querys_position_says_nothing_about_its_class():
+def test_a_querys_position_says_nothing_about_its_class(tmp_path):
     support, query = balanced().draw(range(3000))
     grouped = np.take_along_axis(query, LABELS[query].argsort(1), 1)
-    trials = prepare_trials(Episodes(support, grouped), DATA)
+    np.savez(tmp_path / "grouped.npz", support=support, query=grouped)
+    trials = Replay(data=DATA, path=tmp_path / "grouped.npz").batch(range(3000))
     np.testing.assert_array_equal(trials.rows[:, 6:], query)
     true = DATA.classes[np.take_along_axis(trials.classes, trials.query_labels, 1)]
     np.testing.assert_array_equal(true, LABELS[query])
@@ -79,29 +84,30 @@ LARGE = FeatureSet(np.ones((3000, 1)), np.arange(3000) % 10)
 SMALL = {"ways": 4, "shots": 2, "queries": 5, "episodes": 100, "seed": 3}
 
 
-def query_counts(sampler, data, episodes):
-    return class_counts(
-        prepare_trials(sampler.draw(range(episodes)), data).query_labels, sampler.ways
-    )
+def query_counts(protocol, episodes):
+    return class_counts(protocol.batch(range(episodes)).query_labels, protocol.ways)
 
 
 @pytest.mark.parametrize(
-    "sampler",
-    [Dirichlet(DATA, concentration=1.0, **SMALL), Effective(DATA, effective_ways=2, **SMALL)],
+    "protocol",
+    [
+        Dirichlet(data=DATA, concentration=1.0, **SMALL),
+        Effective(data=DATA, effective_ways=2, **SMALL),
+    ],
 )
-def test_uneven_episodes_are_disjoint_and_independent_of_their_batch(sampler):
-    whole = sampler.draw(range(100))
+def test_uneven_episodes_are_disjoint_and_independent_of_their_batch(protocol):
+    whole = protocol.draw(range(100))
     for number, (support, query) in enumerate(zip(*whole, strict=True)):
-        assert len({*support, *query}) == 8 + sampler.queries
+        assert len({*support, *query}) == 8 + protocol.shape[2]
         assert collections.Counter(LABELS[support]) == dict.fromkeys(set(LABELS[support]), 2)
         assert set(LABELS[query]) <= set(LABELS[support])
-        alone = sampler.draw(range(number, number + 1))
+        alone = protocol.draw(range(number, number + 1))
         np.testing.assert_array_equal(np.hstack(alone)[0], np.r_[support, query])
 
 
 def test_dirichlet_shares_have_their_beta_marginal_and_can_be_zero():
-    sampler = Dirichlet(LARGE, concentration=2.0, **{**SMALL, "ways": 5, "queries": 15})
-    counts = query_counts(sampler, LARGE, 4000)
+    protocol = Dirichlet(data=LARGE, concentration=2.0, **{**SMALL, "ways": 5, "queries": 15})
+    counts = query_counts(protocol, 4000)
     assert (counts.sum(1) == 75).all()
     unrounded = counts[:, 0] + np.random.default_rng(0).uniform(-0.5, 0.5, 4000)
     assert kstest(unrounded / 75, beta(2, 8).cdf).statistic < 0.03
@@ -118,23 +124,48 @@ def test_shares_are_rounded_by_largest_remainder():
 def test_dirichlet_refuses_classes_that_only_fit_even_shares():
     tight = FeatureSet(np.ones((100, 1)), np.arange(100) % 5)
     with pytest.raises(InputError, match="has 20 examples, and the smallest classes"):
-        Dirichlet(tight, concentration=2.0, ways=5, shots=5, queries=15, episodes=1, seed=0)
+        Dirichlet(data=tight, concentration=2.0, ways=5, shots=5, queries=15, episodes=1, seed=0)
 
 
 def test_effective_queries_come_from_a_few_classes_in_any_position():
-    counts = query_counts(Effective(LARGE, effective_ways=3, **{**SMALL, "ways": 10}), LARGE, 1000)
+    counts = query_counts(Effective(data=LARGE, effective_ways=3, **{**SMALL, "ways": 10}), 1000)
     assert np.count_nonzero(counts, axis=1).max() == 3
     assert chisquare(np.count_nonzero(counts, axis=0)).pvalue > 0.01
 
 
 def test_effective_queries_are_drawn_from_the_pooled_rows():
-    sampler = Effective(DATA, effective_ways=5, **{**SMALL, "ways": 5})
-    drawn = np.bincount(DATA.class_index[sampler.draw(range(500)).query].ravel())
+    protocol = Effective(data=DATA, effective_ways=5, **{**SMALL, "ways": 5})
+    drawn = np.bincount(DATA.class_index[protocol.draw(range(500)).query].ravel())
     np.testing.assert_allclose(drawn / drawn.sum(), (DATA.class_sizes - 2) / 70, atol=0.01)
 
 
 def test_the_whole_task_labels_the_first_fifth_of_each_class():
-    (support,), (query,) = Whole(DATA, support_fraction=0.2).draw(range(1))
+    (support,), (query,) = Whole(data=DATA, support_fraction=0.2).draw(range(1))
     rows = [np.flatnonzero(label == LABELS) for label in DATA.classes]
     np.testing.assert_array_equal(support, np.concatenate([r[: len(r) // 5] for r in rows]))
     assert sorted([*support, *query]) == list(range(len(LABELS)))
+
+
+def test_a_new_protocol_gets_its_flags_and_its_place_in_results(monkeypatch, tmp_path, capsys):
+    Protocol.registered()
+    monkeypatch.setattr(Protocol, "_by_name", dict(Protocol._by_name))
+
+    class FirstOnly(Balanced, name="first_only"):
+        """Takes the queries from one class."""
+
+        surplus: int = parameter(default=0, at_least=0, help="More of them.")
+
+        def _query_counts(self, episodes, spare):
+            return (np.arange(spare.shape[1]) == 0) * (self.queries + self.surplus) + 0 * spare
+
+    flags = ["--protocol=first_only", "--embeddings=l2", "--classifiers=simpleshot", "--noreport"]
+    flags += ["--episodes=2", f"--output_dir={tmp_path}"]
+    assert cli.main(["evaluate", *flags, "--surplus=-1"]) == 2
+    assert (
+        cli.main(["evaluate", *flags, "--surplus=3"]) == cli.main(["evaluate", "--helpfull"]) == 0
+    )
+    assert "first_only: Takes the queries from one class." in " ".join(
+        capsys.readouterr().out.split()
+    )
+    assert np.load(tmp_path / "episodes.npz")["query"].shape == (2, 18)
+    assert '"surplus": 3' in (tmp_path / "results.json").read_text()

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hubjax import FeatureSet, InputError
-from hubjax.episodes import Replay
+from hubjax.episodes.replay import Replay
 
 DATA = FeatureSet(np.ones((12, 1)), np.arange(12) // 4)
 
@@ -26,11 +26,11 @@ DATA = FeatureSet(np.ones((12, 1)), np.arange(12) // 4)
 def test_bad_files(tmp_path, arrays, message):
     np.savez(tmp_path / "episodes.npz", **arrays)
     with pytest.raises(InputError, match=message):
-        Replay(DATA, tmp_path / "episodes.npz")
+        Replay(data=DATA, path=tmp_path / "episodes.npz")
 
 
 def test_uneven_episodes_are_described_as_such(tmp_path):
     np.savez(tmp_path / "episodes.npz", support=[[0, 1, 4]] * 3, query=[[2, 3]] * 3)
-    replay = Replay(DATA, tmp_path / "episodes.npz", 2)
+    replay = Replay(data=DATA, path=tmp_path / "episodes.npz", episodes=2)
     assert replay.describe().startswith("2-way uneven shots, 2 unbalanced queries, 2 episodes")
-    assert replay.protocol()["shots"] is None
+    assert replay.record()["shots"] is None

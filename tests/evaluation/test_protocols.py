@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
 
 import hubjax
-from hubjax.evaluation import Settings, make_study
+from hubjax.evaluation import make_study
 from tests.helpers import blobs
 
 UNEVEN = hubjax.FeatureSet(*blobs([250, 100, 50, 25], noise=2))
@@ -38,15 +38,15 @@ def test_a_prior_reaches_each_class_by_its_label():
     ("protocol", "warned"), [("balanced", False), ("dirichlet", True), ("effective", True)]
 )
 def test_only_a_broken_assumption_is_warned_about(feature_dir, protocol, warned):
-    study = make_study(Settings(features=feature_dir, classifiers="all", protocol=protocol))
+    study = make_study(features=feature_dir, classifiers="all", protocol=protocol)
     warning = "ilpc, oblique, protolp, ptmap, siamese, tim: assumes balanced queries"
     assert any(note.startswith(warning) for note in study.notes) == warned
 
 
 def test_all_skips_what_cannot_run_and_says_so():
-    study = make_study(Settings(embeddings="all"))
+    study = make_study(embeddings="all")
     assert {
-        m.name for m in study.plans[0].embeddings.values()
+        row.embedding.name for row in study.plans[0].variants
     } == hubjax.Embedding.registered().keys() - {"tcpr"}
     assert study.notes[0].startswith("tcpr is skipped: it needs base features")
 
@@ -90,7 +90,7 @@ def test_base_features_can_come_from_another_set(feature_dir):
     ],
 )
 def test_a_setting_that_does_not_apply_is_named(feature_dir, settings, note):
-    (found,) = make_study(Settings(features=feature_dir, **settings)).notes
+    (found,) = make_study(features=feature_dir, **settings).notes
     assert note in found
 
 
@@ -100,7 +100,7 @@ def test_power_refuses_negative_features_unless_told_and_all_skips_it(feature_di
         hubjax.evaluate(feature_dir, embeddings="power")
     with pytest.raises(hubjax.InputError, match="negative"):
         hubjax.embed([[1.0, 2]], [0], [[1, -1]], embedding="power")
-    skipped = make_study(Settings(features=feature_dir, embeddings="all")).notes[0]
+    skipped = make_study(features=feature_dir, embeddings="all").notes[0]
     assert skipped.startswith("power is skipped: some features are negative")
     signed = {"embeddings": "power", "parameters": {"power.signed": True}, "episodes": 4}
     assert hubjax.evaluate(feature_dir, classifiers="simpleshot", **signed).rows[0].accuracy > 30

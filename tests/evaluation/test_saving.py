@@ -112,3 +112,31 @@ def test_a_killed_run_goes_on_and_keeps_others_out_meanwhile(tmp_path):
     assert sum(steps) == 15000
     key = "l2/simpleshot/accuracy"
     np.testing.assert_equal(resumed.per_episode[key], hubjax.evaluate(**settings).per_episode[key])
+
+
+def test_only_the_rows_of_a_revised_method_are_computed_again(run, tmp_path, monkeypatch):
+    settings = {"classifiers": "simpleshot,laplacianshot", "episodes": 8, "batch_size": 2}
+    with pytest.raises(ZeroDivisionError):
+        run(progress=lambda _: 1 / 0, **settings)
+    (piece,) = tmp_path.glob(".unfinished-*/*.npz")
+    marked = {key: -v if key.endswith("/accuracy") else v for key, v in np.load(piece).items()}
+    np.savez(piece, **marked)
+
+    monkeypatch.setattr("hubjax.version.__version__", "9.0")
+    monkeypatch.setattr(hubjax.Classifier.registered()["laplacianshot"], "revision", 2)
+    with pytest.warns(UserWarning, match="laplacianshot: its figures .* another revision"):
+        found = run(**settings).per_episode
+    assert (found["cl2/simpleshot/accuracy"] < 0).tolist() == [True] * 2 + [False] * 6
+    fresh = run(**settings)
+    assert fresh.notes == []
+    for key in fresh.per_episode.keys() - {"cl2/simpleshot/accuracy"}:
+        np.testing.assert_array_equal(found[key], fresh.per_episode[key])
+
+
+def test_nothing_that_another_revision_saved_stays(run, tmp_path, monkeypatch):
+    run(save_predictions=True)
+    monkeypatch.setattr(hubjax.Embedding.registered()["cl2"], "revision", 2)
+    with pytest.warns(UserWarning, match="cl2: its figures"):
+        run()
+    assert "predictions.npz" not in contents(tmp_path)
+    assert json.loads(contents(tmp_path)["results.json"])["revisions"]["cl2"] == 2

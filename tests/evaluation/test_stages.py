@@ -5,8 +5,10 @@ import pytest
 from hubjax import Classifier, Embedding
 from hubjax.core.context import Task
 from hubjax.core.methods import Method
-from hubjax.evaluation import stages
+from hubjax.core.pipeline import Episode
+from hubjax.evaluation import engine
 from hubjax.runtime.devices import Batching
+from hubjax.runtime.programs import batched
 from tests.helpers import context
 
 METHODS = [
@@ -18,17 +20,16 @@ METHODS = [
 def program(method, batch, supports, queries):
     """A method's batched stage, and arguments for it."""
     n = supports + queries
-    episode = stages.EpisodeInput(np.arange(batch), np.zeros((batch, supports), int), None)
-    shared = (method, context(5, history=True), np.uint32(0))
-    points = np.zeros((batch, n, 24), np.float32)
+    points, rows = np.zeros((batch, n, 24), np.float32), np.zeros((batch, n), int)
+    episode = Episode(points, rows[:, :supports], None, (rows[:, 0], rows[:, 0]))
+    shared = (method, context(5, history=True))
     if isinstance(method, Embedding):
-        stage, rows = stages.embed_episode, np.zeros((batch, n), int)
-        arguments = (*shared, points[0]), (episode, rows)
+        stage, arguments = engine.embed_stage, ((*shared, points[0]), episode._replace(points=rows))
     elif isinstance(method, Classifier):
-        stage, arguments = stages.classify_episode, (shared, (episode, points))
+        stage, arguments = engine.classify_stage, (shared, (episode, rows[:, supports:]))
     else:
-        stage, arguments = stages.measure_episode, (None, points)
-    return stages.batched(stage, Batching(tuple(jax.devices()[:1]), 1, batch), batch), arguments
+        stage, arguments = engine.measure_stage, ((), points)
+    return batched(stage, Batching(tuple(jax.devices()[:1]), 1, batch), batch), arguments
 
 
 @pytest.mark.parametrize("method", [*METHODS, None], ids=lambda m: m.name if m else "hubness")

@@ -1,3 +1,4 @@
+import io
 import pickle
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from hubjax import Embedding, InputError, TransductiveClassifier
+from hubjax import Embedding, FeatureSet, InputError, TransductiveClassifier
 from tests.helpers import base_features, episode, unit
 
 X, LABELS, TRUTH = episode([1, 4, 2], [30, 25, 20])
@@ -73,3 +74,19 @@ def test_fit_keeps_a_copy_and_column_titles():
 def test_bad_settings_fail_in_fit(settings, message):
     with pytest.raises(InputError, match=message):
         TransductiveClassifier(**settings).fit(SUPPORT, LABELS)
+
+
+def test_a_pickle_is_plain_versioned_data():
+    base = FeatureSet(base_features(), np.arange(600) // 20)
+    fitted = TransductiveClassifier(Embedding.named("cl2"), "simpleshot", base_features=base)
+    data = pickle.dumps(fitted.fit(SUPPORT, LABELS))
+
+    class NamesNoPrivateModule(pickle.Unpickler):
+        def find_class(self, module, name):
+            assert module == "hubjax" or module.startswith("numpy")
+            return super().find_class(module, name)
+
+    again = NamesNoPrivateModule(io.BytesIO(data)).load()
+    np.testing.assert_array_equal(again.predict_proba(QUERY), fitted.predict_proba(QUERY))
+    with pytest.raises(InputError, match=r"format version 2\. Upgrade"):
+        again.__setstate__(fitted.__getstate__() | {"format_version": 2})

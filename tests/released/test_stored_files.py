@@ -12,7 +12,7 @@ import pytest
 import hubjax
 from hubjax import cli
 from hubjax.backbones import load_backbone
-from hubjax.evaluation import Settings, make_study
+from hubjax.evaluation import make_study
 from tests.helpers import ROOT
 
 SAMPLES = ROOT / "tests/released/samples"
@@ -90,7 +90,7 @@ def test_a_released_run_keeps_its_fingerprint(fingerprint):
             f"{kind}s": [method.name for method in methods if method.kind == kind]
             for kind in ("embedding", "classifier")
         }
-    assert make_study(Settings(features="features", **settings)).fingerprint == fingerprint
+    assert make_study(features="features", **settings).fingerprint == fingerprint
 
 
 def test_extracted_features_open_and_the_same_weights_give_them_again():

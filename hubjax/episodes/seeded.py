@@ -1,0 +1,84 @@
+"""What the seeded protocols share. They differ in how many queries each class gets."""
+
+import abc
+from typing import Any
+
+import numpy as np
+
+from hubjax.core.parameters import parameter, parameters_of
+from hubjax.episodes.draws import distinct, scrambled_order, uniforms
+from hubjax.episodes.protocol import Episodes, Protocol
+from hubjax.errors import InputError
+
+DEFAULT_WAYS = 5
+
+_CLASS_STREAM, _ROW_STREAM = 0, 1  # A protocol's own draws take later streams.
+
+
+class Seeded(Protocol):
+    """Draws distinct classes, then `shots` supports and some queries of each. No row repeats."""
+
+    ways: int | None = parameter(
+        default=None,
+        at_least=2,
+        help=f"Classes in an episode. If unset: {DEFAULT_WAYS}, or all under effective.",
+    )
+    shots: int = parameter(default=1, at_least=1, help="Labelled examples of each class.")
+    queries: int = parameter(
+        default=15, at_least=1, help="Unlabelled examples of each class, on average."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        data, needed = self.data, self.shots + self.queries
+        if len(data.classes) < self._ways:
+            raise InputError(
+                f"{data.source} has {len(data.classes)} class{'es' * (len(data.classes) > 1)}, "
+                f"too few for {self._ways} ways. Lower ways, or use data with more classes."
+            )
+        if small := np.count_nonzero(data.class_sizes < needed):
+            others = f" ({small} classes are too small)" if small > 1 else ""
+            raise InputError(
+                f"{self._smallest_class()}, but {self.shots} shots + {self.queries} queries need "
+                f"{needed}{others}. Lower shots or queries, or remove the class."
+            )
+
+    @property
+    def _ways(self) -> int:
+        return self.ways or DEFAULT_WAYS
+
+    def _smallest_class(self) -> str:
+        name = self.data.name_class(int(self.data.class_sizes.argmin()))
+        return f"Class {name} of {self.data.source} has {self.data.class_sizes.min()} examples"
+
+    @abc.abstractmethod
+    def _query_counts(self, episodes: range, spare: np.ndarray) -> np.ndarray:
+        """Draws each class's (E, K) number of queries, given its rows that are not supports."""
+
+    @abc.abstractmethod
+    def _describe_queries(self) -> str:
+        """Says how the queries are drawn."""
+
+    def draw(self, episodes: range) -> Episodes:
+        data, sizes, shots = self.data, self.data.class_sizes, self.shots
+        classes = distinct(uniforms(self.seed, _CLASS_STREAM, episodes, self._ways), len(sizes))
+        counts = shots + self._query_counts(episodes, sizes[classes] - shots)
+        used = np.arange(counts.max()) < counts[..., None]
+        uniform = np.zeros(used.shape)
+        uniform[used] = uniforms(self.seed, _ROW_STREAM, episodes, int(counts[0].sum())).ravel()
+        places = data.class_starts[classes][..., None] + distinct(uniform, sizes[classes])
+        support = data.rows_by_class[places[..., :shots]].reshape(len(episodes), -1)
+        query = data.rows_by_class[places[..., shots:][used[..., shots:]]]
+        query = query.reshape(len(episodes), -1)
+        return Episodes(support, np.take_along_axis(query, scrambled_order(query), 1))
+
+    def record(self) -> dict[str, Any]:
+        own = {k: v for k, v in self.settings().items() if k not in parameters_of(Seeded)}
+        sizes = {"ways": self._ways, "shots": self.shots, "queries": self.queries}
+        return {"protocol": self.name, **own, **sizes, "episodes": self.count, "seed": self.seed}
+
+    def describe(self) -> str:
+        return (
+            f"{self._ways}-way {self.shots}-shot, {self._describe_queries()}, "
+            f"{self.count:,} episodes, seed {self.seed}"
+        )

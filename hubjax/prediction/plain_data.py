@@ -1,0 +1,50 @@
+"""A fitted estimator as dictionaries, lists and arrays, which name no module of ours."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from hubjax.core.base import BaseSet
+from hubjax.core.methods import Method
+from hubjax.core.pipeline import Pipeline
+from hubjax.features import Contents, FeatureSet
+from hubjax.prediction.task import Predictor
+
+FORMAT_VERSION = 1
+
+_TAG = "hubjax_type"
+# The tags and the fields' names are the stored format. A rename needs a translation here.
+_BUILDERS: dict[str, Callable[..., Any]] = {
+    "method": lambda name, settings: Method.named(name, **settings),
+    "feature_set": lambda **fields: FeatureSet.from_contents(Contents(**fields)),
+    "base": BaseSet,
+    "pipeline": Pipeline,
+    "predictor": Predictor,
+}
+
+
+def to_plain(value: Any) -> Any:
+    """Replaces our objects by tagged dictionaries. All else, such as a user's method, stays."""
+    if isinstance(value, Method) and value.is_built_in():
+        return {_TAG: "method", "name": value.name, "settings": value.settings()}
+    tag = next((tag for tag, builder in _BUILDERS.items() if builder is type(value)), None)
+    if isinstance(value, FeatureSet):
+        tag, value = "feature_set", value.contents
+    if tag is None:
+        return value
+    names = (field.name for field in dataclasses.fields(value))
+    return {_TAG: tag, **{name: to_plain(getattr(value, name)) for name in names}}
+
+
+def from_plain(value: Any) -> Any:
+    """Undoes `to_plain`."""
+    if not isinstance(value, dict) or _TAG not in value:
+        return value
+    return _BUILDERS[value[_TAG]](**{k: from_plain(v) for k, v in value.items() if k != _TAG})
+
+
+def from_release(learner: Any) -> Predictor:
+    """Rebuilds the `learner_` of an unversioned pickle."""
+    pipeline = Pipeline(learner.embedding, learner.classifier)
+    seed, notes = int(learner._seed), tuple(learner._idle)
+    return Predictor(pipeline, learner.support, learner.base, learner._prior, seed, notes)

@@ -1,0 +1,72 @@
+"""Turns a function of one episode into a compiled program over a batch, on all devices."""
+
+import contextlib
+import functools
+import re
+import threading
+from collections.abc import Callable
+from concurrent import futures
+from typing import Any
+
+import jax
+
+from hubjax.runtime.devices import Batching
+from hubjax.runtime.machine import usable_cores
+
+# It takes what all episodes share, and what is one episode's own.
+Stage = Callable[[Any, Any], Any]
+
+_BATCHED_LAPACK = re.compile(r"@lapack_.*: \(tensor<\d+x\d+x\d+x")
+_LAPACK_LOCK = threading.Lock()
+_COMPILERS = futures.ThreadPoolExecutor(usable_cores(), "compile")
+
+
+def batched(stage: Stage, batching: Batching, block: int) -> Any:
+    """Jits a stage over a batch, which is split among devices and vmapped in blocks on each."""
+
+    def on_device(shared: Any, own: Any) -> Any:
+        one = functools.partial(stage, shared)
+        return jax.lax.map(one, own, batch_size=block if block > 1 else None)
+
+    specs = (batching.replicated.spec, batching.split.spec)
+    return jax.jit(
+        jax.shard_map(
+            on_device, mesh=batching.mesh, in_specs=specs, out_specs=specs[1], check_vma=False
+        ),
+        in_shardings=(batching.replicated, batching.split),
+    )
+
+
+class Program:
+    """A batched stage. It compiles in the background, beside others, until it is first called.
+
+    Attributes:
+        outputs: The shapes and types of what it returns.
+    """
+
+    def __init__(self, stage: Stage, batching: Batching, block: int, arguments: Any) -> None:
+        lowered = batched(stage, batching, block).lower(*arguments)
+        # jaxlib's batched LAPACK calls wait on XLA's thread pool from inside it, so that as many of
+        # them as there are cores deadlock. A single matrix is factorised in place.
+        if block > 1 and _BATCHED_LAPACK.search(lowered.as_text()):
+            lowered = batched(stage, batching, 1).lower(*arguments)
+        self._runs_alone = bool(_BATCHED_LAPACK.search(lowered.as_text()))
+        self.outputs = lowered.out_info
+        self.compiled = _COMPILERS.submit(lowered.compile)
+
+    def __call__(self, shared: Any, own: Any) -> Any:
+        """Runs it, and waits for the result."""
+        with _LAPACK_LOCK if self._runs_alone else contextlib.nullcontext():
+            return jax.block_until_ready(self.compiled.result()(shared, own))
+
+
+@functools.lru_cache(maxsize=128)
+def _program(stage: Stage, batching: Batching, block: int, structure: Any, shapes: Any) -> Program:
+    return Program(stage, batching, block, jax.tree.unflatten(structure, shapes))
+
+
+def program_for(stage: Stage, batching: Batching, block: int, shared: Any, own: Any) -> Program:
+    """Returns the stage's program for arguments of these shapes, making it only once."""
+    leaves, structure = jax.tree.flatten((shared, own))
+    shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
+    return _program(stage, batching, block, structure, shapes)
