@@ -3,15 +3,14 @@
 Equation numbers are those of Trosten et al., CVPR 2023.
 """
 
-from typing import NamedTuple
-
 import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from hubjax.math.geometry import gram, inverse_norms
+from hubjax.math.geometry import gram, inverse_norms, subtract_max
+from hubjax.math.loops import iterate
 
 # A perplexity near n makes every row of p uniform, which leaves nothing to preserve.
 MAX_PERPLEXITY_SHARE = 0.6
@@ -19,13 +18,7 @@ MAX_PERPLEXITY_SHARE = 0.6
 _MAX_TRIALS = 20
 _PROBABILITY_FLOOR = 1e-12
 
-
-class _Bracket(NamedTuple):
-    trials: Array
-    beta: Array
-    low: Array
-    high: Array
-    searching: Array
+_Bracket = tuple[Array, Array, Array]
 
 
 def label_pairs(support_labels: Array, n: int) -> tuple[Array, Array]:
@@ -54,22 +47,22 @@ def search_sharpness(
     """
     chex.assert_rank(similarity, 2)
     similarity, target = jax.lax.stop_gradient((similarity, jnp.log(perplexity)))
-    shifted = similarity - similarity.max(1, keepdims=True)
+    shifted = subtract_max(similarity)
 
-    def refine(state: _Bracket) -> _Bracket:
-        beta = state.beta
+    def refine(_: Array, bracket: _Bracket) -> tuple[_Bracket, Array]:
+        beta, low, high = bracket
         weights = jnp.exp(beta[:, None] * shifted)
         total = weights.sum(1)
         excess = jnp.log(total) - beta * (weights * shifted).sum(1) / total - target
         too_flat, too_sharp = excess > target * tolerance, -excess > target * tolerance
-        low, high = jnp.where(too_flat, beta, state.low), jnp.where(too_sharp, beta, state.high)
+        low, high = jnp.where(too_flat, beta, low), jnp.where(too_sharp, beta, high)
         trial = jnp.where(jnp.isinf(high), 2 * beta, (low + high) / 2)
         missed = too_flat | too_sharp
-        return _Bracket(state.trials + 1, jnp.where(missed, trial, beta), low, high, missed.any())
+        return (jnp.where(missed, trial, beta), low, high), ~missed.any()
 
     ones = jnp.ones(len(similarity), similarity.dtype)
-    start = _Bracket(jnp.int32(0), ones, 0 * ones, jnp.inf * ones, jnp.bool_(True))
-    return jax.lax.while_loop(lambda s: s.searching & (s.trials < _MAX_TRIALS), refine, start).beta
+    (beta, _, _), _, _ = iterate(refine, (ones, 0 * ones, jnp.inf * ones), _MAX_TRIALS)
+    return beta
 
 
 @jax.jit

@@ -1,4 +1,4 @@
-"""How unevenly points occur among one another's nearest neighbours."""
+"""Hubness: how unevenly points occur among one another's nearest neighbours."""
 
 import functools
 import numbers
@@ -12,7 +12,8 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from hubjax.errors import InputError, unknown_name
-from hubjax.math.geometry import distance_block_rows, kth_largest, map_distance_rows, normalize
+from hubjax.math.geometry import distance_block_rows, map_distance_rows, normalize
+from hubjax.runtime.kernels.selection import among_largest
 
 Metric = Literal["euclidean", "cosine"]
 
@@ -43,7 +44,7 @@ def _capped(k: Any, n: int) -> int:
 
 @functools.partial(jax.jit, static_argnames="k")
 def summarise_occurrences(counts: Array, k: int) -> Hubness:
-    """The four measures of (n,) k-occurrences."""
+    """Measures hubness from (n,) k-occurrences."""
     counts = counts.astype(jnp.float32)
     deviations = counts - counts.mean()
     skewness = jnp.mean(deviations**3) / jnp.mean(deviations**2) ** 1.5
@@ -67,8 +68,8 @@ def k_occurrence(z: Array, *, k: int = 5, metric: Metric = "euclidean") -> Array
     k, z = _capped(k, len(z)), z.astype(jnp.promote_types(z.dtype, jnp.float32))
 
     def count(distances: Array) -> Array:
-        radius = -kth_largest(-distances, k)
-        return jnp.sum((distances <= radius) & (distances < jnp.inf), axis=0, dtype=jnp.float32)
+        nearest = among_largest(-distances, k)
+        return jnp.sum(nearest & (distances < jnp.inf), axis=0, dtype=jnp.float32)
 
     if metric == "cosine":
         # A zero vector gets an axis of its own, where its cosine with every other point is 0.
@@ -78,12 +79,12 @@ def k_occurrence(z: Array, *, k: int = 5, metric: Metric = "euclidean") -> Array
 
 @functools.partial(jax.jit, static_argnames=("k", "metric"))
 def measure_hubness(z: Array, *, k: int = 5, metric: Metric = "euclidean") -> Hubness:
-    """The four measures for (n, d) points."""
+    """Measures the hubness of (n, d) points."""
     return summarise_occurrences(k_occurrence(z, k=k, metric=metric), _capped(k, len(z)))
 
 
 def hubness_from_distances(distances: ArrayLike, *, k: int = 5) -> Hubness:
-    """The measures for (n, n) distances; row i is from point i, and the diagonal is ignored."""
+    """Measures hubness from (n, n) distances. Row i is from point i; the diagonal is ignored."""
     distances = np.asarray(distances)
     if distances.ndim != 2 or len(set(distances.shape)) > 1 or distances.dtype.kind not in "iuf":
         raise InputError(
@@ -103,7 +104,7 @@ def hubness_from_distances(distances: ArrayLike, *, k: int = 5) -> Hubness:
 
 
 def hubness_from_neighbours(neighbours: ArrayLike, *, k: int | None = None) -> Hubness:
-    """The measures for (n, m) lists of each point's neighbours, nearest first.
+    """Measures hubness from (n, m) lists of each point's neighbours, nearest first.
 
     A point that lists itself is passed over. k is, by default, as many as every list then has.
     """

@@ -5,7 +5,6 @@ squared distances from queries to prototypes, `graph` the (n_Q, n_Q) matrix W, a
 """
 
 import functools
-from typing import NamedTuple
 
 import chex
 import jax
@@ -14,16 +13,19 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from hubjax.core.records import Classified, Diagnostics
-from hubjax.math.geometry import inverse_norms, matmul, normalize
+from hubjax.math.geometry import inverse_norms, matmul, normalize, subtract_max
 from hubjax.math.graphs import Graph, neighbour_graph, propagate, transposed_propagator
+from hubjax.math.loops import iterate, record
 
 __all__ = ["bound", "energy", "neighbour_graph", "rectify_prototypes", "solve", "update"]
 
 _RECTIFICATION_SHARPNESS = 10.0
 
+_State = tuple[Array, Array, Array, Array | None]
+
 
 def shift_queries(z: Array, supports: int) -> Array:
-    """(n, d) points, with the queries moved so that their mean is that of the supports."""
+    """Shifts the queries among (n, d) points so that their mean is that of the supports."""
     is_query = jnp.arange(len(z)) >= supports
     contrast = jnp.where(is_query, -1 / (len(z) - supports), 1 / supports)
     return z + is_query[:, None] * matmul(contrast, z)
@@ -65,27 +67,26 @@ def energy(y: Array, unary: Array, graph: Graph, lam: ArrayLike) -> Array:
 
 @jax.jit
 def bound(y: Array, previous: Array, unary: Array, graph: Graph, lam: ArrayLike) -> Array:
-    """R(Y) with its pairwise term linearised at the assignment `previous`.
+    """The bound on R(Y) that linearises its pairwise term at the assignment `previous`.
 
     It equals R at `previous`, and lies above R everywhere if W is positive semi-definite.
     """
     return _own_terms(y, unary) - jnp.sum((y - previous / 2) * propagate(graph, previous)) * lam
 
 
+def _minimise_bound(votes: Array, unary: Array, lam: ArrayLike) -> tuple[Array, Array]:
+    """Y = softmax(λ votes - unary) and ln Y. All are (K, n_Q), which a CPU vectorises best."""
+    logits = subtract_max(votes * lam - unary, axis=0)
+    kernel = jnp.exp(logits)
+    totals = kernel.sum(0)
+    return kernel / totals, logits - jnp.log(totals)
+
+
 @jax.jit
 def update(previous: Array, unary: Array, graph: Graph, lam: ArrayLike) -> Array:
     """The assignment that minimises `bound`: softmax(λ W previous - unary), by rows."""
     chex.assert_equal_shape([previous, unary])
-    return jax.nn.softmax(propagate(graph, previous) * lam - unary)
-
-
-class _State(NamedTuple):
-    steps: Array
-    y: Array
-    votes: Array
-    monitored: Array
-    converged: Array
-    energies: Array | None
+    return _minimise_bound(propagate(graph, previous).T, unary.T, lam)[0].T
 
 
 @functools.partial(jax.jit, static_argnames=("steps", "original_test", "history"))
@@ -120,28 +121,19 @@ def solve(
     chex.assert_rank(unary, 2)
     first_test = 3 if original_test else 2
 
-    start = jax.nn.softmax(-unary)
+    start = jax.nn.softmax(subtract_max(-unary))
     value = energy(start, unary, graph, lam)
-    # Inside the loop classes come first, which lets a CPU vectorise over the queries.
     unary, spread = unary.T, transposed_propagator(graph)
 
-    def advance(state: _State) -> _State:
-        taken = state.steps + 1
-        logits = state.votes * lam - unary
-        shifted = logits - logits.max(0)
-        kernel = jnp.exp(shifted)
-        totals = kernel.sum(0)
-        y = kernel / totals
-        votes, own = spread(y), y * (shifted - jnp.log(totals) + unary)
-        monitored = jnp.sum(own - y * (votes if original_test else state.votes) * lam)
-        settled = jnp.abs(monitored - state.monitored) <= jnp.abs(state.monitored) * tolerance
-        energies = state.energies
-        if energies is not None:
-            relaxed = jnp.sum(own - y * votes * lam / 2)
-            energies = jnp.where(jnp.arange(steps + 1) >= taken, relaxed, energies)
-        return _State(taken, y, votes, monitored, settled & (taken >= first_test), energies)
+    def step(i: Array, state: _State) -> tuple[_State, Array]:
+        _, last_votes, last_monitored, energies = state
+        y, log_y = _minimise_bound(last_votes, unary, lam)
+        votes, own = spread(y), y * (log_y + unary)
+        monitored = jnp.sum(own - y * (votes if original_test else last_votes) * lam)
+        settled = jnp.abs(monitored - last_monitored) <= jnp.abs(last_monitored) * tolerance
+        energies = record(energies, i + 1, jnp.sum(own - y * votes * lam / 2))
+        return (y, votes, monitored, energies), settled & (i + 1 >= first_test)
 
-    energies = jnp.full(steps + 1, value) if history else None
-    first = _State(jnp.int32(0), start.T, spread(start.T), value, jnp.bool_(False), energies)
-    last = jax.lax.while_loop(lambda s: ~s.converged & (s.steps < steps), advance, first)
-    return Classified(last.y.T, Diagnostics(last.steps, last.converged, last.energies))
+    first = (start.T, spread(start.T), value, jnp.full(steps + 1, value) if history else None)
+    (y, _, _, energies), taken, converged = iterate(step, first, steps)
+    return Classified(y.T, Diagnostics(taken, converged, energies))

@@ -66,7 +66,7 @@ def nohub_s_loss(
 
 
 class PairLoss(NamedTuple):
-    """Either loss as a function of the Gram matrix G of unit rows, with its constants worked out.
+    """The noHub or noHub-S loss as a function of the Gram matrix G of unit rows.
 
     L(G) = weight · ln Σ exp(scale ∘ G) - Σ attraction ∘ G, without the pairs whose scale is 0.
     The scale is κ, times `exaggeration` among the supports. Solvers use this form because its
@@ -89,7 +89,7 @@ class PairLoss(NamedTuple):
         kappa: ArrayLike,
         epsilon: ArrayLike,
     ) -> "PairLoss":
-        """Equals `nohub_s_loss`, or `nohub_loss` when there are no labels."""
+        """Precomputes the constants of `nohub_s_loss`, or of `nohub_loss` without labels."""
         labels = jnp.zeros(0) if support_labels is None else support_labels
         exaggeration = jnp.where(labels[:, None] == labels, 0, epsilon).astype(p.dtype)
         alpha, kappa = jnp.asarray(alpha, p.dtype), jnp.asarray(kappa, p.dtype)

@@ -1,7 +1,7 @@
 """Iterative label cleaning (Lazarou et al., ICCV 2021), with masks in place of growing lists."""
 
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +12,10 @@ from hubjax.core.context import Context, Task, too_few_queries
 from hubjax.core.methods import Classifier
 from hubjax.core.parameters import parameter
 from hubjax.core.records import Classified, Diagnostics
-from hubjax.math.geometry import gram, gram_multiplier, kth_largest, matmul
+from hubjax.math.geometry import gram, gram_multiplier, matmul
+from hubjax.math.loops import iterate
 from hubjax.math.transport import as_probabilities, sinkhorn
+from hubjax.runtime.kernels.selection import among_largest
 
 _MIN_PICKS = 5
 _MOMENTUM, _WEIGHT_DECAY = 0.9, 5e-4
@@ -21,21 +23,13 @@ _MOMENTUM, _WEIGHT_DECAY = 0.9, 5e-4
 _Pair = tuple[Array, Array]
 
 
-class _State(NamedTuple):
-    """`labelled` is (K, n) one-hot, with a zero column for each query that is still open."""
-
-    rounds: Array
-    labelled: Array
-    probabilities: Array
-    going: Array
-
-
 def _graph(z: Array, neighbours: int) -> Array:
+    """The symmetrically normalised (n, n) graph of cubed inner products between neighbours."""
     products = gram(z)
-    cutoff = kth_largest(products, min(neighbours + 1, len(z)))
+    nearest = among_largest(products, min(neighbours + 1, len(z)))
     # The normalisation below cancels any scale; this one keeps the cubes in range.
     scaled = jnp.maximum(products, 0) / jnp.maximum(products.max(), 1e-30)
-    weights = jnp.where((products >= cutoff) & ~jnp.eye(len(z), dtype=bool), scaled**3, 0)
+    weights = jnp.where(nearest & ~jnp.eye(len(z), dtype=bool), scaled**3, 0)
     weights = weights + weights.T
     degrees = weights.sum(1)
     scale = jax.lax.rsqrt(jnp.where(degrees > 0, degrees, 1))
@@ -69,28 +63,27 @@ class ILPC(Classifier, name="ilpc"):
         times_gram = gram_multiplier(z)
         shares = (n - supports) * context.class_shares()
 
-        def advance(state: _State) -> _State:
-            known, accepted = jnp.split(state.labelled, [supports], axis=1)
+        def advance(_: Array, state: _Pair) -> tuple[_Pair, Array]:
+            # `labelled` is (K, n) one-hot, with a zero column for each query that is still open.
+            labelled, probabilities = state
+            known, accepted = jnp.split(labelled, [supports], axis=1)
             still_open = accepted.sum(0) == 0
-            scores = matmul(state.labelled, propagator)
+            scores = matmul(labelled, propagator)
             logits = self.power * jnp.log(jnp.maximum(scores, 1e-30))
             budgets = jnp.maximum(shares - accepted.sum(1), 0)
-            plan = sinkhorn(logits, budgets, active=still_open, tolerance=1e-6, rounds=100)
-            probabilities = jnp.where(
-                still_open[:, None], as_probabilities(plan), state.probabilities
-            )
+            plan, _ = sinkhorn(logits, budgets, active=still_open, tolerance=1e-6, rounds=100)
+            probabilities = jnp.where(still_open[:, None], as_probabilities(plan), probabilities)
             guesses = jax.nn.one_hot(probabilities.argmax(1), ways, dtype=z.dtype, axis=0)
-            losses = self._fitting_losses(times_gram, state.labelled, jnp.hstack([known, guesses]))
+            losses = self._fitting_losses(times_gram, labelled, jnp.hstack([known, guesses]))
             picked = self._pick(losses[supports:], (guesses > 0) & still_open)
-            going = (picked.sum() >= _MIN_PICKS) & (picked.sum() < still_open.sum())
-            labelled = jnp.hstack([known, accepted + picked])
-            return _State(state.rounds + 1, labelled, probabilities, going)
+            done = (picked.sum() < _MIN_PICKS) | (picked.sum() == still_open.sum())
+            return (jnp.hstack([known, accepted + picked]), probabilities), done
 
         known = jax.nn.one_hot(support_labels, ways, dtype=z.dtype, axis=0)
         empty = jnp.zeros((ways, n - supports), z.dtype)
-        start = _State(jnp.int32(0), jnp.hstack([known, empty]), empty.T, jnp.bool_(True))
-        last = jax.lax.while_loop(lambda state: state.going, advance, start)
-        return Classified(last.probabilities, Diagnostics(last.rounds))
+        start = (jnp.hstack([known, empty]), empty.T)
+        (_, probabilities), rounds, _ = iterate(advance, start, n // _MIN_PICKS + 1)
+        return Classified(probabilities, Diagnostics(rounds))
 
     def _fitting_losses(
         self, times_gram: Callable[[Array], Array], labelled: Array, targets: Array
@@ -120,7 +113,7 @@ class ILPC(Classifier, name="ilpc"):
         return jax.lax.fori_loop(0, self.cleaning_steps, step, state)[2]
 
     def _pick(self, losses: Array, candidates: Array) -> Array:
-        """Of each class's (K, n_Q) candidates, those with the smallest losses."""
+        """Picks each class's candidates with the smallest losses; both masks are (K, n_Q)."""
         merit = jnp.where(candidates, -losses, -jnp.inf)
         best = jax.lax.top_k(merit, min(self.picks, len(losses)))[1]
         return candidates & (best[..., None] == jnp.arange(len(losses))).any(1)

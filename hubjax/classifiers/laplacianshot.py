@@ -25,8 +25,8 @@ _MAX_SQUARED_NORM = 1e6
 
 
 def _distances_to_unit(query: Array, prototypes: Array) -> Array:
-    """Squared distances. A query's own norm is the same for every class, so it is capped where
-    it would swamp the rest in float32."""
+    """Squared distances from (n_Q, d) queries to (K, d) unit prototypes."""
+    # A query's own norm is the same for every class, and a large one would swamp the rest.
     own = jnp.minimum(squared_norms(query), _MAX_SQUARED_NORM)
     return own[:, None] + squared_norms(prototypes) - 2 * matmul(query, prototypes.T)
 

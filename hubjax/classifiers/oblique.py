@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hubjax.core.context import Context, Task
+from hubjax.core.context import Context, Task, too_few_queries
 from hubjax.core.methods import Classifier
 from hubjax.core.parameters import parameter
 from hubjax.core.records import Classified, Diagnostics
@@ -35,7 +35,7 @@ class _Adam(NamedTuple):
 
 
 def _log_map(cosines: Array, norms: Array) -> tuple[Array, Array]:
-    """For Log_a(z) = r (z - (a·z) a), the factor r and ‖Log_a(z)‖², from a·z and ‖z‖²."""
+    """The sphere's log map r (z - (a·z) a), as r and its squared length, from a·z and ‖z‖²."""
     angles = jnp.arccos(jnp.clip(cosines, _ETA - 1, 1 - _ETA))
     squared_sines = jnp.maximum(norms - cosines**2, 0)
     factors = angles * jax.lax.rsqrt(jnp.maximum(squared_sines, _ETA**2))
@@ -43,8 +43,9 @@ def _log_map(cosines: Array, norms: Array) -> tuple[Array, Array]:
 
 
 def tangent_scores(prototypes: Array, anchors: Array, z: Array, weights: Array) -> Array:
-    """-Σ_t weights_ti ‖Log_t(z_i) - Log_t(w_k)‖² / 2, up to a constant for each point.
+    """Scores points against prototypes by their distances in the anchors' tangent spaces.
 
+    The score is -Σ_t weights_ti ‖Log_t(z_i) - Log_t(w_k)‖² / 2, up to a constant for each point.
     Only inner products enter, so the (anchors, n, d) tangent vectors are never formed.
 
     Args:
@@ -67,7 +68,7 @@ def tangent_scores(prototypes: Array, anchors: Array, z: Array, weights: Array) 
 
 
 class Oblique(Classifier, name="oblique"):
-    """TIM's loss on distances in several tangent spaces of the sphere, which it also moves."""
+    """Fits prototypes and anchors to TIM's loss on distances in the anchors' tangent spaces."""
 
     assumes_balance: ClassVar[bool] = True
     takes_prior: ClassVar[bool] = True
@@ -98,8 +99,9 @@ class Oblique(Classifier, name="oblique"):
 
         trust = 0.9 * (1.1 - share * (2 * share - 1) ** 2) / 1.1
         weights = jnp.where(jnp.arange(len(z)) < supports, trust, 1 - trust) / trust.sum()
+        marginal_weight = 0.0 if too_few_queries(len(z) - supports, ways) else self.marginal_weight
         loss = InformationLoss(
-            1.0, self.marginal_weight, 1.0, context.class_shares(), floor_cross_entropy=False
+            1.0, marginal_weight, 1.0, context.class_shares(), floor_cross_entropy=False
         )
 
         def logits_of(points: Array) -> Array:

@@ -12,37 +12,26 @@ from hubjax.core.parameters import parameter
 from hubjax.core.records import Classified, Diagnostics
 from hubjax.math.geometry import class_means, inverse_norms, matmul
 from hubjax.math.kmeans import Clusters
-from hubjax.math.transport import as_probabilities, sinkhorn
+from hubjax.math.loops import iterate
+from hubjax.math.transport import as_probabilities, has_settled, sinkhorn, sinkhorn_round
 
 _ROUNDS = 1000
 _ASSIGNMENT_TOLERANCE, _PROPAGATION_TOLERANCE = 1e-3, 1e-2
-
-
-def _nonzero(x: Array) -> Array:
-    return jnp.where(jnp.abs(x) < 1e-12, 1e-12, x)
 
 
 def _balance(scores: Array, labelled: Array, targets: Array) -> Array:
     """Sinkhorn on (K, n) scores, which may be negative, with the supports reset each round."""
     supports = labelled.shape[1]
 
-    def advance(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        rounds, scores, _ = state
-        sums = scores.sum(0)
-        scores /= _nonzero(sums)
-        scores *= (targets / _nonzero(scores.sum(1)))[:, None]
-        scores = jnp.hstack([labelled, scores[:, supports:]])
-        return rounds + 1, scores, jnp.abs(scores.sum(0) - sums).max()
+    def step(_: Array, last: Array) -> tuple[Array, Array]:
+        plan = jnp.hstack([labelled, sinkhorn_round(last, targets)[0][:, supports:]])
+        return plan, has_settled(plan, last, _PROPAGATION_TOLERANCE)
 
-    start = (jnp.int32(0), scores, jnp.full((), jnp.inf, scores.dtype))
-    _, scores, _ = jax.lax.while_loop(
-        lambda state: (state[2] > _PROPAGATION_TOLERANCE) & (state[0] < _ROUNDS), advance, start
-    )
-    return jnp.nan_to_num(scores[:, supports:])
+    return jnp.nan_to_num(iterate(step, scores, _ROUNDS)[0][:, supports:])
 
 
 class ProtoLP(Classifier, name="protolp"):
-    """Propagates labels over the graph that links points through prototypes, and moves those."""
+    """Alternates label propagation on a point-prototype graph with updates of the prototypes."""
 
     assumes_balance: ClassVar[bool] = True
     takes_prior: ClassVar[bool] = True
@@ -60,7 +49,7 @@ class ProtoLP(Classifier, name="protolp"):
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
         supports, ways = len(support_labels), context.ways
         clusters, queries = Clusters.of(z, support_labels, ways), len(z) - supports
-        shots, targets = clusters.labelled.sum(1), queries * context.class_shares()
+        shots, targets = clusters.labelled.sum(1), queries * context.class_shares().astype(z.dtype)
         scales = inverse_norms(class_means(z[:supports], support_labels, ways))
         start = clusters.means(clusters.unassigned) * scales[:, None]
         if too_few_queries(queries, ways):
@@ -68,12 +57,12 @@ class ProtoLP(Classifier, name="protolp"):
 
         def assign(prototypes: Array) -> Array:
             logits = self.lam * clusters.closeness(prototypes)
-            return sinkhorn(logits, targets, tolerance=_ASSIGNMENT_TOLERANCE, rounds=_ROUNDS)
+            return sinkhorn(logits, targets, tolerance=_ASSIGNMENT_TOLERANCE, rounds=_ROUNDS)[0]
 
         def step(_: Array, prototypes: Array) -> Array:
             assignment = assign(prototypes)
             links = jnp.hstack([clusters.labelled, assignment])
-            laplacian = jnp.eye(ways) - matmul(links, links.T) / links.sum(1)
+            laplacian = jnp.eye(ways, dtype=z.dtype) - matmul(links, links.T) / links.sum(1)
             mapping = jnp.linalg.solve(jnp.diag(shots) + self.gamma * laplacian, jnp.diag(shots))
             propagated = _balance(matmul(mapping.T, links), clusters.labelled, shots + targets)
             members = jnp.clip(self.beta * propagated + (1 - self.beta) * assignment, 0, 1)

@@ -9,7 +9,7 @@ from hubjax.core.methods import Classifier
 from hubjax.core.parameters import parameter
 from hubjax.core.records import Classified, Diagnostics
 from hubjax.math.kmeans import Clusters
-from hubjax.math.transport import as_probabilities, sinkhorn_from
+from hubjax.math.transport import as_probabilities, sinkhorn
 
 _State = tuple[Array, Array, Array]
 
@@ -43,10 +43,10 @@ class PTMAP(Classifier, name="ptmap"):
             logits = self.lam * clusters.closeness(prototypes)
             if self.balance and not too_few_queries(queries, context.ways):
                 # The last round's potentials lead to the same plan in fewer steps.
-                plan, potentials = sinkhorn_from(
-                    potentials,
+                plan, potentials = sinkhorn(
                     logits,
                     queries * context.class_shares(),
+                    potentials=potentials,
                     tolerance=self.tolerance,
                     rounds=self.sinkhorn_steps,
                 )

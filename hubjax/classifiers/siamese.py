@@ -41,7 +41,7 @@ class Siamese(Classifier, name="siamese"):
                 fixed=clusters.labelled.sum(1),
                 tolerance=self.tolerance,
                 rounds=self.sinkhorn_steps,
-            )
+            )[0]
 
         def step(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
             prototypes = state[0]

@@ -11,7 +11,7 @@ from hubjax.math.geometry import class_means, squared_distances, subtract_max
 
 
 def nearest_prototype(query: Array, prototypes: Array, temperature: float) -> Classified:
-    """softmax(-distance² / temperature), for (n_Q, d) queries and (K, d) prototypes."""
+    """Classifies (n_Q, d) queries by softmax(-distance² / temperature) to (K, d) prototypes."""
     scores = -squared_distances(query, prototypes)
     return Classified(jax.nn.softmax(subtract_max(scores) / temperature), scores=scores)
 

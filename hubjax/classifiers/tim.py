@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from hubjax.core.context import Context, Task
+from hubjax.core.context import Context, Task, too_few_queries
 from hubjax.core.methods import Classifier
 from hubjax.core.parameters import parameter
 from hubjax.core.records import Classified, Diagnostics
@@ -39,9 +39,10 @@ class _InformationMaximiser(Classifier):
         self, z: Array, support_labels: Array, context: Context, order: float | None
     ) -> Classified:
         supports = len(support_labels)
+        few = too_few_queries(len(z) - supports, context.ways)
         loss = InformationLoss(
             self.cross_entropy_weight,
-            self.marginal_weight,
+            0.0 if few else self.marginal_weight,
             self.conditional_weight,
             context.class_shares(),
             order,

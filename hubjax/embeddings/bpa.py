@@ -1,5 +1,7 @@
 """Balanced pairwise affinities (Shalam and Korman, ICML 2024)."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -11,10 +13,13 @@ from hubjax.core.parameters import parameter
 from hubjax.core.records import Embedded
 from hubjax.embeddings.power import Power, centre_apart
 from hubjax.math.geometry import gram, normalize
+from hubjax.math.transport import log_sinkhorn_round
 
 
 class BPA(Embedding, name="bpa"):
     """Describes each point by its row of an optimal transport of the episode onto itself."""
+
+    keeps_axes: ClassVar[bool] = False
 
     regularisation: float = parameter(
         default=0.1, above=0, help="The weight of the entropy, against the cosine distance."
@@ -36,12 +41,13 @@ class BPA(Embedding, name="bpa"):
             return Embedded(z)
         itself = jnp.eye(n, dtype=bool)
         logits = jnp.where(itself, -jnp.inf, (gram(z) - 1) / self.regularisation)
-
-        def step(_: Array, plan: Array) -> Array:
-            return jax.nn.log_softmax(jax.nn.log_softmax(plan, axis=1), axis=0)
-
-        plan = jax.lax.fori_loop(0, self.steps, step, logits)
-        affinities = jnp.exp(plan - plan.max())
+        # An outlier's whole mass can underflow in the first round, so that one stays in logarithms.
+        shares = jax.nn.log_softmax(logits, axis=0)
+        first = jax.nn.softmax(shares, axis=1), -jax.nn.logsumexp(shares, axis=1)
+        plan, _ = jax.lax.fori_loop(
+            1, self.steps, lambda _, last: log_sinkhorn_round(logits, last[1], 1.0), first
+        )
+        affinities = plan.T / plan.max()
         if self.labels:
             same, different = label_pairs(support_labels, n)
             affinities = jnp.where(same, 1, jnp.where(different, 0, affinities))

@@ -1,5 +1,7 @@
 """EASE (Zhu and Koniusz, CVPR 2022)."""
 
+from typing import ClassVar
+
 import jax.numpy as jnp
 from jax import Array
 
@@ -19,7 +21,7 @@ def _normalize_graph(weights: Array) -> Array:
 
 
 def _lower_top_eigenvalue(matrix: Array) -> Array:
-    """The same eigenvectors in the same order, with a dominant eigenvalue brought near the rest.
+    """Brings a dominant eigenvalue near the rest, keeping the eigenvectors and their order.
 
     The mean direction's eigenvalue is about a million times the gaps at the other end of the
     spectrum, which a float32 eigensolver then blurs by up to 1e-2.
@@ -37,6 +39,8 @@ def _lower_top_eigenvalue(matrix: Array) -> Array:
 
 class EASE(Embedding, name="ease"):
     """Projects on the subspace that best keeps similar points together and the rest apart."""
+
+    keeps_axes: ClassVar[bool] = False
 
     dimensions: int = parameter(
         default=40, at_least=1, help="The size of the subspace, if the episode has as many."

@@ -1,6 +1,6 @@
 """noHub and noHub-S (Trosten et al., CVPR 2023)."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
@@ -19,14 +19,16 @@ from hubjax.solvers.lowrank import default_rank
 
 # With fewer queries there is no neighbourhood to learn from, and the solver only adds noise.
 _MIN_QUERIES = 3
-_IDLE_FIELDS = {
+_UNUSED_FIELDS = {
     "adam": ("rank", "tolerance", "max_steps"),
     "lowrank": ("dimensions", "steps", "learning_rate", "adam_epsilon"),
 }
 
 
 class _Hyperspherical(Embedding):
-    """What the two methods share; they differ in where the support labels enter."""
+    """The base of noHub and noHub-S, which differ in where the support labels enter."""
+
+    keeps_axes: ClassVar[bool] = False
 
     perplexity: float = parameter(
         default=45.0, above=1, help="P, the effective number of neighbours of a point."
@@ -128,8 +130,9 @@ class _Hyperspherical(Embedding):
             return [f"there are fewer than {_MIN_QUERIES} queries, so it gives cl2's points."]
         notes = []
         specs = parameters_of(type(self))
-        if idle := [f for f in _IDLE_FIELDS[self.solver] if getattr(self, f) != specs[f].default]:
-            notes.append(f"{', '.join(idle)}: no effect with solver={self.solver}.")
+        unused = _UNUSED_FIELDS[self.solver]
+        if changed := [f for f in unused if getattr(self, f) != specs[f].default]:
+            notes.append(f"{', '.join(changed)}: no effect with solver={self.solver}.")
         if self.start == "base" and not task.has_base:
             notes.append(f"{NO_BASE}, so it starts from each episode's own PCA.")
         if self.perplexity > (cap := MAX_PERPLEXITY_SHARE * task.points):

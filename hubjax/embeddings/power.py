@@ -1,6 +1,6 @@
 """The power transform of PT-MAP (Hu et al., ICANN 2021), with the centring that follows it."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import jax.numpy as jnp
 from jax import Array
@@ -13,7 +13,7 @@ from hubjax.math.geometry import normalize, principal_coordinates
 
 
 def centre_apart(z: Array, supports: int, ways: int) -> Array:
-    """Takes their own means from supports and queries, or a common one if the queries are few."""
+    """Centres supports and queries apart (together if the queries are few), then normalises."""
     if too_few_queries(len(z) - supports, ways):
         return normalize(z - z.mean(0))
     return normalize(jnp.vstack([part - part.mean(0) for part in jnp.split(z, [supports])]))
@@ -21,6 +21,8 @@ def centre_apart(z: Array, supports: int, ways: int) -> Array:
 
 class Power(Embedding, name="power"):
     """Takes a root of each feature to make it more Gaussian, then centres and normalises."""
+
+    keeps_axes: ClassVar[bool] = False
 
     exponent: float = parameter(default=0.5, above=0, at_most=1, help="β in (x + 1e-6)^β.")
     signed: bool = parameter(
@@ -44,7 +46,7 @@ class Power(Embedding, name="power"):
             return Embedded(centre_apart(z, len(support_labels), context.ways))
         return Embedded(normalize(z - z.mean(0)) if self.centre == "episode" else z)
 
-    def obstacle(self, task: Task) -> str | None:
+    def why_unsupported(self, task: Task) -> str | None:
         if task.signed and not self.signed:
             return "some features are negative. Set power.signed=true, which keeps their signs."
         return None

@@ -10,7 +10,8 @@ from hubjax.core.methods import Embedding
 from hubjax.core.parameters import parameter
 from hubjax.core.records import Embedded
 from hubjax.errors import InputError
-from hubjax.math.geometry import kth_largest, matmul, normalize
+from hubjax.math.geometry import matmul, normalize
+from hubjax.runtime.kernels.selection import among_largest
 
 _NEEDS_BASE = "it needs base features. Pass base_features, or a folder with a train split."
 
@@ -34,15 +35,15 @@ class TCPR(Embedding, name="tcpr"):
             raise InputError(f"tcpr cannot run: {_NEEDS_BASE}")
         unit = normalize(x)
         similarity = matmul(base, normalize(unit[: len(support_labels)].mean(0)))
-        cutoff = kth_largest(similarity, self._count(len(base)))
-        weights = jnp.where(similarity >= cutoff, jnp.sqrt(jnp.maximum(similarity, 0)), 0)
+        nearest = among_largest(similarity, self._count(len(base)))
+        weights = jnp.where(nearest, jnp.sqrt(jnp.maximum(similarity, 0)), 0)
         centroid = normalize(matmul(weights, base))
         return Embedded(normalize(unit - matmul(unit, centroid)[:, None] * centroid))
 
     def base_statistics(self) -> tuple[BaseStatistic, ...]:
         return ("directions",)
 
-    def obstacle(self, task: Task) -> str | None:
+    def why_unsupported(self, task: Task) -> str | None:
         return None if task.has_base else _NEEDS_BASE
 
     def notes(self, task: Task) -> list[str]:

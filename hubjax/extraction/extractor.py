@@ -10,12 +10,12 @@ from flax import nnx
 from jax import Array
 
 from hubjax.backbones.layers import Network
-from hubjax.backbones.winograd import with_winograd
 from hubjax.errors import InputError
 from hubjax.images.decoding import CorruptImageError, open_rgb
 from hubjax.images.image_set import ImageSet
 from hubjax.images.preprocessing import Preprocessing, standardise
 from hubjax.runtime.devices import Batching
+from hubjax.runtime.kernels.winograd import with_winograd
 from hubjax.runtime.machine import usable_cores
 from hubjax.runtime.threads import chunks, map_ahead
 

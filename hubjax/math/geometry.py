@@ -7,6 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from hubjax.runtime.kernels.products import first_row
+from hubjax.runtime.kernels.products import gram as gram
+from hubjax.runtime.kernels.products import matmul as matmul
+from hubjax.runtime.kernels.selection import smallest_positions
+
 T = TypeVar("T")
 
 _NORM_FLOOR = 1e-12
@@ -14,18 +19,13 @@ _NORM_FLOOR = 1e-12
 _BLOCK_ENTRIES = 2**24
 
 
-def matmul(a: Array, b: Array) -> Array:
-    """`a @ b` in full float32; GPUs and TPUs would otherwise round the operands."""
-    return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
-
-
 def squared_norms(x: Array) -> Array:
-    """(..., d) -> (...)."""
+    """Squared Euclidean lengths, (..., d) -> (...)."""
     return jnp.sum(x * x, axis=-1)
 
 
 def inverse_norms(x: Array) -> Array:
-    """(..., d) -> (...), finite also for zero vectors."""
+    """Reciprocal lengths, (..., d) -> (...); finite also for zero vectors."""
     return jax.lax.rsqrt(jnp.maximum(squared_norms(x), _NORM_FLOOR**2))
 
 
@@ -35,38 +35,8 @@ def normalize(x: Array) -> Array:
 
 
 def tangent(vectors: Array, at: Array) -> Array:
-    """The part of each of the (n, d) vectors that lies along the sphere at its unit row of `at`."""
+    """Projects (n, d) vectors on the sphere's tangent spaces at the unit rows of `at`."""
     return vectors - jnp.sum(vectors * at, axis=1, keepdims=True) * at
-
-
-def _passes_beat_sorting(values: Array, k: int) -> bool:
-    """A CPU sorts one row at a time; k vectorised passes are faster while they stay in cache."""
-    return k <= 8 and values.size <= 2**16
-
-
-def kth_largest(values: Array, k: int) -> Array:
-    """The k-th largest entry along the last axis, which is kept with length 1."""
-    if not _passes_beat_sorting(values, k):
-        return jax.lax.top_k(values, k)[0].min(-1, keepdims=True)
-    cutoff = values.max(-1, keepdims=True)
-    for _ in range(k - 1):
-        reached = jnp.sum(values >= cutoff, -1, keepdims=True, dtype=jnp.float32) >= k
-        runner_up = jnp.where(values < cutoff, values, -jnp.inf).max(-1, keepdims=True)
-        cutoff = jnp.where(reached, cutoff, runner_up)
-    return cutoff
-
-
-def _smallest_positions(values: Array, k: int) -> Array:
-    """(m, n) -> (m, k) columns, by rising value. Ties go to the lowest."""
-    if not _passes_beat_sorting(values, k):
-        return jax.lax.top_k(-values, k)[1]
-    n, found = values.shape[1], []
-    columns = jnp.arange(n, dtype=jnp.float32)
-    for _ in range(k):  # argmin is not vectorised either.
-        is_least = values == values.min(1, keepdims=True)
-        found.append(jnp.where(is_least, columns, n - 1).min(1, keepdims=True))
-        values = jnp.where(columns == found[-1], jnp.inf, values)
-    return jnp.hstack(found).astype(jnp.int32)
 
 
 def subtract_max(scores: Array, axis: int = -1) -> Array:
@@ -75,18 +45,8 @@ def subtract_max(scores: Array, axis: int = -1) -> Array:
     XLA can fuse the scaling with softmax's own subtraction, and round the two sides differently;
     for scores near 1e9 that difference overflows the exponential.
     """
+    scores = jax.lax.optimization_barrier(scores)  # The maximum must be one of these very values.
     return scores - jax.lax.stop_gradient(scores.max(axis, keepdims=True))
-
-
-def gram(x: Array) -> Array:
-    """All inner products, (n, d) -> (n, n)."""
-    n, d = x.shape
-    half = n // 32 * 16  # A multiple of the CPU's vector width.
-    if half == 0 or d < 128:
-        return matmul(x, x.T)
-    # XLA has no symmetric product; mirroring one block saves a quarter of the work.
-    left, corner = matmul(x, x[:half].T), matmul(x[half:], x[half:].T)
-    return jnp.hstack([left, jnp.vstack([left[half:].T, corner])])
 
 
 def gram_multiplier(x: Array) -> Callable[[Array], Array]:
@@ -97,17 +57,9 @@ def gram_multiplier(x: Array) -> Callable[[Array], Array]:
     return lambda weights: matmul(weights, products)
 
 
-def _first_row(x: Array) -> Array:
-    """An origin within the data, from which a large common offset cannot cancel in float32.
-
-    A product, because XLA's CPU code for `x - x[0]` is not vectorised.
-    """
-    return matmul(jax.nn.one_hot(0, len(x), dtype=x.dtype), x)
-
-
 def squared_distances(a: Array, b: Array) -> Array:
-    """(n, d), (m, d) -> (n, m)."""
-    origin = _first_row(b)
+    """Squared Euclidean distances, (n, d), (m, d) -> (n, m)."""
+    origin = first_row(b)  # A large common offset would otherwise cancel in float32.
     a, b = a - origin, b - origin
     return jnp.maximum(squared_norms(a)[:, None] + squared_norms(b) - 2 * matmul(a, b.T), 0)
 
@@ -131,7 +83,7 @@ def map_distance_rows(function: Callable[[Array], T], x: Array) -> T:
         The function's outputs, stacked along a new first axis with an entry per block.
     """
     n = len(x)
-    x = x - _first_row(x)
+    x = x - first_row(x)
     norms, columns = squared_norms(x), jnp.arange(n)
 
     def apply(rows: Array, row_norms: Array, products: Array) -> T:
@@ -151,12 +103,12 @@ def nearest_neighbours(x: Array, count: int) -> Array:
     count = min(count, n - 1)
     if count == 0:
         return jnp.zeros((n, 0), jnp.int32)
-    indices = map_distance_rows(lambda block: _smallest_positions(block, count), x)
+    indices = map_distance_rows(lambda block: smallest_positions(block, count), x)
     return indices.reshape(-1, count)[:n]
 
 
 def class_means(support: Array, labels: Array, ways: int) -> Array:
-    """(n_S, d) points and their (n_S,) classes in [0, ways) -> (ways, d)."""
+    """Each class's mean, from (n_S, d) points and (n_S,) labels in [0, ways); (ways, d)."""
     members = jax.nn.one_hot(labels, ways, dtype=support.dtype, axis=0)
     return matmul(members, support) / jnp.maximum(members.sum(1, keepdims=True), 1)
 

@@ -29,7 +29,7 @@ Graph = Array | SparseGraph
 
 
 def propagate(graph: Graph, y: Array) -> Array:
-    """W Y, for (n, K) values."""
+    """Sums (n, K) values over each point's neighbours: W Y."""
     if not isinstance(graph, SparseGraph):
         return matmul(graph, y)
 

@@ -6,17 +6,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hubjax.core.context import too_few_queries
-
 _FLOOR = 1e-12
 
 
 class InformationLoss(NamedTuple):
-    """λ₁ CE(supports) - λ₂ H(mean prediction) + λ₃ mean H(prediction), over the queries.
+    """TIM's loss: λ₁ CE(supports) - λ₂ H(mean query prediction) + λ₃ mean H(query prediction).
 
     Attributes:
         cross_entropy_weight: λ₁.
-        marginal_weight: λ₂. The term is left out when the queries are too few to meet a prior.
+        marginal_weight: λ₂.
         conditional_weight: λ₃.
         prior: (K,) class shares at which the marginal term is least.
         order: Tsallis's α for both entropies, or None for Shannon's.
@@ -51,9 +49,8 @@ class InformationLoss(NamedTuple):
             excess = self.order - 1
             marginal = jnp.sum(mean * (self.order * prior**excess - mean**excess)) / excess
             conditional = (1 - jnp.sum((query + _FLOOR) ** self.order, axis=0)) / excess
-        marginal_weight = 0.0 if too_few_queries(query.shape[1], ways) else self.marginal_weight
         return (
             self.cross_entropy_weight * cross_entropy
-            - marginal_weight * marginal
+            - self.marginal_weight * marginal
             + self.conditional_weight * conditional.mean()
         )

@@ -1,4 +1,4 @@
-"""What the k-means family shares. Assignments are (K, n_Q), with the classes first."""
+"""The steps of soft k-means. Assignments are (K, n_Q), with the classes first."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -27,18 +27,18 @@ class Clusters(NamedTuple):
 
     @classmethod
     def of(cls, z: Array, support_labels: Array, ways: int) -> "Clusters":
-        """For (n, d) points, which are best centred, so that distances do not cancel."""
+        """The clusters of (n, d) points. Centre those first, so that distances do not cancel."""
         labelled = jax.nn.one_hot(support_labels, ways, dtype=z.dtype, axis=0)
         unassigned = jnp.zeros((ways, len(z) - len(support_labels)), z.dtype)
         return cls(labelled, unassigned, gram_multiplier(z))
 
     def means(self, assignment: Array) -> Array:
-        """The prototypes of the supports together with the assigned queries."""
+        """Each class's mean over its supports and its softly assigned queries."""
         members = jnp.hstack([self.labelled, assignment])
         return members / jnp.maximum(members.sum(1, keepdims=True), 1)
 
     def moved(self, prototypes: Array, assignment: Array, rate: float) -> Array:
-        """The prototypes, that share of the way to the assignment's means."""
+        """Moves the prototypes a share `rate` of the way to the assignment's means."""
         return prototypes + rate * (self.means(assignment) - prototypes)
 
     def closeness(self, prototypes: Array) -> Array:

@@ -6,13 +6,13 @@ import scipy.sparse
 
 from hubjax.runtime.threads import chunks
 
-# Chosen on validation classes. Without labels, class differences would be damped too, so less is.
+# Chosen on validation classes. Without labels it damps less, as class differences would suffer.
 _RANK, _RIDGE_WITH_LABELS, _RIDGE_WITHOUT = 48, 0.7, 2.0
 _ROWS_PER_PASS = 8192
 
 
 def _scatter(features: np.ndarray, mean: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Of the cl2 points about the means of their (N,) classes."""
+    """The (D, D) within-class scatter matrix of the cl2 points, for (N,) classes."""
     sizes = np.bincount(classes)
     scatter, sums = np.zeros((len(mean), len(mean))), np.zeros((len(sizes), len(mean)))
     for rows in chunks(range(len(features)), _ROWS_PER_PASS):
@@ -25,7 +25,7 @@ def _scatter(features: np.ndarray, mean: np.ndarray, classes: np.ndarray) -> np.
 
 
 def nuisance_axes(features: np.ndarray, mean: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
-    """(D, r) axes N such that z - z N Nᵀ whitens cl2 points within classes, with a ridge.
+    """Finds (D, r) axes N such that z - z N Nᵀ ridge-whitens cl2 points within classes.
 
     Args:
         features: (N, D) base features.

@@ -1,4 +1,4 @@
-"""Summaries of per-episode figures."""
+"""Means, confidence intervals and significance tests over episodes."""
 
 from typing import NamedTuple
 
@@ -39,7 +39,7 @@ def class_counts(labels: np.ndarray, ways: int, weights: np.ndarray | None = Non
 
 
 def per_class_accuracy(right: np.ndarray, labels: np.ndarray, ways: int) -> np.ndarray:
-    """For (E, n_Q) hits and true labels, the (E,) mean accuracy of the classes with a query."""
+    """The (E,) mean accuracy over the classes with a query, from (E, n_Q) hits and labels."""
     counts = class_counts(labels, ways)
     accuracies = class_counts(labels, ways, right) / np.maximum(counts, 1)
     return accuracies.sum(1) / np.count_nonzero(counts, axis=1)

@@ -1,79 +1,90 @@
-"""Soft assignments whose class totals are given."""
+"""Sinkhorn scaling: soft assignments whose class totals are given.
 
-from typing import Any, NamedTuple
+Plans are (K, m). Classes come first, which lets a CPU vectorise over the points.
+"""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from hubjax.math.loops import iterate
+
 _MASS_FLOOR = 1e-30
 
 
-class _State(NamedTuple):
-    rounds: Array
-    potentials: Array
-    plan: Array
-    change: Array
+def _nonzero(mass: Array) -> Array:
+    return jnp.where(jnp.abs(mass) < _MASS_FLOOR, _MASS_FLOOR, mass)
 
 
-def sinkhorn_from(
+def sinkhorn_round(plan: Array, totals: ArrayLike, fixed: ArrayLike = 0.0) -> tuple[Array, Array]:
+    """Scales each point to sum to 1, then each class to its total; returns the (K,) scales too.
+
+    `fixed` is mass that counts towards the (K,) totals without being in the plan.
+    """
+    shares = plan / _nonzero(plan.sum(0))
+    scales = jnp.maximum(totals, _MASS_FLOOR) / _nonzero(shares.sum(1) + fixed)
+    return shares * scales[:, None], scales
+
+
+def log_sinkhorn_round(
+    logits: Array,
     potentials: Array,
+    totals: ArrayLike,
+    fixed: ArrayLike = 0.0,
+    active: Array | None = None,
+) -> tuple[Array, Array]:
+    """`sinkhorn_round` on exp(logits + potentials); returns the plan and the new potentials.
+
+    The (K,) potentials are the logarithms of the class scales so far. Each round starts again
+    from the logits, so nothing is lost to underflow, however large they are.
+    """
+    logits += potentials[:, None]
+    kernel = jnp.exp(logits - logits.max(0))
+    kernel = kernel if active is None else jnp.where(active, kernel, 0)
+    plan, scales = sinkhorn_round(kernel, totals, fixed)
+    return plan, potentials + jnp.log(jnp.maximum(scales, _MASS_FLOOR))
+
+
+def has_settled(plan: Array, previous: Array, tolerance: ArrayLike) -> Array:
+    """Sinkhorn's stopping test: no point's sum has changed by more than the tolerance."""
+    return ~(jnp.abs(plan.sum(0) - previous.sum(0)).max() > tolerance)  # NaN stops it too.
+
+
+def sinkhorn(
     logits: Array,
     targets: Array,
     *,
+    potentials: Array | None = None,
     fixed: ArrayLike = 0.0,
     active: Array | None = None,
     tolerance: ArrayLike,
     rounds: int,
 ) -> tuple[Array, Array]:
-    """Scales exp(logits) so that each point sums to 1, then each class to its target, in turns.
-
-    The class scales are kept as logarithms and every round starts again from the logits, so
-    nothing is lost to underflow, however large the logits are.
+    """Scales exp(logits) until each point sums to 1 and each class to its target.
 
     Args:
-        potentials: (K,) logarithms of the class scales to start from.
-        logits: (K, m), finite. Classes come first, which lets a CPU vectorise over the points.
+        logits: (K, m), finite.
         targets: (K,) totals that the classes should reach among these points; zero is allowed.
+        potentials: (K,) logarithms of the class scales to start from; zeros by default.
         fixed: (K,) mass that labelled points add to both sides of each class's equation.
         active: (m,) mask of the points that take part; the others get zeros.
-        tolerance: Stops when no point's sum has changed by more in a round.
+        tolerance: See `has_settled`.
         rounds: The most rounds.
 
     Returns:
-        (K, m) assignment, just after a scaling of the classes, and its potentials.
+        The (K, m) plan, just after a scaling of the classes, and its potentials.
     """
-    wanted = jnp.maximum(targets + fixed, _MASS_FLOOR)
+    totals = (targets + fixed).astype(logits.dtype)
 
-    def advance(state: _State) -> _State:
-        shares = jax.nn.softmax(logits + state.potentials[:, None], axis=0)
-        if active is not None:
-            shares = jnp.where(active, shares, 0)
-        scales = wanted / jnp.maximum(shares.sum(1) + fixed, _MASS_FLOOR)
-        plan = shares * scales[:, None]
-        change = jnp.abs(plan.sum(0) - state.plan.sum(0)).max()
-        potentials = state.potentials + jnp.log(jnp.maximum(scales, _MASS_FLOOR))
-        return _State(state.rounds + 1, potentials, plan, change)
+    def step(_: Array, state: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array]:
+        plan, potentials = log_sinkhorn_round(logits, state[1], totals, fixed, active)
+        return (plan, potentials), has_settled(plan, state[0], tolerance)
 
-    start = _State(
-        jnp.int32(0),
-        potentials,
-        jnp.zeros_like(logits),
-        jnp.full((), jnp.inf, logits.dtype),
-    )
-    last = jax.lax.while_loop(
-        lambda state: (state.change > tolerance) & (state.rounds < rounds), advance, start
-    )
-    return last.plan, last.potentials
-
-
-def sinkhorn(logits: Array, targets: Array, **options: Any) -> Array:
-    """The assignment of `sinkhorn_from`, starting with equal scales."""
-    return sinkhorn_from(jnp.zeros(len(logits), logits.dtype), logits, targets, **options)[0]
+    empty = jnp.zeros_like(logits)
+    return iterate(step, (empty, empty[:, 0] if potentials is None else potentials), rounds)[0]
 
 
 def as_probabilities(plan: Array) -> Array:
-    """A (K, m) assignment as (m, K) rows that sum to 1."""
+    """A (K, m) plan as (m, K) rows that sum to 1."""
     plan = jnp.maximum(plan, _MASS_FLOOR)
     return (plan / plan.sum(0)).T

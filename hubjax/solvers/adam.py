@@ -11,7 +11,8 @@ from jax.typing import ArrayLike
 
 from hubjax.core.records import Diagnostics, Embedded
 from hubjax.losses import PairLoss
-from hubjax.math.geometry import gram, matmul, normalize
+from hubjax.math.geometry import gram, normalize
+from hubjax.runtime.kernels.products import symmetric_matmul
 
 _State = tuple[Array, optax.OptState]
 
@@ -59,8 +60,7 @@ def solve_adam(
     def step(state: _State, _: None) -> tuple[_State, Array | None]:
         z, moments = state
         value, forces = loss.value_and_forces(gram(z))
-        # The forces are symmetric, and XLA picks a faster CPU kernel for the transpose.
-        change, moments = adam.update(matmul(forces.T, z), moments)
+        change, moments = adam.update(symmetric_matmul(forces, z), moments)
         return (normalize(z + change), moments), value if history else None
 
     z = normalize(start.astype(p.dtype))

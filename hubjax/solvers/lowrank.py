@@ -17,6 +17,7 @@ from jax.typing import ArrayLike
 from hubjax.core.records import Diagnostics, Embedded
 from hubjax.losses import PairLoss
 from hubjax.math.geometry import gram, matmul, normalize, tangent
+from hubjax.math.loops import iterate, record
 
 # Steps are measured in units of each point's own curvature, so these suit every α, κ, P and ε.
 # They were chosen on validation classes.
@@ -38,16 +39,14 @@ class _Point(NamedTuple):
 
 
 class _State(NamedTuple):
-    steps: Array
     best: _Point
     trial: Array
     step_size: Array
-    converged: Array
     losses: Array | None
 
 
 def default_rank(points: int, ways: int) -> int:
-    """32 for 5 ways and 64 for 20; never below √(2n), at which some minimiser always exists."""
+    """Chooses the rank: 32 for 5 ways, 64 for 20, and at least √(2n), where a minimiser exists."""
     return 16 * math.ceil(max(20 + 2 * ways, math.sqrt(2 * points)) / 16)
 
 
@@ -104,28 +103,23 @@ def solve_lowrank(
         common = (1 - _COMMON_SHARE) * gradient.sum(0) / curvature.sum()
         return _Point(z, value, gradient / curvature[:, None] - common, jnp.sum(gradient**2))
 
-    def advance(state: _State) -> _State:
+    def step(i: Array, state: _State) -> tuple[_State, Array]:
         trial = visit(state.trial)
         accepted = trial.value <= state.best.value + 1e-6 * jnp.abs(trial.value)
         best = jax.tree.map(functools.partial(jnp.where, accepted), trial, state.best)
         step_size = jnp.minimum(jnp.where(accepted, _RECOVERY, _BACKOFF) * state.step_size, _STEP)
         # Nothing has moved before the first step or after a rejected one: no momentum then.
         move = _MOMENTUM * (best.z - state.best.z) - step_size * best.slope
-        losses = state.losses
-        if losses is not None:
-            losses = jnp.where(jnp.arange(steps) >= state.steps, best.value, losses)
+        losses = record(state.losses, i, best.value)
         converged = len(best.z) * best.squared_gradient <= (tolerance * kappa) ** 2
-        return _State(state.steps + 1, best, normalize(best.z + move), step_size, converged, losses)
+        return _State(best, normalize(best.z + move), step_size, losses), converged
 
     z, unknown = normalize(start.astype(p.dtype)), jnp.asarray(jnp.inf, p.dtype)
     first = _State(
-        steps=jnp.int32(0),
         best=_Point(z, unknown, jnp.zeros_like(z), unknown),
         trial=z,
         step_size=jnp.asarray(_STEP, z.dtype),
-        converged=jnp.bool_(False),
         losses=jnp.zeros(steps, z.dtype) if history else None,
     )
-    last = jax.lax.while_loop(lambda s: ~s.converged & (s.steps < steps), advance, first)
-    diagnostics = Diagnostics(last.steps, last.converged, last.losses, last.best.value)
-    return Embedded(last.best.z, diagnostics)
+    last, taken, converged = iterate(step, first, steps)
+    return Embedded(last.best.z, Diagnostics(taken, converged, last.losses, last.best.value))

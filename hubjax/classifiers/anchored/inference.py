@@ -12,6 +12,7 @@ from hubjax.classifiers.anchored.evidence import Evidence
 from hubjax.classifiers.anchored.weights import Weights
 from hubjax.math.geometry import matmul
 from hubjax.math.kmeans import Clusters
+from hubjax.math.transport import sinkhorn_round
 
 _FREE_ROUNDS, _BALANCED_ROUNDS, _LOPSIDED_ROUNDS, _SCALINGS_PER_ROUND = 10, 6, 4, 3
 
@@ -24,11 +25,12 @@ def _log_shares(assignment: Array) -> Array:
 
 def _balance(logits: Array, potentials: Array) -> tuple[Array, Array]:
     """A few Sinkhorn rounds towards even classes, from the last round's (K, 1) potentials."""
-    kernel, scales = jax.nn.softmax(logits + potentials, axis=0), jnp.ones_like(potentials)
+    plan, scales = jax.nn.softmax(logits + potentials, axis=0), jnp.ones_like(potentials[:, 0])
+    even = plan.shape[1] / len(plan)
     for _ in range(_SCALINGS_PER_ROUND):
-        unscaled = jnp.mean(kernel / jnp.sum(kernel * scales, 0), 1, keepdims=True)
-        scales = 1 / (len(kernel) * unscaled + 1e-6)
-    return kernel * scales / jnp.sum(kernel * scales, 0), potentials + jnp.log(scales)
+        plan, change = sinkhorn_round(plan, even, 1e-6 * even * scales)  # No scale exceeds 1e6.
+        scales *= change
+    return plan / plan.sum(0), potentials + jnp.log(scales)[:, None]
 
 
 def _cluster(evidence: Evidence, support_labels: Array, w: Weights) -> tuple[Array, Array]:

@@ -4,6 +4,7 @@ It takes a quarter of the multiplications. XLA's CPU back end has no such kernel
 """
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,9 @@ import numpy as np
 from flax import nnx
 from jax import Array
 
-from hubjax.backbones.layers import Network
+from hubjax.runtime.kernels.products import matmul
+
+Network = TypeVar("Network", bound=nnx.Module)
 
 # Polynomials are evaluated at 0, ±1, ±2 and infinity, multiplied, and interpolated.
 _INPUT = (
@@ -35,7 +38,7 @@ def _combine(matrix: Sequence[Sequence[int]], parts: Sequence[Array]) -> Array:
 
 
 class WinogradConv(nnx.Module):
-    """What a 3 x 3 `nnx.Conv` of stride 1 and padding 1 computes."""
+    """Replaces a 3 x 3 `nnx.Conv` of stride 1 and padding 1."""
 
     def __init__(self, conv: nnx.Conv) -> None:
         kernel = np.asarray(conv.kernel[...]).swapaxes(0, 1)  # Columns first, as the patches.
@@ -52,7 +55,7 @@ class WinogradConv(nnx.Module):
         # A 6 x 6 patch is a tile of 4 x 4, and two lines of the next ones.
         x = _combine(_INPUT, [x[:, i // 4 : i // 4 + down, i % 4] for i in range(6)])
         x = _combine(_INPUT, [x[..., j // 4 : j // 4 + across, j % 4, :] for j in range(6)])
-        y = x.reshape(36, -1, channels) @ self.kernel[...]
+        y = matmul(x.reshape(36, -1, channels), self.kernel[...])
         y = _combine(_OUTPUT, list(y.reshape(6, 6, -1)))
         y = _combine(_OUTPUT, [y[:, i] for i in range(6)])
         y = y.reshape(4, 4, batch, down, across, -1).transpose(2, 3, 0, 4, 1, 5)
@@ -60,7 +63,7 @@ class WinogradConv(nnx.Module):
         return y if self.bias is None else y + self.bias[...]
 
 
-def _gains(layer: object) -> bool:
+def _suits(layer: object) -> bool:
     return (
         isinstance(layer, nnx.Conv)
         and (layer.kernel_size, layer.strides, layer.feature_group_count) == ((3, 3), 1, 1)
@@ -69,5 +72,5 @@ def _gains(layer: object) -> bool:
 
 
 def with_winograd(network: Network) -> Network:
-    """A copy of the network in which the convolutions that gain by it are replaced."""
-    return nnx.recursive_map(lambda _, node: WinogradConv(node) if _gains(node) else node, network)
+    """Copies the network, with Winograd's convolution wherever that is faster on a CPU."""
+    return nnx.recursive_map(lambda _, node: WinogradConv(node) if _suits(node) else node, network)
