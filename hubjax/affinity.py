@@ -32,18 +32,16 @@ def label_pairs(support_labels: Array, n: int) -> tuple[Array, Array]:
 def search_sharpness(
     similarity: Array, perplexity: ArrayLike, *, tolerance: ArrayLike = 0.01
 ) -> Array:
-    """Finds, for each row, a β at which softmax(β · row) has the given perplexity.
+    """Finds the (n,) values of β at which softmax(β · row) has the given perplexity.
 
     β starts at 1 and is doubled or halved until it is bracketed, then bisected, 20 times at
     most. The tolerance is loose, so the published results depend on this very sequence.
+    Gradients treat β as a constant.
 
     Args:
         similarity: (n, m).
         perplexity: The target exp(entropy). Above m it leaves nearly uniform rows.
         tolerance: The accepted error of the entropy, as a share of ln(perplexity).
-
-    Returns:
-        (n,) values of β, which gradients treat as constants.
     """
     chex.assert_rank(similarity, 2)
     similarity, target = jax.lax.stop_gradient((similarity, jnp.log(perplexity)))
@@ -73,7 +71,7 @@ def joint_probabilities(
     support_labels: Array | None = None,
     tolerance: ArrayLike = 0.01,
 ) -> Array:
-    """The symmetric neighbour probabilities p of Eq. 4, or of Eqs. 11-12 when given labels.
+    """The (n, n) symmetric neighbour probabilities p, which sum to 1 (Eq. 4; 11-12 with labels).
 
     Each row is a softmax of cosine similarities in which the point itself counts as -1.
 
@@ -83,9 +81,6 @@ def joint_probabilities(
         support_labels: (n_S,) integer labels. Two supports then have similarity 1 if their
             labels agree, and -1 if not.
         tolerance: See `search_sharpness`.
-
-    Returns:
-        (n, n) probabilities that sum to 1.
     """
     chex.assert_rank(x, 2)
     n = len(x)

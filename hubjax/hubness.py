@@ -68,8 +68,7 @@ def k_occurrence(z: Array, *, k: int = 5, metric: Metric = "euclidean") -> Array
     k, z = _capped(k, len(z)), z.astype(jnp.promote_types(z.dtype, jnp.float32))
 
     def count(distances: Array) -> Array:
-        nearest = among_largest(-distances, k)
-        return jnp.sum(nearest & (distances < jnp.inf), axis=0, dtype=jnp.float32)
+        return jnp.sum(among_largest(-distances, k) & (distances < jnp.inf), 0, jnp.float32)
 
     if metric == "cosine":
         # A zero vector gets an axis of its own, where its cosine with every other point is 0.

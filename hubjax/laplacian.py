@@ -14,7 +14,7 @@ from jax.typing import ArrayLike
 
 from hubjax.core.records import Classified, Diagnostics
 from hubjax.math.geometry import inverse_norms, matmul, normalize, subtract_max
-from hubjax.math.graphs import Graph, neighbour_graph, propagate, transposed_propagator
+from hubjax.math.graphs import Graph, neighbour_graph, propagator
 from hubjax.math.loops import iterate, record
 
 __all__ = ["bound", "energy", "neighbour_graph", "rectify_prototypes", "solve", "update"]
@@ -33,16 +33,13 @@ def shift_queries(z: Array, supports: int) -> Array:
 
 @functools.partial(jax.jit, static_argnames="unit")
 def rectify_prototypes(points: Array, prototypes: Array, *, unit: bool = True) -> Array:
-    """Moves each prototype to a weighted mean of the points that are nearest to it in angle.
+    """Moves each of (K, d) prototypes to a weighted mean of the points nearest to it in angle.
 
     Args:
         points: (n, d) supports and queries; the supports' labels play no part.
-        prototypes: (K, d).
+        prototypes: Where they start.
         unit: Whether to scale the result to unit length, as the noHub authors do. A class that
             attracts no point then gets the zero vector; otherwise it keeps its prototype.
-
-    Returns:
-        (K, d) prototypes.
     """
     chex.assert_rank([points, prototypes], 2)
     cosines = matmul(points, normalize(prototypes).T).T * inverse_norms(points)
@@ -62,7 +59,7 @@ def _own_terms(y: Array, unary: Array) -> Array:
 @jax.jit
 def energy(y: Array, unary: Array, graph: Graph, lam: ArrayLike) -> Array:
     """The relaxed objective R(Y) = Σ Y (ln Y + unary) - (λ/2) tr(YᵀWY)."""
-    return _own_terms(y, unary) - jnp.sum(y * propagate(graph, y)) * lam / 2
+    return _own_terms(y, unary) - jnp.sum(y.T * propagator(graph)(y.T)) * lam / 2
 
 
 @jax.jit
@@ -71,7 +68,8 @@ def bound(y: Array, previous: Array, unary: Array, graph: Graph, lam: ArrayLike)
 
     It equals R at `previous`, and lies above R everywhere if W is positive semi-definite.
     """
-    return _own_terms(y, unary) - jnp.sum((y - previous / 2) * propagate(graph, previous)) * lam
+    votes = propagator(graph)(previous.T).T
+    return _own_terms(y, unary) - jnp.sum((y - previous / 2) * votes) * lam
 
 
 def _minimise_bound(votes: Array, unary: Array, lam: ArrayLike) -> tuple[Array, Array]:
@@ -86,7 +84,7 @@ def _minimise_bound(votes: Array, unary: Array, lam: ArrayLike) -> tuple[Array, 
 def update(previous: Array, unary: Array, graph: Graph, lam: ArrayLike) -> Array:
     """The assignment that minimises `bound`: softmax(λ W previous - unary), by rows."""
     chex.assert_equal_shape([previous, unary])
-    return _minimise_bound(propagate(graph, previous).T, unary.T, lam)[0].T
+    return _minimise_bound(propagator(graph)(previous.T), unary.T, lam)[0].T
 
 
 @functools.partial(jax.jit, static_argnames=("steps", "original_test", "history"))
@@ -100,30 +98,25 @@ def solve(
     original_test: bool = False,
     history: bool = False,
 ) -> Classified:
-    """Repeats `update` from softmax(-unary) until it settles. It has no reverse-mode gradient.
+    """Repeats `update` from softmax(-unary); returns the assignment at which it settles.
 
     Both published programs stop on a quantity that weights the pairwise term by λ, where
-    `energy` has λ/2. We stop as they do, and record `energy`.
+    `energy` has λ/2. We stop as they do, and record `energy`. There is no reverse-mode gradient.
 
     Args:
-        unary: (n_Q, K).
-        graph: (n_Q, n_Q).
-        lam: λ.
+        unary, graph, lam: As for `update`.
         steps: The most updates to make.
         tolerance: The relative change of the monitored quantity at which to stop.
         original_test: Monitor YᵀWY from the third update on, as the LaplacianShot authors do,
             and not YᵀW Y_previous from the second, as the noHub authors do.
         history: Whether to keep the (steps + 1,) energies, starting before the first update.
-
-    Returns:
-        The last assignment, with diagnostics.
     """
     chex.assert_rank(unary, 2)
     first_test = 3 if original_test else 2
 
     start = jax.nn.softmax(subtract_max(-unary))
     value = energy(start, unary, graph, lam)
-    unary, spread = unary.T, transposed_propagator(graph)
+    unary, spread = unary.T, propagator(graph)
 
     def step(i: Array, state: _State) -> tuple[_State, Array]:
         _, last_votes, last_monitored, energies = state

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from hubjax.classifiers.simpleshot import SimpleShot
@@ -21,6 +22,7 @@ _MIN_PICKS = 5
 _MOMENTUM, _WEIGHT_DECAY = 0.9, 5e-4
 
 _Pair = tuple[Array, Array]
+_Fit = tuple[_Pair, optax.OptState, Array]
 
 
 def _graph(z: Array, neighbours: int) -> Array:
@@ -93,23 +95,21 @@ class ILPC(Classifier, name="ilpc"):
         Gradient descent keeps the weights in the span of the points, so they are held as (K, n)
         coefficients, and a step costs n² and not nd for each class.
         """
+        decay = optax.add_decayed_weights(_WEIGHT_DECAY)
+        sgd = optax.chain(decay, optax.sgd(self.learning_rate, _MOMENTUM))
 
-        def step(_: Array, state: tuple[_Pair, _Pair, Array]) -> tuple[_Pair, _Pair, Array]:
+        def step(_: Array, state: _Fit) -> _Fit:
             parameters, velocity, losses = state
             log_p = jax.nn.log_softmax(times_gram(parameters[0]) + parameters[1], axis=0)
             errors = (jnp.exp(log_p) - targets) / targets.shape[1]
-            velocity = jax.tree.map(
-                lambda v, gradient, value: _MOMENTUM * v + gradient + _WEIGHT_DECAY * value,
-                velocity,
-                (errors, errors.sum(1, keepdims=True)),
-                parameters,
-            )
-            parameters = jax.tree.map(lambda p, v: p - self.learning_rate * v, parameters, velocity)
-            return parameters, velocity, losses - jnp.sum(targets * log_p, axis=0)
+            gradient = (errors, errors.sum(1, keepdims=True))
+            change, velocity = sgd.update(gradient, velocity, parameters)
+            losses -= jnp.sum(targets * log_p, axis=0)
+            return optax.apply_updates(parameters, change), velocity, losses
 
         norms = jnp.sum(times_gram(labelled) * labelled, axis=1, keepdims=True)
         start = (labelled * jax.lax.rsqrt(jnp.maximum(norms, 1e-24)), jnp.zeros_like(norms))
-        state = (start, jax.tree.map(jnp.zeros_like, start), jnp.zeros_like(targets[0]))
+        state = (start, sgd.init(start), jnp.zeros_like(targets[0]))
         return jax.lax.fori_loop(0, self.cleaning_steps, step, state)[2]
 
     def _pick(self, losses: Array, candidates: Array) -> Array:

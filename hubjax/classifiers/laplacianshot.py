@@ -10,14 +10,8 @@ from hubjax.core.context import Context, Task, too_few_queries
 from hubjax.core.methods import Classifier
 from hubjax.core.parameters import parameter
 from hubjax.core.records import Classified
-from hubjax.math.geometry import (
-    class_means,
-    distance_block_rows,
-    matmul,
-    normalize,
-    squared_distances,
-    squared_norms,
-)
+from hubjax.math import geometry
+from hubjax.math.geometry import class_means, matmul, normalize, squared_distances, squared_norms
 from hubjax.math.graphs import GraphKind, neighbour_graph
 
 _MAX_DENSE_QUERIES = 256
@@ -106,7 +100,6 @@ class LaplacianShot(Classifier, name="laplacianshot"):
 
     def working_bytes(self, task: Task) -> int:
         n = task.queries
-        graph_rows = distance_block_rows(n) if self._is_sparse(n) else 2 * n
-        return super().working_bytes(task) + 4 * (
-            n * (3 * graph_rows + 4 * task.ways) + self._steps
-        )
+        graph_rows = geometry.distance_block_rows(n) if self._is_sparse(n) else 2 * n
+        floats = n * (3 * graph_rows + 4 * task.ways) + self._steps
+        return super().working_bytes(task) + 4 * floats

@@ -43,7 +43,7 @@ def _log_map(cosines: Array, norms: Array) -> tuple[Array, Array]:
 
 
 def tangent_scores(prototypes: Array, anchors: Array, z: Array, weights: Array) -> Array:
-    """Scores points against prototypes by their distances in the anchors' tangent spaces.
+    """The (K, n) scores of points, from their distances to prototypes in tangent spaces.
 
     The score is -Σ_t weights_ti ‖Log_t(z_i) - Log_t(w_k)‖² / 2, up to a constant for each point.
     Only inner products enter, so the (anchors, n, d) tangent vectors are never formed.
@@ -53,9 +53,6 @@ def tangent_scores(prototypes: Array, anchors: Array, z: Array, weights: Array) 
         anchors: (A, d) unit rows, at which the tangent spaces lie.
         z: (n, d) unit or zero rows.
         weights: (A, n).
-
-    Returns:
-        (K, n) scores.
     """
     to_points, to_prototypes = matmul(anchors, z.T), matmul(prototypes, anchors.T)
     point_factors = weights * _log_map(to_points, squared_norms(z))[0]

@@ -44,9 +44,8 @@ class Siamese(Classifier, name="siamese"):
             )[0]
 
         def step(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-            prototypes = state[0]
-            plan = assign(self.lam * clusters.closeness(prototypes))
-            return clusters.moved(prototypes, plan, self.rate), plan
+            plan = assign(self.lam * clusters.closeness(state[0]))
+            return clusters.moved(state[0], plan, self.rate), plan
 
         _, plan = jax.lax.fori_loop(0, self.steps, step, (clusters.means(empty), empty))
         return Classified(as_probabilities(plan), Diagnostics(jnp.int32(self.steps)))

@@ -35,18 +35,17 @@ class _InformationMaximiser(Classifier):
     steps: int = parameter(default=1000, at_least=0, help="The number of Adam steps.")
     learning_rate: float = parameter(default=1e-4, above=0, help="Adam's step size.")
 
-    def _fit(
-        self, z: Array, support_labels: Array, context: Context, order: float | None
-    ) -> Classified:
+    def _order(self, shots: float) -> float | None:
+        """Tsallis's α for the entropies, or None for Shannon's."""
+        return None
+
+    def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
         supports = len(support_labels)
         few = too_few_queries(len(z) - supports, context.ways)
-        loss = InformationLoss(
-            self.cross_entropy_weight,
-            0.0 if few else self.marginal_weight,
-            self.conditional_weight,
-            context.class_shares(),
-            order,
-        )
+        marginal_weight = 0.0 if few else self.marginal_weight
+        weights = (self.cross_entropy_weight, marginal_weight, self.conditional_weight)
+        order = self._order(supports / context.ways)
+        loss = InformationLoss(*weights, context.class_shares(), order)
         z = z - z.mean(0)  # Changes no distance, and keeps the logits from cancelling.
         columns = z.T  # Both products of a step then run along rows, which is twice as fast.
         adam = optax.adam(self.learning_rate)
@@ -73,9 +72,6 @@ class TIM(_InformationMaximiser, name="tim"):
 
     assumes_balance: ClassVar[bool] = True
 
-    def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
-        return self._fit(z, support_labels, context, order=None)
-
 
 class AlphaTIM(_InformationMaximiser, name="alpha_tim"):
     """TIM with Tsallis entropies, which tolerate uneven classes."""
@@ -91,10 +87,6 @@ class AlphaTIM(_InformationMaximiser, name="alpha_tim"):
     def _order(self, shots: float) -> float:
         usual = 2.0 if shots < 2 else 7.0 if shots >= 5 else 5.0
         return usual if self.alpha is None else self.alpha
-
-    def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
-        order = self._order(len(support_labels) / context.ways)
-        return self._fit(z, support_labels, context, order)
 
     def settings_for(self, task: Task) -> dict[str, Any]:
         return {**self.settings(), "alpha": self._order(task.supports / task.ways)}

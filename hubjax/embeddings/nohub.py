@@ -87,29 +87,24 @@ class _Hyperspherical(Embedding):
         x = x - x.mean(0)
         return x, principal_coordinates(x, dimensions)
 
-    def _embed(
-        self,
-        x: Array,
-        support_labels: Array,
-        context: Context,
-        *,
-        labels_in_similarity: bool = False,
-        labels_in_uniformity: bool = False,
-        epsilon: float = 1.0,
-    ) -> Embedded:
+    def _label_use(self) -> tuple[bool, bool, float]:
+        """Whether the support labels enter L_LSP, whether they enter L_Unif, and ε."""
+        return False, False, 1.0
+
+    def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
+        in_similarity, in_uniformity, epsilon = self._label_use()
         if len(x) - len(support_labels) < _MIN_QUERIES:
-            return CL2(centre="base" if self.start == "base" else "episode")(
-                x, support_labels, context
-            )
+            cl2 = CL2(centre="base" if self.start == "base" else "episode")
+            return cl2(x, support_labels, context)
         x, start = self._start(x, context)
         p = joint_probabilities(
             x,
             jnp.minimum(self.perplexity, MAX_PERPLEXITY_SHARE * len(x)),
-            support_labels=support_labels if labels_in_similarity else None,
+            support_labels=support_labels if in_similarity else None,
             tolerance=self.entropy_tolerance,
         )
         problem: dict[str, Any] = {
-            "support_labels": support_labels if labels_in_uniformity else None,
+            "support_labels": support_labels if in_uniformity else None,
             "alpha": self.alpha,
             "kappa": self.kappa,
             "epsilon": epsilon,
@@ -157,9 +152,6 @@ class _Hyperspherical(Embedding):
 class NoHub(_Hyperspherical, name="nohub"):
     """Spreads the points over the sphere while keeping neighbours close."""
 
-    def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
-        return self._embed(x, support_labels, context)
-
 
 class NoHubS(_Hyperspherical, name="nohub_s"):
     """noHub that also draws supports of one class together and pushes the others apart."""
@@ -177,12 +169,5 @@ class NoHubS(_Hyperspherical, name="nohub_s"):
         default=True, help="Use the support labels in L_Unif (Eqs. 13-14)."
     )
 
-    def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
-        return self._embed(
-            x,
-            support_labels,
-            context,
-            labels_in_similarity=self.labels_in_similarity,
-            labels_in_uniformity=self.labels_in_uniformity,
-            epsilon=self.epsilon,
-        )
+    def _label_use(self) -> tuple[bool, bool, float]:
+        return self.labels_in_similarity, self.labels_in_uniformity, self.epsilon

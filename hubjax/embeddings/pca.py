@@ -43,7 +43,7 @@ class PCA(Embedding, name="pca"):
         )
         return dataclasses.replace(context, base=projected)
 
-    def base_statistics(self) -> tuple[BaseStatistic, BaseStatistics, ...]:
+    def base_statistics(self) -> tuple[BaseStatistic, ...]:
         return ("components",) if self.basis == "base" else ()
 
     def notes(self, task: Task) -> list[str]:

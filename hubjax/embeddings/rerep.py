@@ -33,7 +33,6 @@ class ReRep(Embedding, name="rerep"):
 
     def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
         support, query = jnp.split(x, [len(support_labels)])
-
         if too_few_queries(len(query), context.ways):
             return Embedded(x)
 
@@ -41,9 +40,8 @@ class ReRep(Embedding, name="rerep"):
             weights = jax.nn.softmax(self.tau * subtract_max(-distances))
             return points + step * (matmul(weights, to) - points)
 
-        to_others = jnp.where(
-            jnp.eye(len(query), dtype=bool), jnp.inf, squared_distances(query, query)
-        )
+        itself = jnp.eye(len(query), dtype=bool)
+        to_others = jnp.where(itself, jnp.inf, squared_distances(query, query))
         query = attend(query, self.query_step, to_others, query)
         support = attend(support, self.support_step, squared_distances(support, query), query)
         return Embedded(jnp.vstack([support, query]))

@@ -7,9 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hubjax.runtime.kernels.products import first_row
-from hubjax.runtime.kernels.products import gram as gram
-from hubjax.runtime.kernels.products import matmul as matmul
+from hubjax.runtime.kernels.products import first_row, gram, matmul
 from hubjax.runtime.kernels.selection import smallest_positions
 
 T = TypeVar("T")
@@ -70,17 +68,10 @@ def distance_block_rows(n: int) -> int:
 
 
 def map_distance_rows(function: Callable[[Array], T], x: Array) -> T:
-    """Applies `function` to blocks of rows of the squared distances between the rows of x.
+    """Applies `function` to (rows, n) blocks of the squared distances between (n, d) points.
 
-    A point is infinitely far from itself, and the rows that pad the last block are infinitely
-    far from everything.
-
-    Args:
-        function: Takes a (rows, n) block.
-        x: (n, d) points.
-
-    Returns:
-        The function's outputs, stacked along a new first axis with an entry per block.
+    The outputs are stacked along a new first axis. A point is infinitely far from itself, and
+    the rows that pad the last block are infinitely far from everything.
     """
     n = len(x)
     x = x - first_row(x)
@@ -99,8 +90,7 @@ def map_distance_rows(function: Callable[[Array], T], x: Array) -> T:
 
 def nearest_neighbours(x: Array, count: int) -> Array:
     """Each point's nearest other points, (n, d) -> (n, min(count, n - 1)) indices."""
-    n = len(x)
-    count = min(count, n - 1)
+    n, count = len(x), min(count, len(x) - 1)
     if count == 0:
         return jnp.zeros((n, 0), jnp.int32)
     indices = map_distance_rows(lambda block: smallest_positions(block, count), x)

@@ -28,33 +28,28 @@ class SparseGraph:
 Graph = Array | SparseGraph
 
 
-def propagate(graph: Graph, y: Array) -> Array:
-    """Sums (n, K) values over each point's neighbours: W Y."""
+def propagator(graph: Graph) -> Callable[[Array], Array]:
+    """Returns Yᵀ ↦ (W Y)ᵀ, which sums (K, n) values over each point's neighbours."""
     if not isinstance(graph, SparseGraph):
-        return matmul(graph, y)
+        return functools.partial(matmul, b=graph.T)
 
     # One neighbour at a time, so that no (n, k, K) array is formed.
-    def add(total: Array, column: Array) -> tuple[Array, None]:
-        total += y[column]
-        return total.at[column].add(y) if graph.symmetric else total, None
+    def propagate(y: Array) -> Array:
+        def add(total: Array, column: Array) -> tuple[Array, None]:
+            total += y[column]
+            return total.at[column].add(y) if graph.symmetric else total, None
 
-    total, _ = jax.lax.scan(add, jnp.zeros_like(y), graph.neighbours.T)
-    return total / 2 if graph.symmetric else total
+        total, _ = jax.lax.scan(add, jnp.zeros_like(y), graph.neighbours.T)
+        return total / 2 if graph.symmetric else total
 
-
-def transposed_propagator(graph: Graph) -> Callable[[Array], Array]:
-    """Returns Yᵀ ↦ (W Y)ᵀ, for use in a loop."""
-    if isinstance(graph, SparseGraph):
-        return lambda values: propagate(graph, values.T).T
-    transposed = graph.T
-    return lambda values: matmul(values, transposed)
+    return lambda values: propagate(values.T).T
 
 
 @functools.partial(jax.jit, static_argnames=("neighbours", "kind", "sparse"))
 def neighbour_graph(
     z: Array, *, neighbours: int = 2, kind: GraphKind = "symmetric", sparse: bool = False
 ) -> Graph:
-    """The affinity matrix W of LaplacianShot.
+    """Builds LaplacianShot's (n, n) affinity matrix W, or its `SparseGraph`.
 
     Args:
         z: (n, d) points.
@@ -62,9 +57,6 @@ def neighbour_graph(
         kind: `directed` has W_ij = 1 for those links, `symmetric` is its (W + Wᵀ) / 2, and `psd`
             adds |λ_min| I to that, so that no update can raise the energy.
         sparse: Return neighbour lists, which the LaplacianShot functions take in place of W.
-
-    Returns:
-        (n, n) weights, or a `SparseGraph`.
     """
     chex.assert_rank(z, 2)
     if kind not in get_args(GraphKind):

@@ -13,9 +13,7 @@ class InformationLoss(NamedTuple):
     """TIM's loss: λ₁ CE(supports) - λ₂ H(mean query prediction) + λ₃ mean H(query prediction).
 
     Attributes:
-        cross_entropy_weight: λ₁.
-        marginal_weight: λ₂.
-        conditional_weight: λ₃.
+        cross_entropy_weight, marginal_weight, conditional_weight: λ₁, λ₂ and λ₃.
         prior: (K,) class shares at which the marginal term is least.
         order: Tsallis's α for both entropies, or None for Shannon's.
         floor_cross_entropy: Whether CE takes ln(p + 1e-12), as TIM does, or the exact ln p.

@@ -13,12 +13,10 @@ State = TypeVar("State")
 def iterate(
     step: Callable[[Array, State], tuple[State, Array]], start: State, max_steps: int
 ) -> tuple[State, Array, Array]:
-    """Repeats `state, converged = step(i, state)` for i = 0, 1, … until it converges.
+    """Repeats `state, converged = step(i, state)` for i = 0, 1, … up to `max_steps` times.
 
-    Under `vmap` each episode stops on its own test. There is no reverse-mode gradient.
-
-    Returns:
-        The last state, the number of steps taken (at most `max_steps`), and whether it converged.
+    Returns the last state, the number of steps taken and whether it converged. Under `vmap` each
+    episode stops on its own test. There is no reverse-mode gradient.
     """
 
     def advance(carry: tuple[State, Array, Array]) -> tuple[State, Array, Array]:

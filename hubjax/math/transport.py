@@ -27,11 +27,7 @@ def sinkhorn_round(plan: Array, totals: ArrayLike, fixed: ArrayLike = 0.0) -> tu
 
 
 def log_sinkhorn_round(
-    logits: Array,
-    potentials: Array,
-    totals: ArrayLike,
-    fixed: ArrayLike = 0.0,
-    active: Array | None = None,
+    logits: Array, potentials: Array, totals: ArrayLike, fixed: ArrayLike = 0, active: ArrayLike = 1
 ) -> tuple[Array, Array]:
     """`sinkhorn_round` on exp(logits + potentials); returns the plan and the new potentials.
 
@@ -39,9 +35,7 @@ def log_sinkhorn_round(
     from the logits, so nothing is lost to underflow, however large they are.
     """
     logits += potentials[:, None]
-    kernel = jnp.exp(logits - logits.max(0))
-    kernel = kernel if active is None else jnp.where(active, kernel, 0)
-    plan, scales = sinkhorn_round(kernel, totals, fixed)
+    plan, scales = sinkhorn_round(jnp.exp(logits - logits.max(0)) * active, totals, fixed)
     return plan, potentials + jnp.log(jnp.maximum(scales, _MASS_FLOOR))
 
 
@@ -56,11 +50,13 @@ def sinkhorn(
     *,
     potentials: Array | None = None,
     fixed: ArrayLike = 0.0,
-    active: Array | None = None,
+    active: ArrayLike = 1,
     tolerance: ArrayLike,
     rounds: int,
 ) -> tuple[Array, Array]:
     """Scales exp(logits) until each point sums to 1 and each class to its target.
+
+    Returns the (K, m) plan, just after a scaling of the classes, and its potentials.
 
     Args:
         logits: (K, m), finite.
@@ -70,9 +66,6 @@ def sinkhorn(
         active: (m,) mask of the points that take part; the others get zeros.
         tolerance: See `has_settled`.
         rounds: The most rounds.
-
-    Returns:
-        The (K, m) plan, just after a scaling of the classes, and its potentials.
     """
     totals = (targets + fixed).astype(logits.dtype)
 

@@ -34,7 +34,7 @@ def solve_adam(
     adam_epsilon: float | Array = 5e-6,
     history: bool = False,
 ) -> Embedded:
-    """Minimises `nohub_loss`, or `nohub_s_loss` when given labels. Differentiable.
+    """Minimises `nohub_loss` (`nohub_s_loss` with labels) over (n, d) unit points with Adam.
 
     Args:
         start: (n, d) points; rows are scaled to unit length.
@@ -43,14 +43,11 @@ def solve_adam(
         alpha: The weight of L_LSP. The default is noHub's; `nohub_s_loss` has 0.3.
         kappa: The concentration.
         epsilon: The exaggeration between supports of different classes.
-        steps: How many steps to take. There is no convergence test.
+        steps: How many steps to take. There is no convergence test, so it is differentiable.
         learning_rate: Adam's step size.
         adam_epsilon: Adam's epsilon. The authors average the loss over 500 episodes, which
             equals solving each alone with 500 times their 1e-8.
         history: Whether to keep the (steps,) losses, each from before its step.
-
-    Returns:
-        The (n, d) unit points after the last step, with diagnostics.
     """
     chex.assert_rank(start, 2)
     chex.assert_shape(p, (len(start), len(start)))

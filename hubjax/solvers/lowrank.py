@@ -38,11 +38,8 @@ class _Point(NamedTuple):
     squared_gradient: Array
 
 
-class _State(NamedTuple):
-    best: _Point
-    trial: Array
-    step_size: Array
-    losses: Array | None
+# The best point so far, the next one to try, the step size, and the losses if they are kept.
+_State = tuple[_Point, Array, Array, Array | None]
 
 
 def default_rank(points: int, ways: int) -> int:
@@ -74,22 +71,15 @@ def solve_lowrank(
     tolerance: float | Array = 0.003,
     history: bool = False,
 ) -> Embedded:
-    """Minimises `nohub_loss`, or `nohub_s_loss` when given labels. No reverse-mode gradient.
+    """Minimises the loss of `solve_adam` over (n, r) unit points. No reverse-mode gradient.
 
     Args:
         start: (n, r) points; r is the rank. Centred principal components are a good start.
-        p: (n, n) neighbour probabilities.
-        support_labels: (n_S,) labels for noHub-S's uniformity term.
-        alpha: The weight of L_LSP. The default is noHub's; `nohub_s_loss` has 0.3.
-        kappa: The concentration.
-        epsilon: The exaggeration between supports of different classes.
+        p, support_labels, alpha, kappa, epsilon: The loss, as for `solve_adam`.
         steps: The most steps.
         tolerance: Stops when the points' gradients along the sphere have a root mean square of
             this times κ / n. It is about the angle that a point would move in a plain step.
         history: Whether to keep the (steps,) losses, which never rise.
-
-    Returns:
-        The (n, r) unit points, with diagnostics.
     """
     chex.assert_rank(start, 2)
     chex.assert_shape(p, (len(start), len(start)))
@@ -104,22 +94,18 @@ def solve_lowrank(
         return _Point(z, value, gradient / curvature[:, None] - common, jnp.sum(gradient**2))
 
     def step(i: Array, state: _State) -> tuple[_State, Array]:
-        trial = visit(state.trial)
-        accepted = trial.value <= state.best.value + 1e-6 * jnp.abs(trial.value)
-        best = jax.tree.map(functools.partial(jnp.where, accepted), trial, state.best)
-        step_size = jnp.minimum(jnp.where(accepted, _RECOVERY, _BACKOFF) * state.step_size, _STEP)
+        last, z, step_size, losses = state
+        trial = visit(z)
+        accepted = trial.value <= last.value + 1e-6 * jnp.abs(trial.value)
+        best = jax.tree.map(functools.partial(jnp.where, accepted), trial, last)
+        step_size = jnp.minimum(jnp.where(accepted, _RECOVERY, _BACKOFF) * step_size, _STEP)
         # Nothing has moved before the first step or after a rejected one: no momentum then.
-        move = _MOMENTUM * (best.z - state.best.z) - step_size * best.slope
-        losses = record(state.losses, i, best.value)
-        converged = len(best.z) * best.squared_gradient <= (tolerance * kappa) ** 2
-        return _State(best, normalize(best.z + move), step_size, losses), converged
+        move = _MOMENTUM * (best.z - last.z) - step_size * best.slope
+        converged = len(z) * best.squared_gradient <= (tolerance * kappa) ** 2
+        return (best, normalize(best.z + move), step_size, record(losses, i, best.value)), converged
 
     z, unknown = normalize(start.astype(p.dtype)), jnp.asarray(jnp.inf, p.dtype)
-    first = _State(
-        best=_Point(z, unknown, jnp.zeros_like(z), unknown),
-        trial=z,
-        step_size=jnp.asarray(_STEP, z.dtype),
-        losses=jnp.zeros(steps, z.dtype) if history else None,
-    )
-    last, taken, converged = iterate(step, first, steps)
-    return Embedded(last.best.z, Diagnostics(taken, converged, last.losses, last.best.value))
+    losses = jnp.zeros(steps, z.dtype) if history else None
+    first = (_Point(z, unknown, jnp.zeros_like(z), unknown), z, jnp.asarray(_STEP, z.dtype), losses)
+    (best, _, _, losses), taken, converged = iterate(step, first, steps)
+    return Embedded(best.z, Diagnostics(taken, converged, losses, best.value))
