@@ -58,6 +58,6 @@ def test_is_a_symmetric_distribution_despite_zeros_and_duplicates(seed, perplexi
 
 def test_gradients_reach_the_features():
     x, *_ = episode([1, 1], [5, 5])
-    gradient = jax.grad(lambda x: joint_probabilities(x, 4.0)[0, 1])(x)
+    gradient = np.asarray(jax.jit(jax.grad(lambda x: joint_probabilities(x, 4.0)[0, 1]))(x))
     assert np.isfinite(gradient).all()
     assert gradient.any()

@@ -1,6 +1,7 @@
 """What every registered method promises."""
 
 import dataclasses
+import functools
 
 import jax
 import numpy as np
@@ -10,7 +11,10 @@ from hubjax import Classifier, Embedding, FeatureSet, InputError
 from hubjax.core.context import BaseStatistics, Task
 from hubjax.core.methods import Method
 from hubjax.episodes import Balanced, Dirichlet, Effective, Whole, prepare_trials
+from hubjax.math.geometry import matmul
 from tests.helpers import blobs, context, episode, unit
+
+pytestmark = pytest.mark.optimised
 
 METHODS = {name: method() for name, method in Method.registered().items()} | {
     "nohub-episode": Embedding.named("nohub", start="episode"),
@@ -18,57 +22,65 @@ METHODS = {name: method() for name, method in Method.registered().items()} | {
     "nohub_s-lowrank": Embedding.named("nohub_s", solver="lowrank"),
     "oblique-query": Classifier.named("oblique", first_anchor="query"),
     "laplacianshot-psd": Classifier.named("laplacianshot", graph="psd"),
-    # The published penalty suits hundreds of dimensions; in these 24 it leaves one class.
-    "paddle": Classifier.named("paddle", penalty=0.1),
 }
 SHOTS, QUERIES = [2, 2, 2, 2], [8, 8, 8, 8]
 SUPPORTS = sum(SHOTS)
 
 
-@pytest.fixture(params=METHODS)
+# The scope keeps a method's tests together, so that one worker compiles it for them all.
+@pytest.fixture(params=METHODS, scope="module")
 def method(request):
     return METHODS[request.param]
 
 
+def dimensions(method):
+    """PADDLE's published penalty suits hundreds of dimensions; in 24 it leaves one class."""
+    return 256 if method.name == "paddle" else 24
+
+
 @jax.jit
-def call(method, x, labels, context):
+def observe(method, x, labels, context):
     """What is observable: an embedding's inner products, or a classifier's probabilities."""
     result = method(x, labels, context)
     if isinstance(method, Classifier):
         return result.probabilities
-    return result.points @ result.points.T
+    return matmul(result.points, result.points.T)
 
 
-def task(shots=SHOTS, queries=QUERIES, seed=0):
-    x, labels, truth = episode(shots, queries, seed=seed)
+def call(*arguments):
+    return np.asarray(observe(*arguments))
+
+
+def task(method, shots=SHOTS, queries=QUERIES, seed=0):
+    x, labels, truth = episode(shots, queries, dimensions(method), seed=seed)
     return unit(x).astype(np.float32), labels, truth
 
 
 def assert_same(found, expected):
     # Iterative methods amplify rounding, most of all in a few entries.
-    error = abs(np.asarray(found) - np.asarray(expected))
+    error = abs(found - expected)
     assert error.mean() < 1e-3 * abs(expected).max()
     assert error.max() < 2e-2 * abs(expected).max()
 
 
 def test_batched_equals_looped(method):
-    x, labels, _ = map(np.stack, zip(*(task(seed=seed) for seed in range(3)), strict=True))
-    batched = jax.vmap(call, (None, 0, 0, None))(method, x, labels, context(4))
+    x, labels, _ = map(np.stack, zip(*(task(method, seed=seed) for seed in range(3)), strict=True))
+    batched = np.asarray(jax.vmap(observe, (None, 0, 0, None))(method, x, labels, context(4)))
     for i in range(3):
         assert_same(batched[i], call(method, x[i], labels[i], context(4)))
 
 
 def test_shuffling_the_queries_permutes_the_output(method):
-    x, labels, _ = task()
+    x, labels, _ = task(method)
     shuffle = np.random.default_rng(1).permutation(sum(QUERIES))
     order = np.r_[:SUPPORTS, SUPPORTS + shuffle]
-    plain = np.asarray(call(method, x, labels, context(4)))
+    plain = call(method, x, labels, context(4))
     expected = plain[shuffle] if isinstance(method, Classifier) else plain[np.ix_(order, order)]
     assert_same(call(method, x[order], labels, context(4)), expected)
 
 
 def test_renaming_the_classes_changes_nothing(method):
-    x, labels, _ = task()
+    x, labels, _ = task(method)
     names = np.array([2, 0, 3, 1])
     renamed = call(method, x, names[labels], context(4))
     renamed = renamed[:, names] if isinstance(method, Classifier) else renamed
@@ -94,17 +106,16 @@ def assert_sound(method, output):
     ],
 )
 def test_degenerate_features_give_finite_output(method, spoil):
-    x, labels, _ = task()
+    x, labels, _ = task(method)
     assert_sound(method, call(method, spoil(x), labels, context(4)))
 
 
-@pytest.mark.parametrize(
-    "method", [n for n, m in METHODS.items() if m.base_statistics()], indirect=True
-)
-def test_without_base_features_a_method_runs_or_says_why_not(method):
-    x, labels, _ = task()
+@pytest.mark.parametrize("name", [n for n, m in METHODS.items() if m.base_statistics()])
+def test_without_base_features_a_method_runs_or_says_why_not(name):
+    method = METHODS[name]
+    x, labels, _ = task(method)
     bare = context(4, base=BaseStatistics())
-    if method.obstacle(Task(ways=4, supports=8, queries=32, dimensions=24, base_rows=0)):
+    if method.why_unsupported(Task(ways=4, supports=8, queries=32, dimensions=24, base_rows=0)):
         with pytest.raises(InputError, match="needs base features"):
             call(method, x, labels, bare)
     else:
@@ -121,15 +132,16 @@ def test_without_base_features_a_method_runs_or_says_why_not(method):
     ],
 )
 def test_unusual_tasks_give_sound_output_above_chance(method, shots, queries):
-    x, labels, truth = task(shots, queries)
-    output = np.asarray(call(method, x, labels, context(len(shots))))
+    x, labels, truth = task(method, shots, queries)
+    output = call(method, x, labels, context(len(shots)))
     assert_sound(method, output)
     if isinstance(method, Classifier):
         assert np.mean(output.argmax(1) == truth) > 0.55
 
 
 def test_every_protocol_gives_sound_output_above_chance(method):
-    small, large = (FeatureSet(*blobs([size] * 4, noise=0.3)) for size in (10, 40))
+    width = dimensions(method)
+    small, large = (FeatureSet(*blobs([size] * 4, width, noise=0.3)) for size in (10, 40))
     sizes = {"ways": 4, "shots": 2, "episodes": 1, "seed": 0}
     for data, sampler in (
         (large, Balanced(large, queries=8, **sizes)),
@@ -138,7 +150,7 @@ def test_every_protocol_gives_sound_output_above_chance(method):
         (small, Whole(small, support_fraction=0.2)),
     ):
         (rows,), (labels,), (truth,), *_ = prepare_trials(sampler.draw(range(1)), data)
-        output = np.asarray(call(method, np.float32(unit(data.features[rows])), labels, context(4)))
+        output = call(method, np.float32(unit(data.features[rows])), labels, context(4))
         assert_sound(method, output)
         if isinstance(method, Classifier):
             assert np.mean(output.argmax(1) == truth) > 0.4
@@ -150,9 +162,9 @@ def test_a_float_sweep_traces_once(method):
     @jax.jit
     def traced(method, x, labels, context):
         traces.append(None)
-        return call(method, x, labels, context)
+        return observe(method, x, labels, context)
 
-    x, labels, _ = task()
+    x, labels, _ = task(method)
     floats = {name: v for name, v in method.settings().items() if isinstance(v, float)}
     for factor in (1, 0.9, np.float32(0.8)):
         swept = dataclasses.replace(method, **{name: v * factor for name, v in floats.items()})
@@ -160,20 +172,30 @@ def test_a_float_sweep_traces_once(method):
     assert len(traces) == 1
 
 
+def test_with_64_bit_types_enabled_the_answer_stays(method):
+    x, labels, _ = task(method)
+    expected, given = call(method, x, labels, context(4)), context(4)
+    with jax.enable_x64():
+        program = observe.lower(method, x, labels, given)
+        quick = program.compile({"xla_backend_optimization_level": 0})  # Only the types matter.
+        assert_same(np.asarray(quick(method, x, labels, given)), expected)
+
+
 def test_large_features_are_still_classified(method):
-    x, labels, truth = task()
-    output = np.asarray(call(method, x * 1e9, labels, context(4)))
+    x, labels, truth = task(method)
+    output = call(method, x * 1e9, labels, context(4))
     if isinstance(method, Classifier):
         assert np.mean(output.argmax(1) == truth) > 0.7
     else:
         assert np.ptp(output) > 0.1 * abs(output).max()
 
 
+@functools.cache
 def single_query_accuracy(method):
     right = []
     for seed in range(60):
-        x, labels, (truth,) = task([1] * 4, np.eye(4, dtype=int)[seed % 4], seed)
-        output = np.asarray(call(method, x, labels, context(4)))
+        x, labels, (truth,) = task(method, [1] * 4, np.eye(4, dtype=int)[seed % 4], seed)
+        output = call(method, x, labels, context(4))
         assert_sound(method, output)
         # From inner products, the nearest support.
         scores = (

@@ -2,7 +2,6 @@
 
 import functools
 
-import jax
 import numpy as np
 import pytest
 
@@ -11,6 +10,7 @@ from hubjax.core.context import base_statistics
 from hubjax.hubness import Hubness
 from hubjax.losses import lsp_loss, uniformity_loss
 from tests.embeddings.test_ease import plain_ease
+from tests.helpers import apply
 
 EMBEDDINGS = ["none", "l2", "cl2", "zn", "rerep", "ease", "tcpr", "nohub", "nohub_s"]
 AGREEMENT = {
@@ -79,7 +79,9 @@ def test_affinities_start_and_start_losses(reference, name):
         known = labels if name == "nohub_s" else None
         p = hubjax.affinity.joint_probabilities(x, 45, support_labels=known)
         np.testing.assert_allclose(p, reference.expected[f"{name}/affinities"][number], rtol=1e-4)
-        z = jax.jit(hubjax.Embedding.named(name, steps=0))(x, labels, reference.context).points
+        z = np.asarray(
+            apply(hubjax.Embedding.named(name, steps=0), x, labels, reference.context)[0]
+        )
         start = reference.expected[f"{name}/start_gram"][number]
         np.testing.assert_allclose(z @ z.T, start, atol=1e-4)
         uniformity = uniformity_loss(z, 0.5, support_labels=known, epsilon=8)
@@ -125,7 +127,7 @@ def test_slow_classifiers(reference, pytestconfig):
 def test_ease_is_exact_and_as_near_the_reference_as_float64_is(reference):
     for number in range(2):
         x, labels = reference.episode(number)
-        z = jax.jit(hubjax.Embedding.named("ease"))(x, labels, hubjax.Context(ways=5)).points
+        z = np.asarray(apply(hubjax.Embedding.named("ease"), x, labels, hubjax.Context(ways=5))[0])
         exact = plain_ease(x)
         np.testing.assert_allclose(z @ z.T, exact @ exact.T, atol=1e-4)
         np.testing.assert_allclose(z @ z.T, reference.expected["ease/gram"][number], atol=0.025)
@@ -134,5 +136,5 @@ def test_ease_is_exact_and_as_near_the_reference_as_float64_is(reference):
 @pytest.mark.parametrize("name", ["simpleshot", "tim"])
 def test_large_logits_survive_the_optimising_compiler(reference, name):
     x, labels = reference.episode(0)
-    found = jax.jit(hubjax.Classifier.named(name))(x * 1e5, labels, hubjax.Context(ways=5))
+    found = apply(hubjax.Classifier.named(name), x * 1e5, labels, hubjax.Context(ways=5))
     assert np.isfinite(found.probabilities).all()

@@ -1,6 +1,5 @@
 """Classifiers that hold the queries to a prior."""
 
-import jax
 import numpy as np
 import pytest
 
@@ -14,13 +13,14 @@ COUNTS = np.array([40, 20, 10, 5, 0])
 @pytest.mark.parametrize("name", NAMES)
 def test_the_true_prior_helps_and_an_even_one_changes_nothing(name):
     x, labels, truth = episode([1, 3, 2, 2, 2], COUNTS, noise=1.3)
-    classify = jax.jit(Classifier.named(name))
     absent, even, true = (
-        classify(unit(x), labels, Context(ways=5, prior=prior))
+        apply(Classifier.named(name), unit(x), labels, Context(ways=5, prior=prior))
         for prior in (None, np.ones(5), COUNTS / 75)
     )
     np.testing.assert_allclose(even.probabilities, absent.probabilities, atol=1e-3)
-    errors = [abs(found.probabilities.sum(0) - COUNTS).sum() for found in (true, absent)]
+    errors = [
+        abs(np.asarray(found.probabilities).sum(0) - COUNTS).sum() for found in (true, absent)
+    ]
     assert errors[0] < 0.9 * errors[1]
     if Classifier.named(name).assumes_balance:
         assert errors[0] < errors[1] / 2

@@ -54,6 +54,20 @@ def ptmap(z, labelled, means):
     return plan
 
 
+def siamese(z, labelled, means):
+    for _ in range(20):
+        plan, previous = np.exp(-10 * cdist(z, means, "sqeuclidean")), 0
+        plan /= plan.sum()
+        while abs(previous - plan.sum(1)).max() > 1e-3:
+            previous = plan.sum(1)
+            plan /= previous[:, None]
+            plan[:SUPPORTS] = labelled
+            plan *= (SHOTS + QUERIES) / plan.sum(0)
+            plan[:SUPPORTS] = labelled
+        means = means + 0.2 * (plan.T @ z / (SHOTS + QUERIES) - means)
+    return plan[SUPPORTS:] / plan[SUPPORTS:].sum(1, keepdims=True)
+
+
 def paddle(z, labelled, means):
     ranges, dual = np.ptp(z[SUPPORTS:], axis=0), 0
     z, means = z / ranges, means / ranges
@@ -76,7 +90,7 @@ def protolp(z, labelled, means):
     return plan / plan.sum(1, keepdims=True)
 
 
-@pytest.mark.parametrize("plain", [soft_kmeans, bdcspn, ptmap, paddle, protolp])
+@pytest.mark.parametrize("plain", [soft_kmeans, bdcspn, ptmap, siamese, paddle, protolp])
 def test_follows_the_published_steps(plain):
     for seed in range(5):
         noise = 0.6 if plain is paddle else 1.6  # PADDLE merges classes that overlap.
@@ -90,7 +104,7 @@ def test_follows_the_published_steps(plain):
 
 def test_ptmap_with_a_uniform_a_given_and_no_prior():
     counts = np.array([17, 9, 4, 2])
-    x, labels, truth = episode([SHOTS] * WAYS, counts, noise=0.5)
+    x, labels, truth = episode([SHOTS] * WAYS, counts, 96, noise=0.5)
 
     def found(prior=None, **fields):
         method = Classifier.named("ptmap", **fields)

@@ -6,6 +6,7 @@ from scipy.stats import zscore
 from sklearn.decomposition import PCA
 
 from hubjax import Embedding
+from hubjax.core.context import BaseStatistics, base_statistics
 from tests.helpers import apply, base_features, context, episode, unit
 
 X, LABELS, _ = episode([2, 2], [6, 6])
@@ -21,6 +22,11 @@ def test_cl2(centre):
     np.testing.assert_allclose(embed("cl2", centre=centre), unit(X - means[centre]), atol=1e-5)
 
 
+def test_none_and_l2():
+    np.testing.assert_array_equal(embed("none"), X)
+    np.testing.assert_allclose(embed("l2"), unit(X), atol=1e-6)
+
+
 def test_zn():
     np.testing.assert_allclose(embed("zn"), zscore(X, axis=1, ddof=1), atol=1e-5)
 
@@ -30,6 +36,22 @@ def test_pca():
     np.testing.assert_allclose(abs(embed("pca", dimensions=3)), abs(expected), atol=1e-3)
     own = embed("pca", dimensions=3, basis="episode")
     np.testing.assert_allclose(abs(own), abs(PCA(3).fit_transform(X)), atol=1e-3)
+
+
+def test_after_pca_the_base_statistics_are_those_of_the_projected_features():
+    found = Embedding.named("pca", dimensions=3).context_after(context(2)).base
+    projected = base_features() @ np.asarray(context(2).base.components)[:, :3]
+    expected = base_statistics(projected, ("components", "directions"))
+    np.testing.assert_allclose(found.mean, expected.mean, atol=1e-5)
+    np.testing.assert_allclose(found.components, np.abs(expected.components), atol=1e-4)
+    np.testing.assert_allclose(found.directions, expected.directions, atol=1e-5)
+    assert found.nuisance is None
+
+
+def test_after_pca_on_the_episodes_basis_there_are_no_base_statistics():
+    only_mean = context(2, base=BaseStatistics(mean=X[0]))
+    for basis, given in (("episode", context(2)), ("base", only_mean)):
+        assert Embedding.named("pca", basis=basis).context_after(given).base == BaseStatistics()
 
 
 def test_rerep_moves_the_queries_and_then_the_supports():

@@ -27,16 +27,19 @@ def test_power_as_in_ptmap_and_as_in_protolp():
     np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-3)
 
 
+# At 0.002, whole columns of the kernel underflow in float32.
+@pytest.mark.parametrize("regularisation", [0.1, 0.002])
 @pytest.mark.parametrize("labels", [False, True])
-def test_bpa_is_the_scaled_self_transport(labels):
-    plan = np.exp(-cdist(X, X, "cosine") / 0.1) * (1 - np.eye(40))
+def test_bpa_is_the_scaled_self_transport(labels, regularisation):
+    plan = np.exp(-cdist(X, X, "cosine") / regularisation) * (1 - np.eye(40))
     for _ in range(10):
         plan /= plan.sum(1, keepdims=True)
         plan /= plan.sum(0)
     expected = plan / plan.max() + np.eye(40)
     if labels:
         expected[:8, :8] = LABELS[:, None] == LABELS
-    np.testing.assert_allclose(embedded("bpa", X, labels=labels), expected, atol=1e-4)
+    found = embedded("bpa", X, labels=labels, regularisation=regularisation)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_bpa_within_ptmap():

@@ -1,13 +1,39 @@
 import jax
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 from hubjax import Context, Embedding, InputError
 from hubjax.affinity import joint_probabilities
 from hubjax.losses import nohub_loss, nohub_s_loss
-from tests.helpers import apply, close_to, context, episode, unit
+from tests.helpers import apply, base_features, close_to, context, episode, unit
+from tests.test_affinity import plain_probabilities
 
 X, LABELS, _ = episode([3, 3, 3], [8, 8, 8])
+
+
+def plain_nohub(x, labels, perplexity, alpha, steps):
+    """The published steps in float64; with labels, those of noHub-S."""
+    p, scale = plain_probabilities(x, perplexity, labels), np.full((len(x), len(x)), 0.5)
+    if labels is not None:
+        scale[: len(labels), : len(labels)] *= np.where(labels[:, None] == labels, 0, 5)
+    z, first, second = unit(x @ np.linalg.eigh(np.cov(base_features().T))[1]), 0, 0
+    for t in range(1, steps + 1):
+        q = softmax(np.where(scale > 0, scale * (z @ z.T), -np.inf))
+        gradient = 2 * ((1 - alpha) * scale * q - alpha * 0.5 * p) @ z
+        first, second = 0.9 * first + 0.1 * gradient, 0.999 * second + 0.001 * gradient**2
+        z = unit(z - 0.1 * first / (1 - 0.9**t) / (np.sqrt(second / (1 - 0.999**t)) + 5e-6))
+    return z
+
+
+@pytest.mark.parametrize(
+    ("name", "published"), [("nohub", (45, 0.2, 50)), ("nohub_s", (40, 0.3, 150))]
+)
+def test_the_defaults_match_a_float64_version(name, published):
+    x, labels, _ = episode([2] * 5, [15] * 5)
+    expected = plain_nohub(x, labels if name == "nohub_s" else None, *published)
+    z = np.asarray(apply(Embedding.named(name), x, labels, context(5)).points)
+    np.testing.assert_allclose(z @ z.T, expected @ expected.T, atol=1e-3)
 
 
 @pytest.mark.parametrize("in_similarity", [False, True])

@@ -17,7 +17,7 @@ def test_each_round_is_that_of_plain_scaling(seed, fixed, rounds):
     for _ in range(rounds):
         plan /= plan.sum(0)
         plan *= ((TARGETS + fixed) / (plan.sum(1) + fixed))[:, None]
-    found = solve(logits, TARGETS, fixed=fixed, tolerance=0.0, rounds=rounds)
+    found, _ = solve(logits, TARGETS, fixed=fixed, tolerance=0.0, rounds=rounds)
     np.testing.assert_allclose(found, plan, atol=1e-5)
 
 
@@ -25,12 +25,12 @@ def test_logits_that_underflow_give_the_optimal_assignment():
     cost = np.random.default_rng(0).uniform(1000, 1500, (3, 12))
     slots = np.repeat(np.arange(3), TARGETS.astype(int))
     expected = slots[linear_sum_assignment(cost[slots].T)[1]]
-    found = solve(-cost, TARGETS, tolerance=-1.0, rounds=3000)
+    found, _ = solve(-cost, TARGETS, tolerance=-1.0, rounds=3000)
     np.testing.assert_array_equal(found.argmax(0), expected)
 
 
 def test_inactive_points_and_empty_classes_get_nothing():
     logits, active = np.random.default_rng(0).normal(size=(3, 12)), np.arange(12) < 7
-    found = solve(logits, np.array([4.0, 0.0, 3.0]), active=active, tolerance=1e-6, rounds=100)
+    found, _ = solve(logits, np.array([4.0, 0.0, 3.0]), active=active, tolerance=1e-6, rounds=100)
     np.testing.assert_allclose(found.sum(1), [4, 0, 3], atol=1e-4)
     np.testing.assert_allclose(found.sum(0), active, atol=1e-4)
