@@ -1,10 +1,11 @@
 """Iterative label cleaning (Lazarou et al., ICCV 2021), with masks in place of growing lists."""
 
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from hubjax.classifiers.simpleshot import SimpleShot
@@ -12,30 +13,25 @@ from hubjax.core.context import Context, Task, too_few_queries
 from hubjax.core.methods import Classifier
 from hubjax.core.parameters import parameter
 from hubjax.core.records import Classified, Diagnostics
-from hubjax.math.geometry import gram, gram_multiplier, kth_largest, matmul
+from hubjax.math.geometry import gram, gram_multiplier, matmul
+from hubjax.math.loops import iterate
 from hubjax.math.transport import as_probabilities, sinkhorn
+from hubjax.runtime.kernels.selection import among_largest
 
 _MIN_PICKS = 5
 _MOMENTUM, _WEIGHT_DECAY = 0.9, 5e-4
 
 _Pair = tuple[Array, Array]
-
-
-class _State(NamedTuple):
-    """`labelled` is (K, n) one-hot, with a zero column for each query that is still open."""
-
-    rounds: Array
-    labelled: Array
-    probabilities: Array
-    going: Array
+_Fit = tuple[_Pair, optax.OptState, Array]
 
 
 def _graph(z: Array, neighbours: int) -> Array:
+    """The symmetrically normalised (n, n) graph of cubed inner products between neighbours."""
     products = gram(z)
-    cutoff = kth_largest(products, min(neighbours + 1, len(z)))
+    nearest = among_largest(products, min(neighbours + 1, len(z)))
     # The normalisation below cancels any scale; this one keeps the cubes in range.
     scaled = jnp.maximum(products, 0) / jnp.maximum(products.max(), 1e-30)
-    weights = jnp.where((products >= cutoff) & ~jnp.eye(len(z), dtype=bool), scaled**3, 0)
+    weights = jnp.where(nearest & ~jnp.eye(len(z), dtype=bool), scaled**3, 0)
     weights = weights + weights.T
     degrees = weights.sum(1)
     scale = jax.lax.rsqrt(jnp.where(degrees > 0, degrees, 1))
@@ -69,28 +65,27 @@ class ILPC(Classifier, name="ilpc"):
         times_gram = gram_multiplier(z)
         shares = (n - supports) * context.class_shares()
 
-        def advance(state: _State) -> _State:
-            known, accepted = jnp.split(state.labelled, [supports], axis=1)
+        def advance(_: Array, state: _Pair) -> tuple[_Pair, Array]:
+            # `labelled` is (K, n) one-hot, with a zero column for each query that is still open.
+            labelled, probabilities = state
+            known, accepted = jnp.split(labelled, [supports], axis=1)
             still_open = accepted.sum(0) == 0
-            scores = matmul(state.labelled, propagator)
+            scores = matmul(labelled, propagator)
             logits = self.power * jnp.log(jnp.maximum(scores, 1e-30))
             budgets = jnp.maximum(shares - accepted.sum(1), 0)
-            plan = sinkhorn(logits, budgets, active=still_open, tolerance=1e-6, rounds=100)
-            probabilities = jnp.where(
-                still_open[:, None], as_probabilities(plan), state.probabilities
-            )
+            plan, _ = sinkhorn(logits, budgets, active=still_open, tolerance=1e-6, rounds=100)
+            probabilities = jnp.where(still_open[:, None], as_probabilities(plan), probabilities)
             guesses = jax.nn.one_hot(probabilities.argmax(1), ways, dtype=z.dtype, axis=0)
-            losses = self._fitting_losses(times_gram, state.labelled, jnp.hstack([known, guesses]))
+            losses = self._fitting_losses(times_gram, labelled, jnp.hstack([known, guesses]))
             picked = self._pick(losses[supports:], (guesses > 0) & still_open)
-            going = (picked.sum() >= _MIN_PICKS) & (picked.sum() < still_open.sum())
-            labelled = jnp.hstack([known, accepted + picked])
-            return _State(state.rounds + 1, labelled, probabilities, going)
+            done = (picked.sum() < _MIN_PICKS) | (picked.sum() == still_open.sum())
+            return (jnp.hstack([known, accepted + picked]), probabilities), done
 
         known = jax.nn.one_hot(support_labels, ways, dtype=z.dtype, axis=0)
         empty = jnp.zeros((ways, n - supports), z.dtype)
-        start = _State(jnp.int32(0), jnp.hstack([known, empty]), empty.T, jnp.bool_(True))
-        last = jax.lax.while_loop(lambda state: state.going, advance, start)
-        return Classified(last.probabilities, Diagnostics(last.rounds))
+        start = (jnp.hstack([known, empty]), empty.T)
+        (_, probabilities), rounds, _ = iterate(advance, start, n // _MIN_PICKS + 1)
+        return Classified(probabilities, Diagnostics(rounds))
 
     def _fitting_losses(
         self, times_gram: Callable[[Array], Array], labelled: Array, targets: Array
@@ -100,27 +95,25 @@ class ILPC(Classifier, name="ilpc"):
         Gradient descent keeps the weights in the span of the points, so they are held as (K, n)
         coefficients, and a step costs n² and not nd for each class.
         """
+        decay = optax.add_decayed_weights(_WEIGHT_DECAY)
+        sgd = optax.chain(decay, optax.sgd(self.learning_rate, _MOMENTUM))
 
-        def step(_: Array, state: tuple[_Pair, _Pair, Array]) -> tuple[_Pair, _Pair, Array]:
+        def step(_: Array, state: _Fit) -> _Fit:
             parameters, velocity, losses = state
             log_p = jax.nn.log_softmax(times_gram(parameters[0]) + parameters[1], axis=0)
             errors = (jnp.exp(log_p) - targets) / targets.shape[1]
-            velocity = jax.tree.map(
-                lambda v, gradient, value: _MOMENTUM * v + gradient + _WEIGHT_DECAY * value,
-                velocity,
-                (errors, errors.sum(1, keepdims=True)),
-                parameters,
-            )
-            parameters = jax.tree.map(lambda p, v: p - self.learning_rate * v, parameters, velocity)
-            return parameters, velocity, losses - jnp.sum(targets * log_p, axis=0)
+            gradient = (errors, errors.sum(1, keepdims=True))
+            change, velocity = sgd.update(gradient, velocity, parameters)
+            losses -= jnp.sum(targets * log_p, axis=0)
+            return optax.apply_updates(parameters, change), velocity, losses
 
         norms = jnp.sum(times_gram(labelled) * labelled, axis=1, keepdims=True)
         start = (labelled * jax.lax.rsqrt(jnp.maximum(norms, 1e-24)), jnp.zeros_like(norms))
-        state = (start, jax.tree.map(jnp.zeros_like, start), jnp.zeros_like(targets[0]))
+        state = (start, sgd.init(start), jnp.zeros_like(targets[0]))
         return jax.lax.fori_loop(0, self.cleaning_steps, step, state)[2]
 
     def _pick(self, losses: Array, candidates: Array) -> Array:
-        """Of each class's (K, n_Q) candidates, those with the smallest losses."""
+        """Picks each class's candidates with the smallest losses; both masks are (K, n_Q)."""
         merit = jnp.where(candidates, -losses, -jnp.inf)
         best = jax.lax.top_k(merit, min(self.picks, len(losses)))[1]
         return candidates & (best[..., None] == jnp.arange(len(losses))).any(1)

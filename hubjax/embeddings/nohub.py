@@ -1,6 +1,6 @@
 """noHub and noHub-S (Trosten et al., CVPR 2023)."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
@@ -19,14 +19,16 @@ from hubjax.solvers.lowrank import default_rank
 
 # With fewer queries there is no neighbourhood to learn from, and the solver only adds noise.
 _MIN_QUERIES = 3
-_IDLE_FIELDS = {
+_UNUSED_FIELDS = {
     "adam": ("rank", "tolerance", "max_steps"),
     "lowrank": ("dimensions", "steps", "learning_rate", "adam_epsilon"),
 }
 
 
 class _Hyperspherical(Embedding):
-    """What the two methods share; they differ in where the support labels enter."""
+    """The base of noHub and noHub-S, which differ in where the support labels enter."""
+
+    keeps_axes: ClassVar[bool] = False
 
     perplexity: float = parameter(
         default=45.0, above=1, help="P, the effective number of neighbours of a point."
@@ -85,29 +87,24 @@ class _Hyperspherical(Embedding):
         x = x - x.mean(0)
         return x, principal_coordinates(x, dimensions)
 
-    def _embed(
-        self,
-        x: Array,
-        support_labels: Array,
-        context: Context,
-        *,
-        labels_in_similarity: bool = False,
-        labels_in_uniformity: bool = False,
-        epsilon: float = 1.0,
-    ) -> Embedded:
+    def _label_use(self) -> tuple[bool, bool, float]:
+        """Whether the support labels enter L_LSP, whether they enter L_Unif, and ε."""
+        return False, False, 1.0
+
+    def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
+        in_similarity, in_uniformity, epsilon = self._label_use()
         if len(x) - len(support_labels) < _MIN_QUERIES:
-            return CL2(centre="base" if self.start == "base" else "episode")(
-                x, support_labels, context
-            )
+            cl2 = CL2(centre="base" if self.start == "base" else "episode")
+            return cl2(x, support_labels, context)
         x, start = self._start(x, context)
         p = joint_probabilities(
             x,
             jnp.minimum(self.perplexity, MAX_PERPLEXITY_SHARE * len(x)),
-            support_labels=support_labels if labels_in_similarity else None,
+            support_labels=support_labels if in_similarity else None,
             tolerance=self.entropy_tolerance,
         )
         problem: dict[str, Any] = {
-            "support_labels": support_labels if labels_in_uniformity else None,
+            "support_labels": support_labels if in_uniformity else None,
             "alpha": self.alpha,
             "kappa": self.kappa,
             "epsilon": epsilon,
@@ -128,8 +125,9 @@ class _Hyperspherical(Embedding):
             return [f"there are fewer than {_MIN_QUERIES} queries, so it gives cl2's points."]
         notes = []
         specs = parameters_of(type(self))
-        if idle := [f for f in _IDLE_FIELDS[self.solver] if getattr(self, f) != specs[f].default]:
-            notes.append(f"{', '.join(idle)}: no effect with solver={self.solver}.")
+        unused = _UNUSED_FIELDS[self.solver]
+        if changed := [f for f in unused if getattr(self, f) != specs[f].default]:
+            notes.append(f"{', '.join(changed)}: no effect with solver={self.solver}.")
         if self.start == "base" and not task.has_base:
             notes.append(f"{NO_BASE}, so it starts from each episode's own PCA.")
         if self.perplexity > (cap := MAX_PERPLEXITY_SHARE * task.points):
@@ -154,9 +152,6 @@ class _Hyperspherical(Embedding):
 class NoHub(_Hyperspherical, name="nohub"):
     """Spreads the points over the sphere while keeping neighbours close."""
 
-    def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
-        return self._embed(x, support_labels, context)
-
 
 class NoHubS(_Hyperspherical, name="nohub_s"):
     """noHub that also draws supports of one class together and pushes the others apart."""
@@ -174,12 +169,5 @@ class NoHubS(_Hyperspherical, name="nohub_s"):
         default=True, help="Use the support labels in L_Unif (Eqs. 13-14)."
     )
 
-    def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
-        return self._embed(
-            x,
-            support_labels,
-            context,
-            labels_in_similarity=self.labels_in_similarity,
-            labels_in_uniformity=self.labels_in_uniformity,
-            epsilon=self.epsilon,
-        )
+    def _label_use(self) -> tuple[bool, bool, float]:
+        return self.labels_in_similarity, self.labels_in_uniformity, self.epsilon

@@ -6,18 +6,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hubjax.core.context import too_few_queries
-
 _FLOOR = 1e-12
 
 
 class InformationLoss(NamedTuple):
-    """λ₁ CE(supports) - λ₂ H(mean prediction) + λ₃ mean H(prediction), over the queries.
+    """TIM's loss: λ₁ CE(supports) - λ₂ H(mean query prediction) + λ₃ mean H(query prediction).
 
     Attributes:
-        cross_entropy_weight: λ₁.
-        marginal_weight: λ₂. The term is left out when the queries are too few to meet a prior.
-        conditional_weight: λ₃.
+        cross_entropy_weight, marginal_weight, conditional_weight: λ₁, λ₂ and λ₃.
         prior: (K,) class shares at which the marginal term is least.
         order: Tsallis's α for both entropies, or None for Shannon's.
         floor_cross_entropy: Whether CE takes ln(p + 1e-12), as TIM does, or the exact ln p.
@@ -51,9 +47,8 @@ class InformationLoss(NamedTuple):
             excess = self.order - 1
             marginal = jnp.sum(mean * (self.order * prior**excess - mean**excess)) / excess
             conditional = (1 - jnp.sum((query + _FLOOR) ** self.order, axis=0)) / excess
-        marginal_weight = 0.0 if too_few_queries(query.shape[1], ways) else self.marginal_weight
         return (
             self.cross_entropy_weight * cross_entropy
-            - marginal_weight * marginal
+            - self.marginal_weight * marginal
             + self.conditional_weight * conditional.mean()
         )
