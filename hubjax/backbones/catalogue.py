@@ -55,6 +55,6 @@ def architecture_named(name: str) -> Architecture:
     return ARCHITECTURES[name]
 
 
-def outline(name: str) -> Network:
-    """A network with shapes in place of weights, which costs no memory."""
+def abstract_network(name: str) -> Network:
+    """Builds a network with shapes in place of weights, which costs no memory."""
     return nnx.eval_shape(lambda: architecture_named(name).build(nnx.Rngs(0)))

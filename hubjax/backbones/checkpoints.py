@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from hubjax.errors import InputError
-from hubjax.files.damage import parsing
+from hubjax.files.damage import damaged, parsing
+from hubjax.files.versions import check_version
 from hubjax.files.writing import write_errors
 
 CHECKPOINT_FORMAT_VERSION = 1
 
 _STEPS = "checkpoints"
+_PARTS = {"backbone", "preprocessing", "settings", "history", "best_epoch", "last", "best", "heads"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,8 +30,8 @@ class Checkpoint:
     record: dict[str, Any]
     arrays: dict[str, dict[str, np.ndarray]]
 
-    def age(self, which: str) -> str:
-        """How far the `best` or `last` weights were trained, in words."""
+    def describe(self, which: str) -> str:
+        """Says how far the `best` or `last` weights were trained."""
         done, planned = len(self.record["history"]), self.record["settings"]["epochs"]
         best = self.record["best_epoch"] if which == "best" else None
         state = f"epoch {best}, the best of {done}" if best else f"the last, after epoch {done}"
@@ -52,7 +53,9 @@ def _manager(folder: Path, *, writing: bool) -> Iterator[tuple[Any, Any]]:
         cleanup_tmp_directories=writing,
         enable_async_checkpointing=False,
     )
-    with ocp.CheckpointManager(folder.resolve() / _STEPS, options=options) as manager:
+    with contextlib.nullcontext() if writing else parsing(folder, Exception):
+        manager = ocp.CheckpointManager(folder.resolve() / _STEPS, options=options)
+    with manager:
         yield manager, ocp.args
 
 
@@ -68,11 +71,17 @@ def save_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
 
 
 def load_checkpoint(folder: Path) -> Checkpoint:
-    """The latest whole step."""
-    with parsing(folder, Exception), _manager(folder, writing=False) as (manager, args):
-        step = manager.latest_step()
-        record = manager.restore(step, args=args.Composite(record=args.JsonRestore())).record
-        if (version := record["format_version"]) > CHECKPOINT_FORMAT_VERSION:
-            raise InputError(f"{folder} has format version {version}. Upgrade hubjax to read it.")
-        arrays = manager.restore(step, args=args.Composite(arrays=args.StandardRestore())).arrays
+    """Loads the latest whole step."""
+
+    def restore(**item: Any) -> dict[str, Any]:
+        with parsing(folder, Exception):
+            [found] = manager.restore(manager.latest_step(), args=args.Composite(**item)).values()
+        return found if isinstance(found, dict) else {}
+
+    with _manager(folder, writing=False) as (manager, args):
+        record = restore(record=args.JsonRestore())
+        check_version(record.get("format_version"), CHECKPOINT_FORMAT_VERSION, folder)
+        arrays = restore(arrays=args.StandardRestore())
+    if missing := _PARTS - record.keys() - arrays.keys():
+        raise damaged(folder, f"it has no {min(missing)}")
     return Checkpoint(record, arrays)

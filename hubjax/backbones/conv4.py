@@ -12,7 +12,7 @@ _WIDTH = 64
 
 
 def _pool(x: Array) -> Array:
-    """ReLU and the maximum commute, and this order rectifies a quarter as many values."""
+    """Max-pools, then applies ReLU: they commute, and this order does a quarter of the work."""
     x = tiles(x)
     for axis in (2, 3):
         # The gradient of `max` is NaN when XLA recomputes the input with other rounding.

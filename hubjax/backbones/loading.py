@@ -1,4 +1,4 @@
-"""From a backbone's name and its weights to a network that is ready to use."""
+"""Loads a backbone by name, with its weights."""
 
 import dataclasses
 import functools
@@ -11,7 +11,7 @@ import numpy as np
 from flax import nnx
 
 from hubjax.backbones import weight_files
-from hubjax.backbones.catalogue import ARCHITECTURES, architecture_named, outline
+from hubjax.backbones.catalogue import ARCHITECTURES, abstract_network, architecture_named
 from hubjax.backbones.checkpoints import has_checkpoint, load_checkpoint
 from hubjax.backbones.layers import Network, seed_dropout
 from hubjax.backbones.tensors import Tensors, assign, check_tensors, likeliest_backbone, tensors_of
@@ -42,7 +42,7 @@ class Backbone:
 
     @functools.cached_property
     def provenance(self) -> dict[str, Any]:
-        """What decides the features. The fingerprint does not depend on the weights' file."""
+        """The backbone, weights and preprocessing. The fingerprint is of the values, not a file."""
         digest = hashlib.sha256()
         for _, values in sorted(tensors_of(self.network).items()):
             digest.update(np.ascontiguousarray(values).data)
@@ -58,9 +58,9 @@ class Backbone:
         }
 
 
-def _filled(name: str, tensors: Tensors, source: object) -> Network:
+def _with_weights(name: str, tensors: Tensors, source: object) -> Network:
     check_tensors(name, tensors, source)
-    network = outline(name)
+    network = abstract_network(name)
     assign(network, tensors)
     seed_dropout(network, jax.random.key(0))
     network.eval()
@@ -68,7 +68,7 @@ def _filled(name: str, tensors: Tensors, source: object) -> Network:
 
 
 def untrained(name: str, seed: int = 0) -> Backbone:
-    """A network as training starts it."""
+    """Builds a network with the random weights that training starts from."""
     architecture = architecture_named(name)
     network = architecture.build(nnx.Rngs(seed))
     network.eval()
@@ -106,8 +106,11 @@ def load_backbone(
     path = user_path(weights) if weights else weight_files.download(str(name))
     if has_checkpoint(path):
         saved = load_checkpoint(path)
-        name, source = name or str(saved.record["backbone"]), f"{path} ({saved.age(checkpoint)})"
-        network = _filled(name, saved.arrays[checkpoint], path)
+        name, source = (
+            name or str(saved.record["backbone"]),
+            f"{path} ({saved.describe(checkpoint)})",
+        )
+        network = _with_weights(name, saved.arrays[checkpoint], path)
         preprocessing = Preprocessing(**saved.record["preprocessing"])
         heads = saved.arrays["heads"] if checkpoint == "last" else {}
         return Backbone(name, network, preprocessing, source, heads)
@@ -116,4 +119,6 @@ def load_backbone(
     if not (name := name or likeliest_backbone(tensors)):
         raise InputError(f"{path} looks like none of {', '.join(ARCHITECTURES)}.")
     source = str(path) if weights else f"https://huggingface.co/{name}"
-    return Backbone(name, _filled(name, tensors, path), ARCHITECTURES[name].preprocessing, source)
+    return Backbone(
+        name, _with_weights(name, tensors, path), ARCHITECTURES[name].preprocessing, source
+    )

@@ -47,7 +47,7 @@ class Bottleneck(nnx.Module):
 
 
 class ResNet(Network):
-    """The few-shot version keeps the resolution in its stem; ImageNet's quarters it."""
+    """A residual network. The few-shot stem keeps the resolution; ImageNet's quarters it."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""A module's weights under PyTorch's names and in its layouts, and the way back."""
+"""Converts a module's weights to and from PyTorch's names and layouts."""
 
 import functools
 from collections.abc import Iterator, Mapping
@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from hubjax.backbones.catalogue import ARCHITECTURES, outline
+from hubjax.backbones.catalogue import ARCHITECTURES, abstract_network
 from hubjax.errors import InputError
 
 Tensors = Mapping[str, np.ndarray]
@@ -30,7 +30,7 @@ def _variables(module: nnx.Module) -> Iterator[tuple[str, Any, tuple[int, ...]]]
 
 
 def tensors_of(module: nnx.Module) -> dict[str, np.ndarray]:
-    """What PyTorch would call the module's state dictionary."""
+    """Returns the module's weights as a PyTorch state dictionary."""
     return {name: np.asarray(v[...]).transpose(axes) for name, v, axes in _variables(module)}
 
 
@@ -42,33 +42,35 @@ def assign(module: nnx.Module, tensors: Tensors) -> None:
 
 @functools.cache
 def _shapes(backbone: str) -> dict[str, tuple[int, ...]]:
-    variables = _variables(outline(backbone))
+    variables = _variables(abstract_network(backbone))
     return {name: tuple(v.shape[axis] for axis in axes) for name, v, axes in variables}
 
 
-def _faults(backbone: str, tensors: Tensors) -> list[str]:
-    """What keeps the tensors from being this backbone's. Parts that it lacks are heads."""
-    shapes, faults = _shapes(backbone), []
+def _mismatches(backbone: str, tensors: Tensors) -> list[str]:
+    """Lists missing, misshapen and extra tensors. Parts that the backbone lacks are heads."""
+    shapes, mismatches = _shapes(backbone), []
     for name, shape in shapes.items():
         if name not in tensors:
-            faults.append(f"{name} is missing")
+            mismatches.append(f"{name} is missing")
         elif tensors[name].shape != shape:
-            faults.append(f"{name} has the shape {tensors[name].shape}, not {shape}")
+            mismatches.append(f"{name} has the shape {tensors[name].shape}, not {shape}")
     parts = {name.partition(".")[0] for name in shapes}
     extra = (n for n in tensors if n.partition(".")[0] in parts and n not in shapes)
-    return faults + [f"{name} has no place in it" for name in extra if not name.endswith(_UNUSED)]
+    return mismatches + [
+        f"{name} has no place in it" for name in extra if not name.endswith(_UNUSED)
+    ]
 
 
 def likeliest_backbone(tensors: Tensors) -> str | None:
     """The architecture that the tensors come nearest to, unless none is near."""
-    wrong = {name: len(_faults(name, tensors)) / len(_shapes(name)) for name in ARCHITECTURES}
+    wrong = {name: len(_mismatches(name, tensors)) / len(_shapes(name)) for name in ARCHITECTURES}
     best = min(wrong, key=lambda name: wrong[name])
     return best if wrong[best] < _ALIKE else None
 
 
 def check_tensors(backbone: str, tensors: Tensors, source: object) -> None:
     """Raises an error that names the first tensor that does not fit, and the likely cause."""
-    if faults := _faults(backbone, tensors):
+    if mismatches := _mismatches(backbone, tensors):
         likely = likeliest_backbone(tensors)
         if likely is None:
             advice = f"It looks like none of {', '.join(ARCHITECTURES)}."
@@ -76,8 +78,8 @@ def check_tensors(backbone: str, tensors: Tensors, source: object) -> None:
             advice = f"It looks most like {likely}, but is another variant or is incomplete."
         else:
             advice = f"It looks like {likely}; pass --backbone={likely}."
-        others = f" (and {len(faults) - 1} more tensors are wrong)" if faults[1:] else ""
-        raise InputError(f"{source} does not fit {backbone}: {faults[0]}{others}. {advice}")
+        others = f" (and {len(mismatches) - 1} more tensors are wrong)" if mismatches[1:] else ""
+        raise InputError(f"{source} does not fit {backbone}: {mismatches[0]}{others}. {advice}")
     for name in _shapes(backbone):
         values = tensors[name]
         if not jnp.issubdtype(values.dtype, jnp.floating) or not np.isfinite(values).all():

@@ -8,8 +8,8 @@ import numpy as np
 
 from hubjax.errors import InputError
 from hubjax.features.formats.objects import CHECKPOINT_KEYS, is_checkpoint
-from hubjax.files.recognition import format_of
-from hubjax.files.stored_objects import OBJECT_READERS, as_array, is_array, read_object
+from hubjax.files.damage import read_errors
+from hubjax.files.stored_objects import as_array, is_array, read_object
 
 # Those of Hugging Face, of SimpleShot's family, and of S2M2.
 _FILE_NAMES = ("model.safetensors", "pytorch_model.bin", "model_best.pth.tar", "best.tar")
@@ -24,7 +24,7 @@ def _plain_name(name: str) -> str:
 
 
 def find_weight_file(path: Path) -> Path:
-    """The file itself, or the usual one in a folder."""
+    """Returns the file itself, or the checkpoint with a usual name in a folder."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Pass a checkpoint, or its folder, as weights.")
     for file in [path / name for name in _FILE_NAMES] if path.is_dir() else [path]:
@@ -34,13 +34,10 @@ def find_weight_file(path: Path) -> Path:
 
 
 def read_tensors(path: Path) -> dict[str, np.ndarray]:
-    """A checkpoint's tensors, out of their wrapper and without the prefixes of training code."""
-    try:
-        kind = format_of(path)
-        stored = read_object(path, kind) if kind in OBJECT_READERS else None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    if not is_checkpoint(stored) or stored is None:
+    """Reads a checkpoint's tensors, without the wrappers and prefixes of training code."""
+    with read_errors(path):
+        stored = read_object(path)
+    if not is_checkpoint(stored):
         raise InputError(f"{path} holds no network's weights. Pass a PyTorch or safetensors file.")
     inner = (stored.get(key) for key in CHECKPOINT_KEYS)
     state = next((found for found in inner if isinstance(found, Mapping)), stored)
@@ -52,7 +49,7 @@ def read_tensors(path: Path) -> dict[str, np.ndarray]:
 
 
 def download(repository: str) -> Path:
-    """The weights of a Hugging Face repository, from the local cache if they are there."""
+    """Fetches the weights of a Hugging Face repository, unless they are in the local cache."""
     import huggingface_hub
 
     cached = huggingface_hub.try_to_load_from_cache(repository, _FILE_NAMES[0])

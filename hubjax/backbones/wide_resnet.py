@@ -43,7 +43,7 @@ class _SimpleShotBlock(nnx.Module):
 
 
 class SimpleShotWideResNet(Network):
-    """That of SimpleShot, LaplacianShot and TIM: with biases, and strided in `conv2`."""
+    """The WRN of SimpleShot, LaplacianShot and TIM: with biases, and strided in `conv2`."""
 
     def __init__(self, rngs: nnx.Rngs) -> None:
         self.conv1 = conv(3, _STEM, 3, rngs, bias=True)
@@ -73,7 +73,7 @@ class _S2M2Block(nnx.Module):
 
 
 class S2M2WideResNet(Network):
-    """That of S2M2, PT-MAP and the noHub tables: with dropout, and strided in `conv1`."""
+    """The WRN of S2M2, PT-MAP and the noHub tables: with dropout, and strided in `conv1`."""
 
     def __init__(self, rngs: nnx.Rngs) -> None:
         self.conv1 = conv(3, _STEM, 3, rngs)

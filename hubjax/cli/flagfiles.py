@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from hubjax.errors import InputError
+from hubjax.files.damage import read_errors
 from hubjax.files.paths import user_path
 from hubjax.files.text import decode_text
 
@@ -25,10 +26,8 @@ def _words(line: str) -> list[str]:
 
 
 def _read(path: Path) -> Iterator[str]:
-    try:
+    with read_errors(path, "the flag file"):
         text = decode_text(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"Cannot read the flag file {path}: {error.strerror}.") from None
     if text is None:
         raise InputError(f"The flag file {path} is not text. Write a --flag=value on each line.")
     if not text.strip():

@@ -70,7 +70,7 @@ class Extractor:
             try:
                 pixels[i] = self._preprocessing(open_rgb(images.path(row)))
             except CorruptImageError as error:
-                corrupt[i] = error.excuse(skip_corrupt)
+                corrupt[i] = error.skip_or_raise(skip_corrupt)
         features = np.array(self._forward(self._weights, pixels))[: len(rows)]
         if not (finite := np.isfinite(features).all(1)).all():
             raise InputError(

@@ -13,7 +13,7 @@ from hubjax.errors import InputError
 from hubjax.extraction.extractor import Batch, Extractor
 from hubjax.extraction.partial import PartialFeatures
 from hubjax.features.contents import network_id
-from hubjax.features.formats.objects import FEATURES_FORMAT_VERSION
+from hubjax.features.formats.objects import FEATURES_FORMAT_VERSION, read_provenance
 from hubjax.features.splits import SPLIT_NAMES
 from hubjax.files.numpy_files import NpzFile
 from hubjax.files.writing import npz_entry, replacing, write_errors
@@ -21,14 +21,14 @@ from hubjax.images.image_set import ImageSet
 from hubjax.version import __version__
 
 
-def _saved_provenance(path: Path) -> dict[str, Any]:
-    """Empty for a file that this release did not write."""
+def _saved_provenance(path: Path, *, overwrite: bool = False) -> dict[str, Any]:
+    """Reads a split's provenance; empty if `hubjax extract` did not write the file."""
     try:
-        stored = NpzFile(path)
-        current = stored["format_version"] == FEATURES_FORMAT_VERSION
-        return dict(json.loads(stored["provenance"].item())) if current else {}
-    except (ValueError, KeyError, TypeError):
-        return {}
+        return (read_provenance(NpzFile(path), path) if path.exists() else None) or {}
+    except InputError as error:
+        if overwrite:
+            return {}
+        raise InputError(f"{error} Or move it away, or choose another --output_dir.") from None
 
 
 class FeatureFolder:
@@ -55,10 +55,10 @@ class FeatureFolder:
 
     def is_done(self, split: str, images: ImageSet, *, skip_corrupt: bool, overwrite: bool) -> bool:
         """Whether the split is there. Fails if something else is, unless it may `overwrite`."""
-        saved = _saved_provenance(self.path(split))
+        saved = _saved_provenance(self.path(split), overwrite=overwrite)
         same = network_id(saved) == self._network
         if same and saved.get("images_fingerprint") == images.fingerprint():
-            return not saved["skipped"] or (skip_corrupt and not overwrite)
+            return not saved.get("skipped") or (skip_corrupt and not overwrite)
         if self.path(split).exists() and not overwrite:
             raise InputError(
                 f"{self.path(split)} is from {'other images' if same else 'another network'}. "

@@ -4,13 +4,13 @@ import dataclasses
 import hashlib
 import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from hubjax.core.parameters import Configurable, parameter
 
 
 class ReadOptions(Configurable):
-    """Settles what a file leaves open. What is unset is inferred, or else is an error."""
+    """Options for reading an ambiguous file. What is unset is inferred, or else is an error."""
 
     label_column: str | None = parameter(
         default=None, help="A table's column of labels, by title or by number from 1."
@@ -32,6 +32,14 @@ class ReadOptions(Configurable):
         default=None,
         help="How many of the classes in one of EASY's tensors are train, val and test: 64,16,20.",
     )
+
+
+class ReadRequest(NamedTuple):
+    """What a format's reader is asked for. `labelled` says whether the caller needs labels."""
+
+    split: str
+    options: ReadOptions
+    labelled: bool
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -68,6 +76,6 @@ class Contents:
 
 
 def network_id(provenance: dict[str, Any]) -> str:
-    """Equal for features that can be compared with one another."""
+    """Hashes the backbone, weights and preprocessing: features are comparable if it is equal."""
     deciding = [provenance.get(key) for key in ("backbone", "weights_fingerprint", "preprocessing")]
     return hashlib.sha256(json.dumps(deciding, sort_keys=True).encode()).hexdigest()[:16]

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from hubjax.errors import InputError
+from hubjax.features.formats import FORMATS
 
 SPLIT_NAMES = {
     "train": ("train", "base"),
@@ -10,14 +11,11 @@ SPLIT_NAMES = {
     "test": ("test", "novel"),
 }
 
-_ARRAY_ENDINGS = ("npz", "npy", "safetensors", "pt", "pth", "plk", "pkl", "pickle", "hdf5", "h5")
-_TABLE_ENDINGS = ("csv", "tsv")
-
 
 def _data_files(folder: Path) -> list[Path]:
     files = [p for p in sorted(folder.iterdir()) if p.is_file() and not p.name.startswith(".")]
-    endings = (*_ARRAY_ENDINGS, *_TABLE_ENDINGS, "parquet", "parquet.gzip")
-    return [p for p in files if p.name.lower().endswith(tuple(f".{e}" for e in endings))]
+    endings = tuple(ending for known in FORMATS.values() for ending in known.endings)
+    return [p for p in files if p.name.lower().endswith(endings)]
 
 
 def split_files(folder: Path, split: str) -> list[Path]:
@@ -31,7 +29,7 @@ def split_files(folder: Path, split: str) -> list[Path]:
     if not found and split == "test":
         found = [p for p in _data_files(folder) if p.stem in ("output", "features")]
     # Lists of images go by the same names as tables of features.
-    arrays = [path for path in found if path.suffix[1:].lower() not in _TABLE_ENDINGS]
+    arrays = [path for path in found if path.suffix.lower() not in FORMATS["text"].endings]
     return arrays or found
 
 

@@ -77,13 +77,16 @@ def check_size(claimed: int, path: Path) -> None:
     check_fits_memory(claimed, path)
 
 
-def check_archive(archive: zipfile.ZipFile, path: Path) -> None:
-    """Refuses a zip file whose entries claim more bytes than its size can hold."""
+def zip_entries(path: Path) -> list[zipfile.ZipInfo]:
+    """Lists a zip file, refusing entries that claim more bytes than its size can hold."""
+    with parsing(path), zipfile.ZipFile(path) as archive:
+        entries = archive.infolist()
     size = path.stat().st_size
-    for entry in archive.infolist():
+    for entry in entries:
         if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise damaged(path, f"{entry.filename} has an unusual compression")
         ratio = 1 if entry.compress_type == zipfile.ZIP_STORED else _MAX_DEFLATE_RATIO
         if entry.compress_size > size or entry.file_size > entry.compress_size * ratio:
             raise damaged(path, f"{entry.filename} claims {entry.file_size} bytes")
-    check_size(sum(entry.file_size for entry in archive.infolist()), path)
+    check_size(sum(entry.file_size for entry in entries), path)
+    return entries

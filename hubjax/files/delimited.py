@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hubjax.errors import InputError
+from hubjax.files.damage import read_errors
 from hubjax.files.text import decode_text
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "bar": "|", "space": " "}
@@ -50,10 +51,10 @@ def _split(text: str, delimiter: str, path: Path) -> Iterator[Line]:
 
 
 def _guess_delimiter(text: str, path: Path) -> str:
-    """The one that yields the most numbers, or else the most lines of several cells."""
+    """Picks the delimiter that yields the most numbers, or else the most lines of several cells."""
     head = "".join(itertools.islice(io.StringIO(text, newline=""), 30))
 
-    def merit(delimiter: str) -> tuple[int, int]:
+    def score(delimiter: str) -> tuple[int, int]:
         try:
             lines = list(_split(head, delimiter, path))
         except InputError:
@@ -64,15 +65,17 @@ def _guess_delimiter(text: str, path: Path) -> str:
             return -1, -1
         return numbers, len(split)
 
-    return max(DELIMITERS.values(), key=merit)
+    return max(DELIMITERS.values(), key=score)
 
 
 def read_lines(path: Path, delimiter: str | None = None) -> tuple[str, Iterator[Line]]:
-    """The delimiter, and the lines that are not blank. `delimiter` is a key of `DELIMITERS`."""
-    if (text := decode_text(path.read_bytes())) is None:
+    """Returns the delimiter and the non-blank lines. `delimiter` is a key of `DELIMITERS`."""
+    with read_errors(path):
+        text = decode_text(path.read_bytes())
+    if text is None:
         raise InputError(
             f"{path} is neither text nor in a format that hubjax reads, or it is truncated. "
-            "docs/formats.md lists the formats."
+            "Save it as CSV in UTF-8, or as .npz."
         )
     if not text.strip(_INVISIBLE):
         raise InputError(f"{path} is empty. Download or write it again.")
@@ -87,7 +90,7 @@ def read_lines(path: Path, delimiter: str | None = None) -> tuple[str, Iterator[
 
 
 def guess_decimal(numbers: Iterable[str], delimiter: str, path: Path) -> str:
-    """The decimal mark of some numbers. It is an error if they leave it in doubt."""
+    """Infers the decimal mark of some numbers, and fails if it is ambiguous."""
     marked = [number for number in numbers if "." in number or "," in number]
     for mark in ".,":
         # A mark that cannot be separating thousands is decimal.

@@ -6,9 +6,12 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from hubjax.errors import InputError
+from hubjax.files.versions import check_version
 from hubjax.files.writing import replacing, write_errors
 
-_LEDGER = ".report.json"
+MANIFEST_FORMAT_VERSION = 1
+
+_MANIFEST = ".report.json"
 _FOLDERS = ("", "tables/", "figures/")
 
 
@@ -16,17 +19,21 @@ def _hash(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def _untouched(folder: Path) -> dict[str, str]:
+def _unedited(folder: Path) -> dict[str, str]:
     """The files of earlier reports that nobody has edited, with their hashes."""
     try:
-        ledger = dict(json.loads((folder / _LEDGER).read_bytes())["files"])
-    except (OSError, ValueError, KeyError, TypeError):
+        saved = json.loads((folder / _MANIFEST).read_bytes())
+    except (OSError, ValueError):
+        return {}  # Without a list, no file counts as ours.
+    if not isinstance(saved, dict):
         return {}
+    check_version(saved.get("format_version", 1), MANIFEST_FORMAT_VERSION, folder / _MANIFEST)
+    hashes = saved["files"] if isinstance(saved.get("files"), dict) else {}
     present = (f"{sub}{p.name}" for sub in _FOLDERS for p in folder.glob(f"{sub}*") if p.is_file())
     return {
-        name: ledger[name]
+        name: hashes[name]
         for name in present
-        if name in ledger and ledger[name] == _hash((folder / name).read_bytes())
+        if name in hashes and hashes[name] == _hash((folder / name).read_bytes())
     }
 
 
@@ -35,7 +42,7 @@ def place_files(
 ) -> list[Path]:
     """Writes the files, and removes what earlier reports left with one of these `suffixes`."""
     with write_errors(folder, "--output_dir"):
-        ours = _untouched(folder)
+        ours = _unedited(folder)
         for name, data in files.items():
             foreign = name not in ours and (path := folder / name).exists()
             if foreign and not overwrite and path.read_bytes() != data:
@@ -52,12 +59,14 @@ def place_files(
                     scratch.write_bytes(data)
                 ours[name] = _hash(data)
         finally:
-            with replacing(folder / _LEDGER, "--output_dir") as scratch:
-                scratch.write_text(json.dumps({"format_version": 1, "files": ours}))
+            with replacing(folder / _MANIFEST, "--output_dir") as scratch:
+                scratch.write_text(
+                    json.dumps({"format_version": MANIFEST_FORMAT_VERSION, "files": ours})
+                )
     return [folder / name for name in files]
 
 
 def remove_files(folder: Path) -> None:
     """Removes what reports wrote there and nobody has edited."""
-    for name in _untouched(folder):
+    for name in _unedited(folder):
         (folder / name).unlink()

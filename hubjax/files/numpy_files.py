@@ -10,14 +10,15 @@ import numpy as np
 from numpy.lib import format as npy
 
 from hubjax.errors import InputError
-from hubjax.files.damage import check_archive, damaged, parsing
+from hubjax.files.damage import damaged, parsing, zip_entries
 
 
 def _read_array(stream: IO[bytes], size: int, name: str, path: Path) -> np.ndarray:
     """Reads the `.npy` array in a seekable stream of `size` bytes."""
-    major, _ = npy.read_magic(stream)
-    read_header = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
-    shape, _, dtype = read_header(stream)
+    with parsing(path):
+        major, _ = npy.read_magic(stream)
+        read_header = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
+        shape, _, dtype = read_header(stream)
     if dtype.hasobject:
         raise InputError(
             f"{name} in {path} holds Python objects, and reading those could run code. "
@@ -25,13 +26,14 @@ def _read_array(stream: IO[bytes], size: int, name: str, path: Path) -> np.ndarr
         )
     if math.prod(shape) * max(dtype.itemsize, 1) > size - stream.tell():
         raise damaged(path, f"{name} is too short for its shape {shape}")
-    stream.seek(0)
-    return npy.read_array(stream, allow_pickle=False)
+    with parsing(path):
+        stream.seek(0)
+        return npy.read_array(stream, allow_pickle=False)
 
 
 def read_npy(path: Path) -> np.ndarray:
     """The array of an `.npy` file."""
-    with path.open("rb") as stream, parsing(path):
+    with path.open("rb") as stream:
         return _read_array(stream, path.stat().st_size, "The array", path)
 
 
@@ -39,18 +41,14 @@ class NpzFile(Mapping[str, np.ndarray]):
     """The arrays of an `.npz` file. Each is read when it is asked for."""
 
     def __init__(self, path: Path) -> None:
-        with parsing(path), zipfile.ZipFile(path) as archive:
-            check_archive(archive, path)
-            self._entries = {e.filename.removesuffix(".npy"): e for e in archive.infolist()}
+        self._entries = {e.filename.removesuffix(".npy"): e for e in zip_entries(path)}
         self._path = path
 
     def __getitem__(self, name: str) -> np.ndarray:
         entry = self._entries[name]
-        with (
-            parsing(self._path),
-            zipfile.ZipFile(self._path) as archive,
-            archive.open(entry.filename) as stream,
-        ):
+        with parsing(self._path), zipfile.ZipFile(self._path) as archive:
+            stream = archive.open(entry.filename)  # It outlives the archive.
+        with stream:
             return _read_array(stream, entry.file_size, name, self._path)
 
     def __contains__(self, name: object) -> bool:

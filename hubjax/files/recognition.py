@@ -2,26 +2,22 @@
 
 import re
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
 
 from hubjax.errors import InputError
 from hubjax.files.damage import parsing
 from hubjax.files.torch_files import LEGACY_MAGIC
 
-Format = Literal["npz", "npy", "torch", "pickle", "safetensors", "hdf5", "parquet", "text"]
-
 _HEAD_BYTES = 1024
-_SIGNATURES: dict[Format, bytes] = {
+_SIGNATURES = {
     "npy": rb"\x93NUMPY",
-    "hdf5": rb"(?:.{512})?\x89HDF\r\n",
-    "parquet": rb"PAR1\x15",
     # A length, then JSON. It comes before pickle, whose first byte a length can share.
     "safetensors": rb".{4}\0{4}\{",
     "pickle": rb"\x80[\x02-\x05]|\([dl]p\d+\n|ccollections\n|[}\]]q[\0\x01]",
 }
 _UNPACK = "Unpack it first."
-_IMPOSTORS = {
+_WRONG_FILES = {
     rb"(?i)(?:\xef\xbb\xbf)?\s*(?:<!--.*?-->\s*|<\?xml.*?>\s*)*<(?:!doctype html|html|head|body)": (
         "an HTML page, as a download link saves when it asks for a confirmation or a login. "
         "Download the file in a browser."
@@ -34,7 +30,7 @@ _IMPOSTORS = {
 }
 
 
-def _zip_format(path: Path) -> Format:
+def _zip_format(path: Path) -> str:
     with parsing(path), zipfile.ZipFile(path) as archive:
         names = archive.namelist()
     if any(name.endswith("/data.pkl") for name in names):
@@ -46,8 +42,8 @@ def _zip_format(path: Path) -> Format:
     return "npz"
 
 
-def format_of(path: Path) -> Format:
-    """The format of a file; "text" for whatever has no signature."""
+def format_of(path: Path, more: Mapping[str, bytes] | None = None) -> str:
+    """Returns a file's format, or "text". `more` adds patterns for other formats' first bytes."""
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
     if not head:
@@ -55,11 +51,11 @@ def format_of(path: Path) -> Format:
     if head.startswith((b"PK\3\4", b"PK\5\6")):
         return _zip_format(path)
     if LEGACY_MAGIC in head[:32]:
-        return "torch"
-    for name, signature in _SIGNATURES.items():
+        return "legacy_torch"
+    for name, signature in {**(more or {}), **_SIGNATURES}.items():
         if re.match(signature, head, re.DOTALL):
             return name
-    for signature, description in _IMPOSTORS.items():
+    for signature, description in _WRONG_FILES.items():
         if re.match(signature, head, re.DOTALL):
             raise InputError(f"{path} is {description}")
     return "text"

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hubjax.errors import InputError
-from hubjax.files.damage import damaged
+from hubjax.files.damage import parsing
 
 AllowList = Mapping[str, Callable[..., Any]]
 
@@ -77,9 +77,5 @@ def load_pickle(
                 raise pickle.UnpicklingError("it refers to data outside itself")
             return persistent_load(reference)
 
-    try:
+    with parsing(path, Exception):  # A damaged pickle can make the unpickler raise anything.
         return Unpickler(_next_pickle(stream), path, allowed).load()
-    except InputError:
-        raise
-    except Exception as error:  # A damaged pickle can make the unpickler raise anything.
-        raise damaged(path, error) from None

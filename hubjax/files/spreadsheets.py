@@ -15,15 +15,15 @@ _NUMBER_OR_DATE = re.compile(r"\d[\d.,:/ eE+%-]*|true|false", re.IGNORECASE)
 _XLSX_ROWS, _XLSX_COLUMNS, _XLSX_CHARACTERS = 2**20, 2**14, 2**15 - 1
 
 
-def _defused(cell: Cell) -> Cell:
+def _escape_formula(cell: Cell) -> Cell:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
 def csv_bytes(rows: Iterable[Sequence[Cell]], delimiter: str = ",") -> bytes:
-    """Quotes all text, and puts an apostrophe before any that would run as a formula."""
+    """Writes CSV, with text quoted and an apostrophe before any that would run as a formula."""
     stream = io.StringIO()
     writer = csv.writer(stream, delimiter=delimiter, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows(map(_defused, row) for row in rows)
+    writer.writerows(map(_escape_formula, row) for row in rows)
     text = stream.getvalue()
     # Excel needs the byte-order mark to see UTF-8; plain ASCII is spared it.
     return text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace")
@@ -35,7 +35,7 @@ def changes_in_csv(cell: Cell) -> bool:
 
 
 def xlsx_bytes(rows: Iterable[Sequence[Cell]]) -> bytes:
-    """One sheet, whose cells have the types of the values."""
+    """Writes one Excel sheet, whose cells have the types of the values."""
     import xlsxwriter
 
     stream = io.BytesIO()

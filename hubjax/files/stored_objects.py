@@ -8,12 +8,13 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from hubjax.files.damage import check_fits_memory, damaged, parsing
+from hubjax.errors import InputError
+from hubjax.files.damage import check_fits_memory, parsing
 from hubjax.files.numpy_files import NpzFile, read_npy
 from hubjax.files.pickled_arrays import PickledArray
-from hubjax.files.recognition import Format
+from hubjax.files.recognition import format_of
 from hubjax.files.safe_pickle import load_pickle
-from hubjax.files.torch_files import TORCH_NAMES, Tensor, read_legacy, read_torch
+from hubjax.files.torch_files import TORCH_NAMES, Tensor, read_legacy, read_torch_zip
 
 _SAFETENSORS_TYPES = {
     "BF16": jnp.bfloat16,
@@ -33,25 +34,32 @@ def _read_safetensors(path: Path) -> dict[str, np.ndarray]:
     import safetensors
 
     with parsing(path, safetensors.SafetensorError):
+        tensors = safetensors.deserialize(path.read_bytes())
+    for kind in {t["dtype"] for _, t in tensors} - _SAFETENSORS_TYPES.keys():
+        raise InputError(f"{path} has a tensor of type {kind}. Save it as float32 or float16.")
+    with parsing(path):
         return {
             name: np.frombuffer(t["data"], _SAFETENSORS_TYPES[t["dtype"]]).reshape(t["shape"])
-            for name, t in safetensors.deserialize(path.read_bytes())
+            for name, t in tensors
         }
 
 
-OBJECT_READERS: dict[Format, Callable[[Path], Any]] = {
+_READERS: dict[str, Callable[[Path], Any]] = {
     "npz": NpzFile,
     "npy": read_npy,
-    "torch": read_torch,
+    "torch": read_torch_zip,
+    "legacy_torch": lambda path: read_legacy(path.read_bytes(), path),
     "pickle": _read_pickle,
     "safetensors": _read_safetensors,
 }
 
 
-def read_object(path: Path, kind: Format) -> Any:
-    """What a file of one of `OBJECT_READERS`' formats holds. `as_array` gives its arrays."""
+def read_object(path: Path) -> Any:
+    """Returns what a file holds, or None if it has another format. `as_array` gives its arrays."""
+    if (reader := _READERS.get(format_of(path))) is None:
+        return None
     check_fits_memory(path.stat().st_size, path)
-    return OBJECT_READERS[kind](path)
+    return reader(path)
 
 
 def is_array(value: Any) -> bool:
@@ -66,5 +74,7 @@ def as_array(value: Any, path: Path) -> np.ndarray:
     if isinstance(value, PickledArray):
         return value.values
     if not isinstance(value, np.ndarray | np.generic | str | bytes | int | float):
-        raise damaged(path, f"it has a {type(value).__name__} in place of an array")
+        raise InputError(
+            f"{path} has a {type(value).__name__} in place of an array. Store a NumPy array there."
+        )
     return np.asarray(value)

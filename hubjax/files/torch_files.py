@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from hubjax.errors import InputError
-from hubjax.files.damage import check_archive, parsing
+from hubjax.files.damage import damaged, parsing, zip_entries
 from hubjax.files.pickled_arrays import ARRAY_NAMES
 from hubjax.files.safe_pickle import AllowList, load_pickle
 
@@ -55,23 +55,23 @@ class Tensor(NamedTuple):
     strides: tuple[int, ...]
 
     def to_array(self, path: Path) -> np.ndarray:
-        """The tensor's values. `path` is for messages."""
+        """Returns the tensor's values. `path` is for messages."""
+        storage, offset, shape, strides = self
+        if not isinstance(storage, _Storage):
+            raise damaged(path, "a tensor has no storage")
+        whole = all(isinstance(n, int) and n >= 0 for n in (offset, *shape, *strides))
+        if not whole or len(shape) != len(strides):
+            raise damaged(path, "a tensor has an impossible shape")
+        dtype, width = storage.dtype, storage.dtype.itemsize
+        last = offset + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
+        if 0 in shape:
+            offset = 0
+        elif max(last + 1, math.prod(shape)) * width > len(storage.data):
+            raise damaged(path, f"a tensor of shape {shape} does not fit its data")
+        steps = [stride * width for stride in strides]
         with parsing(path):
-            if not isinstance(self.storage, _Storage):
-                raise ValueError("a tensor has no storage")
-            dtype = self.storage.dtype
-            flat = np.frombuffer(self.storage.data, dtype)
-            if min((self.offset, *self.shape, *self.strides)) < 0:
-                raise ValueError("a tensor has a negative size")
-            if 0 in self.shape:
-                return flat[:0].reshape(self.shape)
-            spans = zip(self.shape, self.strides, strict=True)
-            last = self.offset + sum((size - 1) * stride for size, stride in spans)
-            if last >= len(flat) or math.prod(self.shape) > len(flat):
-                raise ValueError(f"a tensor of shape {self.shape} does not fit its data")
-            strides = [stride * dtype.itemsize for stride in self.strides]
             return np.ndarray(
-                self.shape, dtype, flat.view("u1"), self.offset * dtype.itemsize, strides
+                shape, dtype, np.frombuffer(storage.data, "u1"), offset * width, steps
             )
 
 
@@ -103,18 +103,26 @@ def _storage_loader(storages: dict[str, _Storage]) -> Callable[[Any], _Storage]:
     return load
 
 
-def _read_zip(path: Path) -> Any:
-    storages: dict[str, _Storage] = {}
+def _big_endian(path: Path) -> InputError:
+    return InputError(f"{path} is big-endian. Save it again on this machine, or as .npz.")
+
+
+def read_torch_zip(path: Path) -> Any:
+    """Reads a file in the format of PyTorch 1.6 and later, with a `Tensor` for each tensor."""
+
+    def read(name: str) -> bytes:
+        with parsing(path):
+            return archive.read(root + name)
+
+    names, storages = [entry.filename for entry in zip_entries(path)], dict[str, _Storage]()
+    root = next(name for name in names if name.endswith("/data.pkl")).removesuffix("data.pkl")
     with zipfile.ZipFile(path) as archive:
-        check_archive(archive, path)
-        names = archive.namelist()
-        root = next(name for name in names if name.endswith("/data.pkl")).removesuffix("data.pkl")
-        if f"{root}byteorder" in names and archive.read(f"{root}byteorder") != b"little":
-            raise InputError(f"{path} is big-endian. Save it again on this machine, or as .npz.")
-        description = io.BytesIO(archive.read(f"{root}data.pkl"))
+        if f"{root}byteorder" in names and read("byteorder") != b"little":
+            raise _big_endian(path)
+        description = io.BytesIO(read("data.pkl"))
         value = load_pickle(description, path, TORCH_NAMES, _storage_loader(storages))
         for key, storage in storages.items():
-            storage.data = archive.read(f"{root}data/{key}")
+            storage.data = read(f"data/{key}")
     return value
 
 
@@ -122,24 +130,20 @@ def read_legacy(data: bytes, path: Path) -> Any:
     """Reads the bytes of a file in the format from before PyTorch 1.6."""
     stream, storages = io.BytesIO(data), dict[str, _Storage]()
     _magic, _version, system = (load_pickle(stream, path, {}) for _ in range(3))
-    if not isinstance(system, dict) or not system.get("little_endian"):
-        raise ValueError("it is not little-endian")
+    if not isinstance(system, dict) or "little_endian" not in system:
+        raise damaged(path, "it does not give its byte order")
+    if not system["little_endian"]:
+        raise _big_endian(path)
     value = load_pickle(stream, path, TORCH_NAMES, _storage_loader(storages))
     keys = load_pickle(stream, path, {})
+    if not isinstance(keys, list) or not all(isinstance(k, str) and k in storages for k in keys):
+        raise damaged(path, "its list of storages does not match its tensors")
     position = stream.tell()
     for key in keys:
         storage = storages[key]
         start = position + 8  # Each storage repeats its length.
         position = start + storage.length * storage.dtype.itemsize
         if not start <= position <= len(data):
-            raise ValueError("a tensor's data ends early")
+            raise damaged(path, "a tensor's data ends early")
         storage.data = memoryview(data)[start:position]
     return value
-
-
-def read_torch(path: Path) -> Any:
-    """Returns what was saved, with a `Tensor` for each tensor."""
-    with parsing(path, StopIteration):
-        with path.open("rb") as file:
-            is_zip = file.read(2) == b"PK"
-        return _read_zip(path) if is_zip else read_legacy(path.read_bytes(), path)

@@ -16,7 +16,7 @@ from hubjax.errors import InputError
 
 @contextlib.contextmanager
 def write_errors(place: Path, flag: str) -> Iterator[None]:
-    """Words a failure to write at `place`, which the setting `flag` chose."""
+    """Reports a failure to write at `place`, which `flag` chose, as an InputError."""
     try:
         yield
     except OSError as error:

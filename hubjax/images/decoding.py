@@ -22,21 +22,28 @@ _SUFFIXES = {
 }
 IMAGE_SUFFIXES = frozenset(f".{s}" for suffixes in _SUFFIXES.values() for s in suffixes.split())
 
-_DAMAGE = (OSError, SyntaxError, ValueError, EOFError, struct.error, Image.DecompressionBombError)
+_UNREADABLE = (
+    OSError,
+    SyntaxError,
+    ValueError,
+    EOFError,
+    struct.error,
+    Image.DecompressionBombError,
+)
 
 
 class CorruptImageError(InputError):
     """An image cannot be read."""
 
-    def excuse(self, skip_corrupt: bool) -> str:
-        """The note that the image is skipped. If it may not be, raises the error with its fix."""
+    def skip_or_raise(self, skip_corrupt: bool) -> str:
+        """Returns a note that the image is skipped, or raises unless `skip_corrupt`."""
         if not skip_corrupt:
             raise InputError(f"{self} Replace it, or pass --skip_corrupt.") from None
         return f"{self} It is skipped."
 
 
 def _eight_bits(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion would clip 16-bit and floating-point values, not scale them."""
+    """Scales 16-bit and floating-point values to 8 bits, where Pillow would clip them."""
     white = 1.0 if image.mode == "F" else 65535
     values = np.asarray(image, np.float64)
     if not 0 <= values.min() <= values.max() <= white:
@@ -45,7 +52,7 @@ def _eight_bits(image: Image.Image) -> Image.Image:
 
 
 def open_rgb(path: Path) -> Image.Image:
-    """The picture as a viewer shows it. What is transparent becomes white."""
+    """Opens an image as a viewer shows it. What is transparent becomes white."""
     try:
         with Image.open(path, formats=list(_SUFFIXES)) as stored:
             image = ImageOps.exif_transpose(stored)
@@ -55,7 +62,7 @@ def open_rgb(path: Path) -> Image.Image:
             white = Image.new("RGBA", image.size, "white")
             image = Image.alpha_composite(white, image.convert("RGBA"))
         return image if image.mode == "RGB" else image.convert("RGB")
-    except _DAMAGE as error:
+    except _UNREADABLE as error:
         unknown = isinstance(error, UnidentifiedImageError)
         reason = "it is not an image" if unknown else getattr(error, "strerror", None) or error
         raise CorruptImageError(f"Cannot read {path}: {str(reason).rstrip('.')}.") from None

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hubjax.errors import InputError
+from hubjax.files.damage import read_errors
 from hubjax.images.decoding import IMAGE_SUFFIXES
 
 _CLUTTER = re.compile(r"\..*|__MACOSX|@eaDir|Thumbs\.db|desktop\.ini", re.IGNORECASE)
@@ -48,14 +49,9 @@ class ImageSet:
 
 
 def entries(folder: Path) -> list[os.DirEntry[str]]:
-    """What a folder holds, by name, without the files that systems leave behind."""
-    try:
-        with os.scandir(folder) as found:
-            return sorted(
-                (e for e in found if not _CLUTTER.fullmatch(e.name)), key=lambda e: e.name
-            )
-    except OSError as error:
-        raise InputError(f"Cannot read the folder {folder}: {error.strerror}.") from None
+    """Lists a folder by name, without the files that systems leave behind."""
+    with read_errors(folder, "the folder"), os.scandir(folder) as found:
+        return sorted((e for e in found if not _CLUTTER.fullmatch(e.name)), key=lambda e: e.name)
 
 
 def is_image(name: str) -> bool:
@@ -76,7 +72,7 @@ def files_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[str]:
 
 
 def left_out(folder: Path, names: list[str], what: str) -> tuple[str, ...]:
-    """A note that names some of them, if there are any."""
+    """Returns a note that names the first few files left out, if there are any."""
     shown = ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
     return (f"In {folder}, {what} are left out: {shown}.",) if names else ()
 

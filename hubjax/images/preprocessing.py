@@ -42,7 +42,7 @@ class Preprocessing(Configurable):
         return image.crop((left, top, left + width, top + height))
 
     def __call__(self, image: Image.Image) -> np.ndarray:
-        """(crop, crop, 3) bytes."""
+        """Resizes and crops an image to (crop, crop, 3) bytes."""
         width = height = self.resize
         if self.keep_aspect:
             shorter = min(image.size)

@@ -31,10 +31,7 @@ def _columns(above: list[Line], rows: list[Line], path: Path) -> tuple[int, int]
 
 def _entries(path: Path) -> dict[str, str]:
     """Each file's label, in the order of the list."""
-    try:
-        lines = list(read_lines(path)[1])
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    lines = list(read_lines(path)[1])
     start = next((i for i, line in enumerate(lines) if any(map(is_image, line.cells))), None)
     if start is None:
         raise InputError(f"{path} names no images. Write a line such as 001.jpg,cat for each.")

@@ -75,7 +75,7 @@ def series_style(index: int) -> dict[str, Any]:
 def subplots(
     count: int, size: tuple[float, float], *, across: int = 2, legend: float = 0
 ) -> tuple[Figure, list[Axes]]:
-    """`count` axes of that size in inches, with so much room beside them for a legend."""
+    """Makes `count` axes of a size in inches, with room beside them for a legend."""
     across = min(across, count)
     down = -(-count // across)
     figure = Figure((size[0] * across + legend, size[1] * down), layout="constrained")
@@ -83,7 +83,7 @@ def subplots(
 
 
 def legend_width(labels: list[str]) -> float:
-    """In inches."""
+    """Estimates the width of a legend, in inches."""
     return 0.7 + 0.07 * max(map(len, labels))
 
 

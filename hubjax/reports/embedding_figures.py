@@ -52,7 +52,7 @@ def _draw_grams(panel: Panel, rows: dict[str, Row]) -> Figure:
 
 
 def embedding_figures(panels: Sequence[Panel]) -> Iterator[Picture]:
-    """For each panel that compares embeddings, unless it is one of a sweep over ways."""
+    """Draws both figures for each panel that compares embeddings, except in a sweep over ways."""
     for number, panel in enumerate(panels, 1):
         unswept = {k: row for k, row in panel.embeddings().items() if k == row.embedding}
         if len(unswept) < 2 or "ways" in panel.rows[0].swept:

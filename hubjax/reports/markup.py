@@ -84,7 +84,7 @@ def _csv_rows(table: Table) -> Iterator[list[spreadsheets.Cell]]:
 
 
 def csv_table(table: Table) -> bytes:
-    """Unrounded values, with their intervals in columns of their own."""
+    """Writes a table as CSV: unrounded values, with intervals in columns of their own."""
     return spreadsheets.csv_bytes(_csv_rows(table))
 
 

@@ -13,7 +13,7 @@ from hubjax.reports.table import Table
 
 
 def _facts(run: Run) -> list[tuple[str, str]]:
-    """What it takes to repeat the run."""
+    """Lists the settings and versions needed to repeat a run."""
     saved, data = run.saved, run.saved["data"]
     sizes = f"{data['rows']:,} rows, {data['dimensions']} dimensions, {data['classes']} classes"
     facts = [
@@ -37,7 +37,7 @@ def html_page(
     pictures: Sequence[Picture],
     images: Mapping[str, bytes],
 ) -> str:
-    """`images` holds each picture as PNG, by name."""
+    """Renders the report as HTML. `images` holds each picture as PNG, by name."""
     source = (importlib.resources.files(__package__) / "page.html.jinja").read_text("utf-8")
     template = jinja2.Template(source, autoescape=True, trim_blocks=True)
     return template.render(

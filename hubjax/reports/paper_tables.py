@@ -167,7 +167,7 @@ def _time(panels: Sequence[Panel]) -> Table:
 
 
 def paper_tables(panels: Sequence[Panel]) -> list[Table]:
-    """Those that have any cell."""
+    """Builds the papers' tables, leaving out those with no cells."""
     # A sweep's many rows would leave the other runs' columns empty.
     plain = [
         p for p in panels if not any("." in key for row in p.rows for key in row.swept)

@@ -25,12 +25,12 @@ class Column:
 
     @property
     def full_title(self) -> str:
-        """With the group."""
+        """The column's title, with that of its group."""
         return ": ".join(filter(None, (self.group, self.title)))
 
     @property
     def is_text(self) -> bool:
-        """Whether it holds words."""
+        """Whether the column holds text."""
         return any(isinstance(cell, str) for cell in self.cells.values())
 
     def text(self, label: str) -> str:
@@ -57,7 +57,7 @@ class Column:
 
 
 class Cell(NamedTuple):
-    """What is shown, and whether it is in bold."""
+    """A cell's text, and whether it is in bold."""
 
     text: str
     best: bool = False
@@ -65,7 +65,7 @@ class Cell(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """`name` is that of its files, and `corner` the title over the rows' labels."""
+    """A report's table. `name` names its files, and `corner` heads the rows' labels."""
 
     name: str
     title: str
@@ -75,7 +75,7 @@ class Table:
 
     @property
     def labels(self) -> list[str]:
-        """Of the rows, in order of appearance."""
+        """The rows' labels, in order of appearance."""
         return list(dict.fromkeys(label for column in self.columns for label in column.cells))
 
     def body(self) -> Iterable[list[Cell]]:

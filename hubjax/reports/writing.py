@@ -1,10 +1,9 @@
-"""From folders of results to the files of a report."""
+"""Writes the files of a report from folders of results."""
 
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from hubjax.errors import unknown_name
-from hubjax.files.damage import parsing
 from hubjax.files.manifest import place_files
 from hubjax.reports import markup
 from hubjax.reports.comparison import comparisons
@@ -19,9 +18,8 @@ FORMATS = ("html", "md", "tex", "csv", "png", "pdf")
 
 def _files(runs: Sequence[Run], formats: Collection[str]) -> Iterator[tuple[str, str | bytes]]:
     panels = [panel for run in runs for panel in panels_of(run)]
-    with parsing(Path("A results.json"), AttributeError):
-        tables = [*comparisons(panels), *paper_tables(panels)]
-        pictures = [*embedding_figures(panels), *accuracy_curves(panels), *convergence(panels)]
+    tables = [*comparisons(panels), *paper_tables(panels)]
+    pictures = [*embedding_figures(panels), *accuracy_curves(panels), *convergence(panels)]
     kinds = [k for k in ("png", "pdf") if k in formats or (k == "png" and "html" in formats)]
     drawn = {p.name: dict(zip(kinds, p.render(*kinds), strict=True)) for p in pictures if kinds}
     if "html" in formats:

@@ -20,13 +20,13 @@ _IMAGES_PER_CHECK = 256
 
 
 def readable(images: ImageSet, *, skip_corrupt: bool) -> ImageSet:
-    """Decodes all images, since a run cannot go on once its list of images has changed."""
+    """Finds the corrupt images before training, since a run cannot resume on a changed list."""
 
     def problem(row: int) -> str:
         try:
             open_rgb(images.path(row))
         except CorruptImageError as error:
-            return error.excuse(skip_corrupt)
+            return error.skip_or_raise(skip_corrupt)
         return ""
 
     pieces = chunks(range(len(images)), _IMAGES_PER_CHECK)

@@ -28,7 +28,7 @@ class CosineHead(nnx.Module):
 
 
 class Heads(nnx.Module):
-    """What predicts the class from the features and, for S2M2, the angle."""
+    """The output layers, which predict the class and, for S2M2, the rotation."""
 
     def __init__(self, dimensions: int, classes: int, s2m2: bool, rngs: nnx.Rngs) -> None:
         head = CosineHead if s2m2 else nnx.Linear
@@ -37,7 +37,7 @@ class Heads(nnx.Module):
 
 
 def smoothed_cross_entropy(logits: Array, labels: Array, smoothing: float = 0.0) -> Array:
-    """The mean over a batch, with a target of smoothing / (C - 1) on each wrong class."""
+    """Mean cross-entropy, with a target of smoothing / (C - 1) on each wrong class."""
     classes = logits.shape[1]
     # optax spreads its share over all C classes.
     targets = optax.smooth_labels(

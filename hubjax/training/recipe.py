@@ -14,7 +14,7 @@ _RATE_DROP = 0.1
 
 
 class Recipe(Configurable):
-    """The defaults are those of LaplacianShot's ResNet-18."""
+    """The settings of a training run. The defaults are those of LaplacianShot's ResNet-18."""
 
     backbone: str = parameter(default="resnet18", help="The architecture; as in `hubjax extract`.")
     objective: Literal["cross_entropy", "rotation", "mixup"] = parameter(
@@ -69,7 +69,7 @@ class Recipe(Configurable):
     seed: int = parameter(default=0, at_least=0, below=2**32, help="Seeds everything.")
 
     def preprocessing(self, usual: Preprocessing) -> Preprocessing:
-        """For evaluation: the backbone's `usual` one, at this recipe's size."""
+        """Returns the backbone's `usual` evaluation preprocessing at this recipe's size."""
         if (size := self.image_size or usual.crop) == usual.crop:
             return usual
         return dataclasses.replace(usual, crop=size, resize=int(_ENLARGEMENT * size))

@@ -34,14 +34,14 @@ def _starting_point(recipe: Recipe) -> Backbone:
     return dataclasses.replace(start, preprocessing=recipe.preprocessing(start.preprocessing))
 
 
-def _listing(images: ImageSet | None) -> str:
-    """Leaves out the files' times, so that a run can move to another machine."""
+def _hash_images(images: ImageSet | None) -> str:
+    """Hashes the names and labels, without file times, so that a run can change machines."""
     listed = None if images is None else (images.names, images.labels)
     return hashlib.sha256(ascii(listed).encode()).hexdigest()
 
 
 class TrainingRun:
-    """Goes on from the folder's checkpoint, if it has one.
+    """A training run, which resumes from the folder's checkpoint if it has one.
 
     Attributes:
         record: Has the `step` reached, `best_epoch`, and a `history` with each finished epoch's
@@ -64,7 +64,7 @@ class TrainingRun:
             "settings": {
                 **recipe.settings(),
                 "start_from": recipe.start_from and start.provenance["weights_fingerprint"],
-                "images": [_listing(images), _listing(held_out)],
+                "images": [_hash_images(images), _hash_images(held_out)],
             },
             "classes": self._batches.classes.tolist(),
             "step": 0,

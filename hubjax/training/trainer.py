@@ -26,7 +26,7 @@ class _Model(nnx.Module):
 
 
 def _make_heads(start: Backbone, recipe: Recipe, classes: int) -> Heads:
-    """New heads. S2M2's second stage keeps the first's head for the classes, if it fits."""
+    """Builds the heads. S2M2's second stage keeps the first's class head, if it fits."""
     pixels = jax.ShapeDtypeStruct((1, *[start.preprocessing.crop] * 2, 3), np.float32)
     dimensions = jax.eval_shape(start.network, pixels).shape[1]
     rngs = nnx.Rngs(jax.random.fold_in(jax.random.key(recipe.seed), 2**31))
@@ -39,7 +39,7 @@ def _make_heads(start: Backbone, recipe: Recipe, classes: int) -> Heads:
 
 
 class Trainer:
-    """Batch norm sees the whole batch, so the number of devices changes only the rounding."""
+    """Runs training steps on all devices. Batch norm sees the whole batch, however split."""
 
     def __init__(self, start: Backbone, recipe: Recipe, classes: int, steps_per_epoch: int) -> None:
         devices = tuple(jax.local_devices())
@@ -89,11 +89,11 @@ class Trainer:
 
     @property
     def network(self) -> Network:
-        """A copy, in evaluation mode."""
+        """A copy of the network, in evaluation mode."""
         return self._model().network
 
     def arrays(self) -> dict[str, dict[str, np.ndarray]]:
-        """All that the next step depends on."""
+        """Returns the weights, heads and optimiser state, for a checkpoint."""
         model, moments = self._model(), jax.tree.leaves(self._state[2])
         return {
             "last": tensors_of(model.network),
@@ -102,7 +102,7 @@ class Trainer:
         }
 
     def restore(self, arrays: Mapping[str, Mapping[str, np.ndarray]]) -> None:
-        """The inverse of `arrays`."""
+        """Restores the state that `arrays` returned."""
         model, saved = self._model(), arrays["optimiser"]
         assign(model.network, arrays["last"])
         assign(model.heads, arrays["heads"])

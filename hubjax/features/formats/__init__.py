@@ -1,1 +1,48 @@
-"""The formats of feature files, a module each."""
+"""The formats of feature files. To add one, write its reader here and list it in `FORMATS`."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from hubjax.features.contents import Contents, ReadRequest
+from hubjax.features.formats.hdf5 import read_hdf5
+from hubjax.features.formats.objects import read_objects
+from hubjax.features.formats.parquet import read_parquet
+from hubjax.features.formats.text_tables import read_table
+from hubjax.files.recognition import format_of
+
+
+class Format(NamedTuple):
+    """A format of feature files.
+
+    Attributes:
+        read: Its reader.
+        endings: Those of the files that may be splits in a folder.
+        signature: A pattern for its first bytes, unless `format_of` already knows it.
+    """
+
+    read: Callable[[Path, ReadRequest], Contents]
+    endings: tuple[str, ...]
+    signature: bytes = b""
+
+
+_read_named_arrays = functools.partial(read_objects, named_arrays=True)
+
+FORMATS = {
+    "npz": Format(_read_named_arrays, (".npz",)),
+    "npy": Format(read_objects, (".npy",)),
+    "safetensors": Format(_read_named_arrays, (".safetensors",)),
+    "torch": Format(read_objects, (".pt", ".pth")),
+    "legacy_torch": Format(read_objects, (".pt", ".pth")),
+    "pickle": Format(read_objects, (".plk", ".pkl", ".pickle")),
+    "hdf5": Format(read_hdf5, (".hdf5", ".h5"), rb"(?:.{512})?\x89HDF\r\n"),
+    "parquet": Format(read_parquet, (".parquet", ".parquet.gzip"), rb"PAR1\x15"),
+    "text": Format(read_table, (".csv", ".tsv")),
+}
+
+
+def read_file(path: Path, request: ReadRequest) -> Contents:
+    """Reads a file in whichever format its first bytes show."""
+    signatures = {name: known.signature for name, known in FORMATS.items() if known.signature}
+    return FORMATS[format_of(path, signatures)].read(path, request)

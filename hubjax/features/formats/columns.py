@@ -27,7 +27,7 @@ class Roles(NamedTuple):
 
 
 def plain_title(title: str) -> str:
-    """In lower case, with underscores between its words."""
+    """Returns a title in lower case, with underscores between its words."""
     return "_".join(re.findall(r"[^\W_]+", title.casefold()))
 
 

@@ -25,13 +25,13 @@ def _parse_counts(text: str, classes: int, path: Path) -> tuple[int, ...]:
 
 
 def _true_size(rows: np.ndarray) -> int:
-    """A class's rows without the repeats of the last one."""
+    """Counts a class's rows without the repeats of the last one."""
     different = np.flatnonzero((rows != rows[-1]).any(1))
     return int(different[-1]) + 2 if len(different) else 1
 
 
 def from_easy(tensor: np.ndarray, path: Path, split: str, easy_splits: str | None) -> Contents:
-    """One split, if the splits are known, or else all classes. Labels are positions on axis 0."""
+    """Takes one split, or all classes if the splits are unknown. Labels are indices on axis 0."""
     if 0 in tensor.shape:
         return Contents(features=tensor)
     classes, notes = range(len(tensor)), []

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from hubjax.errors import InputError
-from hubjax.features.contents import Contents, ReadOptions
+from hubjax.features.contents import Contents, ReadRequest
 from hubjax.features.formats.columns import (
     LABEL_TITLE,
     NO_LABEL_COLUMN,
@@ -74,7 +74,7 @@ def _width(line: Line) -> int:
     return max(i for i, cell in enumerate(line.cells) if cell) + 1
 
 
-def _fitted(line: Line, width: int, path: Path) -> Line:
+def _fit_to_width(line: Line, width: int, path: Path) -> Line:
     if len(line.cells) > width and _width(line) > width:
         raise InputError(
             f"Line {line.number} of {path} has {_width(line)} cells, where others have {width}. "
@@ -101,8 +101,8 @@ def _bad_cell(
     )
 
 
-def _typed(cells: list[str]) -> np.ndarray:
-    """Whole numbers if all are written as such; so `007` and `NA` stay the text that they are."""
+def _parse_labels(cells: list[str]) -> np.ndarray:
+    """Returns integers if all cells are written as such, or else text: `007` and `NA` stay."""
     if all(map(_WHOLE_NUMBER.fullmatch, cells)):
         return np.array(list(map(int, cells)))
     return np.array([unicodedata.normalize("NFC", cell) for cell in cells])
@@ -116,8 +116,9 @@ def _case_notes(labels: Iterable[str], path: Path) -> list[str]:
     return []
 
 
-def read_table(path: Path, options: ReadOptions, *, labelled: bool) -> Contents:
-    """The table's features, with its labels and names if it has any."""
+def read_table(path: Path, request: ReadRequest) -> Contents:
+    """Reads a table's features, with its labels and names if it has any."""
+    options, labelled = request.options, request.labelled
     check_fits_memory(_BYTES_PER_CHARACTER * path.stat().st_size, path)
     delimiter, lines = delimited.read_lines(path, options.delimiter)
     if not (sample := list(itertools.islice(lines, delimited.SAMPLE_LINES))):
@@ -138,8 +139,8 @@ def read_table(path: Path, options: ReadOptions, *, labelled: bool) -> Contents:
         # R leaves out the title of its row names.
         unnamed = len(header.cells) == width - 1 and all(len(s.cells) == width for s in sample)
         width = max(width, _width(header))
-        titles = _fitted(Line(0, [""] * unnamed + header.cells), width, path).cells
-    sample = [_fitted(line, width, path) for line in sample]
+        titles = _fit_to_width(Line(0, [""] * unnamed + header.cells), width, path).cells
+    sample = [_fit_to_width(line, width, path) for line in sample]
     cells = [[cell for line in sample if (cell := line.cells[c])] for c in range(width)]
     # A margin of empty columns is no part of the table.
     used = [c for c in range(width) if cells[c] or (titles and titles[c])]
@@ -150,7 +151,7 @@ def read_table(path: Path, options: ReadOptions, *, labelled: bool) -> Contents:
     mark = _MARKS.get(options.decimal or "") or delimited.guess_decimal(numbers, delimiter, path)
 
     values, labels, names = array.array("d"), [], []
-    for whole in itertools.chain(sample, (_fitted(line, width, path) for line in lines)):
+    for whole in itertools.chain(sample, (_fit_to_width(line, width, path) for line in lines)):
         line = whole if len(used) == width else Line(whole.number, [whole.cells[c] for c in used])
         if line.cells == titles:  # Files joined with `cat` repeat their header.
             continue
@@ -180,8 +181,8 @@ def read_table(path: Path, options: ReadOptions, *, labelled: bool) -> Contents:
         check_not_counting(features, describe_column(titles, roles.features[0]), options, path)
     return Contents(
         features=features,
-        labels=_typed(labels) if labels and all(labels) else None,
-        names=_typed(names) if names else None,
+        labels=_parse_labels(labels) if labels and all(labels) else None,
+        names=_parse_labels(names) if names else None,
         columns=tuple(titles[c] for c in roles.features) if titles else (),
         notes=(*notes, *_case_notes(labels if labelled else (), path)),
         no_labels=NO_LABEL_COLUMN,
