@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from flax import nnx
 
@@ -55,6 +55,11 @@ def architecture_named(name: str) -> Architecture:
     return ARCHITECTURES[name]
 
 
+@functools.cache  # Tracing a deep network takes seconds.
+def _traced(build: Callable[[nnx.Rngs], Network]) -> tuple[nnx.GraphDef[Network], Any]:
+    return nnx.split(nnx.eval_shape(lambda: build(nnx.Rngs(0))))
+
+
 def abstract_network(name: str) -> Network:
     """Builds a network with shapes in place of weights, which costs no memory."""
-    return nnx.eval_shape(lambda: architecture_named(name).build(nnx.Rngs(0)))
+    return nnx.merge(*_traced(architecture_named(name).build), copy=True)

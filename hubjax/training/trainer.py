@@ -79,7 +79,9 @@ class Trainer:
 
     def step(self, number: int, pixels: np.ndarray, labels: np.ndarray) -> float:
         """Takes a step, and returns the batch's loss before it; NaN if the step diverged."""
-        self._state, loss = self._update(self._state, np.uint32(number), pixels, labels)
+        # A state that is not yet placed would compile a second program for the first step.
+        state = jax.device_put(self._state, self._batching.replicated)
+        self._state, loss = self._update(state, np.uint32(number), pixels, labels)
         return float(loss)
 
     def _model(self) -> _Model:

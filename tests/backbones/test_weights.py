@@ -16,7 +16,7 @@ def state():
 @pytest.fixture
 def load(tmp_path, monkeypatch):
     few = {name: ARCHITECTURES[name] for name in ("conv4", "resnet18")}
-    monkeypatch.setattr(tensors, "ARCHITECTURES", few)  # Outlining all takes seconds.
+    monkeypatch.setattr(tensors, "ARCHITECTURES", few)  # Tracing all takes seconds.
 
     def load(stored, name="conv4"):
         (tmp_path / "best.tar").write_bytes(pickle.dumps(stored))
@@ -54,6 +54,12 @@ def test_the_likely_architecture_is_named(load, state):
         load(state, "resnet18")
     with pytest.raises(InputError, match="holds no network's weights"):
         load({"features": np.ones((2, 2))})
+
+
+def test_networks_of_one_architecture_share_no_weights(load, state):
+    first = load(state)
+    load({name: values + 1 for name, values in state.items()})
+    np.testing.assert_equal(tensors.tensors_of(first.network), state)
 
 
 def test_missing_weights_are_never_replaced_by_random_ones(monkeypatch):

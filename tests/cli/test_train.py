@@ -105,11 +105,13 @@ def test_a_killed_run_on_two_devices_ends_as_an_unbroken_one(command, tmp_path):
         assert any(line.startswith("epoch 1") for line in killed.stdout)
         killed.kill()
     assert has_checkpoint(tmp_path / "broken")
-    resumed, _ = (
-        run_python(*program, f"--output_dir={run}", cwd=tmp_path, **devices)
-        for run in ("broken", "whole")
-    )
-    assert "epoch 3" in resumed.stdout
+    both = """import sys; from hubjax import cli
+for run in "broken", "whole": assert cli.main([*sys.argv[1:], f"--output_dir={run}"]) == 0"""
+    finished = run_python("-c", both, *arguments, cwd=tmp_path, **devices)
+    assert finished.returncode == 0, finished.stderr
+    resumed = finished.stdout.partition("Next:")[0]
+    assert "broken has" in resumed
+    assert "epoch 3" in resumed
     assert cli.main([*arguments, "--output_dir=single"]) == 0
     runs = ("broken", "whole", "single")
     broken, whole, single = (tensors_of(load_backbone(None, run).network) for run in runs)

@@ -19,6 +19,7 @@ class Toy(Network):
 
 
 HEADS = objectives.Heads(12, 3, True, nnx.Rngs(0))
+mixed_loss = nnx.jit(objectives.mixed_loss)
 
 
 def class_logits(features):
@@ -42,7 +43,7 @@ def test_the_rotation_loss():
         features = Toy()(np.rot90(IMAGES, turns, (1, 2)))
         terms.append(cross_entropy(class_logits(features), LABELS))
         terms.append(cross_entropy(np.asarray(HEADS.angles(features)), [turns] * 6))
-    found = objectives.rotation_loss(Toy(), HEADS, IMAGES, LABELS)
+    found = nnx.jit(objectives.rotation_loss)(Toy(), HEADS, IMAGES, LABELS)
     assert found == pytest.approx(np.mean(terms), rel=1e-5)
 
 
@@ -53,7 +54,7 @@ def test_mixup_mixes_at_one_site(site):
         x = group(0.3 * x + 0.7 * x[partners] if index == site else x)
     own, other = (cross_entropy(class_logits(x), y) for y in (LABELS, LABELS[partners]))
     mix = {"share": 0.3, "partners": partners, "site": site}
-    found = objectives.mixed_loss(Toy(), HEADS, IMAGES, LABELS, **mix)
+    found = mixed_loss(Toy(), HEADS, IMAGES, LABELS, **mix)
     assert found == pytest.approx(0.3 * own + 0.7 * other, rel=1e-5)
 
 
