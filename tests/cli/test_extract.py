@@ -83,6 +83,14 @@ def test_finished_features_are_neither_redone_nor_replaced(images, opened, tmp_p
     assert len(hubjax.load_features("out").features) == 31
 
 
+def test_features_of_a_later_release_are_replaced_only_on_request(tmp_path, capsys):
+    (tmp_path / "out").mkdir()
+    np.savez("out/test.npz", hubjax_version="9", format_version=2)
+    assert cli.main(COMMAND) == 2
+    assert "Upgrade hubjax" in capsys.readouterr().err
+    assert cli.main([*COMMAND, "--overwrite"]) == 0
+
+
 def test_predict_labels_a_folder_of_images_with_dinov2(shared, pretrained, tmp_path):
     pretrained("facebook/dinov2-small")
     (tmp_path / "query").mkdir()

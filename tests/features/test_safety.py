@@ -10,6 +10,7 @@ import zipfile
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 
 from hubjax import InputError, load_features
@@ -67,6 +68,51 @@ def test_hdf5_cannot_point_at_other_files(tmp_path):
         file.create_dataset("features", (2, 1), "f4", external=[(tmp_path / "private", 0, 8)])
     with pytest.raises(InputError, match="lies in other files"):
         load_features(tmp_path / "outer.h5")
+
+
+@pytest.mark.parametrize("fault", [TypeError, KeyError, RuntimeError])
+@pytest.mark.parametrize("suffix", ["npz", "pkl", "h5", "parquet"])
+def test_a_fault_of_ours_is_not_blamed_on_the_file(tmp_path, monkeypatch, suffix, fault):
+    arrays = {"features": np.eye(2), "labels": np.arange(2)}
+    np.savez(tmp_path / "x.npz", **arrays)
+    (tmp_path / "x.pkl").write_bytes(pickle.dumps(arrays))
+    pd.DataFrame({"a": [0.5, 0.2], "label": [0, 1]}).to_parquet(tmp_path / "x.parquet")
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        file.update(arrays)
+
+    def broken(*_, **__):
+        raise fault("our bug")
+
+    monkeypatch.setattr("hubjax.features.formats.objects._by_name", broken)
+    monkeypatch.setattr("hubjax.features.formats.parquet.assign_roles", broken)
+    with pytest.raises(fault, match="our bug"):
+        load_features(tmp_path / f"x.{suffix}")
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ({"format_version": 2}, "Upgrade hubjax"),
+        ({"format_version": 0}, "not a whole number from 1"),
+        ({"format_version": "1"}, "not a whole number from 1"),
+        ({"format_version": [1, 1]}, "not a whole number from 1"),
+        ({}, "not a whole number from 1"),
+        ({"format_version": 1}, "damaged"),
+        ({"format_version": 1, "provenance": "3"}, "provenance is not a JSON object"),
+    ],
+)
+def test_our_own_fields_are_checked(tmp_path, more, message):
+    np.savez(tmp_path / "x.npz", features=np.eye(2), labels=[0, 1], hubjax_version="1", **more)
+    with pytest.raises(InputError, match=message):
+        load_features(tmp_path / "x.npz")
+
+
+@pytest.mark.parametrize("count", [3, -1, np.nan, [1, 1], "many"])
+def test_an_impossible_hdf5_count_is_named(tmp_path, count):
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        file.update({"all_feats": np.eye(2), "all_labels": [0, 1], "count": count})
+    with pytest.raises(InputError, match="its count is"):
+        load_features(tmp_path / "x.h5")
 
 
 def damaged_copies(data, count, seed=0):

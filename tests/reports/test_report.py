@@ -143,6 +143,13 @@ def test_replacing_a_run_removes_its_report(report, runs, tmp_path):
     assert not [*tmp_path.glob("grid/tables/*"), *tmp_path.glob("grid/report.*")]
 
 
+def test_a_later_releases_file_list_is_left_alone(report, tmp_path, capsys):
+    report("grid")
+    (tmp_path / "grid/.report.json").write_text('{"format_version": 2}')
+    assert cli.main(["report", str(tmp_path / "grid"), "--formats=md"]) == 2
+    assert ".report.json has format version 2. Upgrade" in capsys.readouterr().err
+
+
 def test_edited_files_are_kept_and_bad_folders_explained(report, tmp_path, capsys):
     report("grid")
     folder = tmp_path / "grid"
