@@ -58,7 +58,7 @@ class Backbone:
         }
 
 
-def _with_weights(name: str, tensors: Tensors, source: object) -> Network:
+def _build(name: str, tensors: Tensors, source: object) -> Network:
     check_tensors(name, tensors, source)
     network = abstract_network(name)
     assign(network, tensors)
@@ -110,7 +110,7 @@ def load_backbone(
             name or str(saved.record["backbone"]),
             f"{path} ({saved.describe(checkpoint)})",
         )
-        network = _with_weights(name, saved.arrays[checkpoint], path)
+        network = _build(name, saved.arrays[checkpoint], path)
         preprocessing = Preprocessing(**saved.record["preprocessing"])
         heads = saved.arrays["heads"] if checkpoint == "last" else {}
         return Backbone(name, network, preprocessing, source, heads)
@@ -119,6 +119,4 @@ def load_backbone(
     if not (name := name or likeliest_backbone(tensors)):
         raise InputError(f"{path} looks like none of {', '.join(ARCHITECTURES)}.")
     source = str(path) if weights else f"https://huggingface.co/{name}"
-    return Backbone(
-        name, _with_weights(name, tensors, path), ARCHITECTURES[name].preprocessing, source
-    )
+    return Backbone(name, _build(name, tensors, path), ARCHITECTURES[name].preprocessing, source)

@@ -11,20 +11,8 @@ from hubjax.errors import InputError
 from hubjax.runtime.machine import host_bytes
 
 # What zipfile, NumPy, h5py and json raise on bad bytes.
-_PARSER_ERRORS = (
-    zipfile.BadZipFile,
-    zlib.error,
-    tokenize.TokenError,
-    EOFError,
-    LookupError,
-    NotImplementedError,
-    OSError,
-    OverflowError,
-    RuntimeError,
-    SyntaxError,
-    TypeError,
-    ValueError,
-)
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)
+_DATA_ERRORS = (LookupError, OverflowError, SyntaxError, tokenize.TokenError, TypeError, ValueError)
 _MAX_DEFLATE_RATIO = 1040
 
 
@@ -51,7 +39,7 @@ def parsing(path: Path, *error_types: type[Exception]) -> Iterator[None]:
 
     Put only the parser's call inside, or our own bugs would be blamed on the file.
     """
-    expected: tuple[type[Exception], ...] = (*_PARSER_ERRORS, *error_types)
+    expected: tuple[type[Exception], ...] = (*_ZIP_ERRORS, *_DATA_ERRORS, *error_types)
     with read_errors(path):
         try:
             yield

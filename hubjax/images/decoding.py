@@ -22,14 +22,7 @@ _SUFFIXES = {
 }
 IMAGE_SUFFIXES = frozenset(f".{s}" for suffixes in _SUFFIXES.values() for s in suffixes.split())
 
-_UNREADABLE = (
-    OSError,
-    SyntaxError,
-    ValueError,
-    EOFError,
-    struct.error,
-    Image.DecompressionBombError,
-)
+_ERRORS = (OSError, SyntaxError, ValueError, EOFError, struct.error, Image.DecompressionBombError)
 
 
 class CorruptImageError(InputError):
@@ -62,7 +55,7 @@ def open_rgb(path: Path) -> Image.Image:
             white = Image.new("RGBA", image.size, "white")
             image = Image.alpha_composite(white, image.convert("RGBA"))
         return image if image.mode == "RGB" else image.convert("RGB")
-    except _UNREADABLE as error:
+    except _ERRORS as error:
         unknown = isinstance(error, UnidentifiedImageError)
         reason = "it is not an image" if unknown else getattr(error, "strerror", None) or error
         raise CorruptImageError(f"Cannot read {path}: {str(reason).rstrip('.')}.") from None
