@@ -11,20 +11,8 @@ from hubjax.errors import InputError
 from hubjax.runtime.machine import host_bytes
 
 # What zipfile, NumPy, h5py and json raise on bad bytes.
-_PARSER_ERRORS = (
-    zipfile.BadZipFile,
-    zlib.error,
-    tokenize.TokenError,
-    EOFError,
-    LookupError,
-    NotImplementedError,
-    OSError,
-    OverflowError,
-    RuntimeError,
-    SyntaxError,
-    TypeError,
-    ValueError,
-)
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)
+_DATA_ERRORS = (LookupError, OverflowError, SyntaxError, tokenize.TokenError, TypeError, ValueError)
 _MAX_DEFLATE_RATIO = 1040
 
 
@@ -51,7 +39,7 @@ def parsing(path: Path, *error_types: type[Exception]) -> Iterator[None]:
 
     Put only the parser's call inside, or our own bugs would be blamed on the file.
     """
-    expected: tuple[type[Exception], ...] = (*_PARSER_ERRORS, *error_types)
+    expected: tuple[type[Exception], ...] = (*_ZIP_ERRORS, *_DATA_ERRORS, *error_types)
     with read_errors(path):
         try:
             yield
@@ -77,13 +65,16 @@ def check_size(claimed: int, path: Path) -> None:
     check_fits_memory(claimed, path)
 
 
-def check_archive(archive: zipfile.ZipFile, path: Path) -> None:
-    """Refuses a zip file whose entries claim more bytes than its size can hold."""
+def zip_entries(path: Path) -> list[zipfile.ZipInfo]:
+    """Lists a zip file, refusing entries that claim more bytes than its size can hold."""
+    with parsing(path), zipfile.ZipFile(path) as archive:
+        entries = archive.infolist()
     size = path.stat().st_size
-    for entry in archive.infolist():
+    for entry in entries:
         if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise damaged(path, f"{entry.filename} has an unusual compression")
         ratio = 1 if entry.compress_type == zipfile.ZIP_STORED else _MAX_DEFLATE_RATIO
         if entry.compress_size > size or entry.file_size > entry.compress_size * ratio:
             raise damaged(path, f"{entry.filename} claims {entry.file_size} bytes")
-    check_size(sum(entry.file_size for entry in archive.infolist()), path)
+    check_size(sum(entry.file_size for entry in entries), path)
+    return entries
