@@ -10,7 +10,7 @@ import pytest
 from hubjax import Classifier, Embedding, FeatureSet, InputError
 from hubjax.core.context import BaseStatistics, Task
 from hubjax.core.methods import Method
-from hubjax.episodes import Balanced, Dirichlet, Effective, Whole, prepare_trials
+from hubjax.episodes import Protocol
 from hubjax.math.geometry import matmul
 from tests.helpers import blobs, context, episode, unit
 
@@ -142,15 +142,15 @@ def test_unusual_tasks_give_sound_output_above_chance(method, shots, queries):
 def test_every_protocol_gives_sound_output_above_chance(method):
     width = dimensions(method)
     small, large = (FeatureSet(*blobs([size] * 4, width, noise=0.3)) for size in (10, 40))
-    sizes = {"ways": 4, "shots": 2, "episodes": 1, "seed": 0}
-    for data, sampler in (
-        (large, Balanced(large, queries=8, **sizes)),
-        (large, Dirichlet(large, concentration=2, queries=8, **sizes)),
-        (large, Effective(large, effective_ways=2, queries=16, **sizes)),
-        (small, Whole(small, support_fraction=0.2)),
+    sizes = {"data": large, "ways": 4, "shots": 2}
+    for protocol in (
+        Protocol.named("balanced", queries=8, **sizes),
+        Protocol.named("dirichlet", queries=8, **sizes),
+        Protocol.named("effective", effective_ways=2, queries=16, **sizes),
+        Protocol.named("whole", data=small),
     ):
-        (rows,), (labels,), (truth,), *_ = prepare_trials(sampler.draw(range(1)), data)
-        output = call(method, np.float32(unit(data.features[rows])), labels, context(4))
+        (rows,), (labels,), (truth,), *_ = protocol.batch(range(1))
+        output = call(method, np.float32(unit(protocol.data.features[rows])), labels, context(4))
         assert_sound(method, output)
         if isinstance(method, Classifier):
             assert np.mean(output.argmax(1) == truth) > 0.4

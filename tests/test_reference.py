@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import hubjax
-from hubjax.core.context import base_statistics
+from hubjax.core.base import BaseSet
 from hubjax.hubness import Hubness
 from hubjax.losses import lsp_loss, uniformity_loss
 from tests.embeddings.test_ease import plain_ease
@@ -40,7 +40,7 @@ class Reference:
     @functools.cached_property
     def context(self):
         base = hubjax.load_features(self.features, "train").features
-        return hubjax.Context(ways=5, base=base_statistics(base, ("components",)))
+        return hubjax.Context(ways=5, base=BaseSet(base).statistics(("components",)))
 
     def episode(self, number):
         with np.load(self.episode_file) as rows:

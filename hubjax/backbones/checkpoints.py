@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hubjax.files.damage import damaged, parsing
+from hubjax.files.reading import damaged, parsing
 from hubjax.files.versions import check_version
 from hubjax.files.writing import write_errors
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from hubjax.errors import InputError
 from hubjax.features.formats.objects import CHECKPOINT_KEYS, is_checkpoint
-from hubjax.files.damage import read_errors
+from hubjax.files.reading import read_errors
 from hubjax.files.stored_objects import as_array, is_array, read_object
 
 # Those of Hugging Face, of SimpleShot's family, and of S2M2.

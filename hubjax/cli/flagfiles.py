@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from hubjax.errors import InputError
-from hubjax.files.damage import read_errors
 from hubjax.files.paths import user_path
+from hubjax.files.reading import read_errors
 from hubjax.files.text import decode_text
 
 _LONE_VALUE = re.compile(r"(--?[\w.]+)\s*=\s*(?!.*\s--\w)([^\"'\s].*)")

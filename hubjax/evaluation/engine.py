@@ -16,6 +16,7 @@ from hubjax.errors import InputError
 from hubjax.evaluation.measurements import Measurements
 from hubjax.evaluation.plan import Plan, hubness_bytes
 from hubjax.hubness import measure_hubness
+from hubjax.math.statistics import per_class_accuracy
 from hubjax.runtime.devices import Batching
 from hubjax.runtime.programs import Program, Stage, program_for
 
@@ -132,8 +133,7 @@ class Engine:
             queries = values.pop("queries")
             values["accuracy"] = 100 * (hits.sum(1) / queries.sum(1))
             if not self._plan.protocol.balanced:
-                recalls = np.sum(hits / np.maximum(queries, 1), axis=1)
-                values["per_class_accuracy"] = 100 * recalls / np.count_nonzero(queries, axis=1)
+                values["per_class_accuracy"] = 100 * per_class_accuracy(hits, queries)
         if (labels := values.pop("labels", None)) is not None:
             classes = np.take_along_axis(batch.classes, labels, 1)
             restored = np.take_along_axis(classes, batch.query_order.argsort(1), 1)

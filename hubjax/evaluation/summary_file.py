@@ -14,7 +14,7 @@ from hubjax.evaluation.journal import revisions_of
 from hubjax.evaluation.results import Rank, Results, Row
 from hubjax.evaluation.study import Study
 from hubjax.evaluation.tuning import Choice
-from hubjax.files.damage import damaged, parsing
+from hubjax.files.reading import damaged, parsing
 from hubjax.files.versions import check_version
 from hubjax.version import __version__
 

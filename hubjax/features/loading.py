@@ -14,8 +14,8 @@ from hubjax.features.feature_set import FeatureSet
 from hubjax.features.formats import read_file
 from hubjax.features.formats.objects import find_features
 from hubjax.features.splits import SPLIT_NAMES, find_split, split_files
-from hubjax.files.damage import read_errors
 from hubjax.files.paths import user_path
+from hubjax.files.reading import read_errors
 
 FeatureSource = str | os.PathLike[str] | Mapping[Any, Any] | FeatureSet
 

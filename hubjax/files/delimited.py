@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hubjax.errors import InputError
-from hubjax.files.damage import read_errors
+from hubjax.files.reading import read_errors
 from hubjax.files.text import decode_text
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "bar": "|", "space": " "}

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from hubjax.errors import InputError
-from hubjax.files.damage import damaged, parsing, zip_entries
+from hubjax.files.reading import damaged, parsing, zip_entries
 
 
 def _read_array(stream: IO[bytes], size: int, name: str, path: Path) -> np.ndarray:

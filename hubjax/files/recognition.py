@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from hubjax.errors import InputError
-from hubjax.files.damage import parsing
+from hubjax.files.reading import parsing
 from hubjax.files.torch_files import LEGACY_MAGIC
 
 _HEAD_BYTES = 1024

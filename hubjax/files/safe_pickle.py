@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hubjax.errors import InputError
-from hubjax.files.damage import parsing
+from hubjax.files.reading import parsing
 
 AllowList = Mapping[str, Callable[..., Any]]
 

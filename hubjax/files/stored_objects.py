@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from hubjax.errors import InputError
-from hubjax.files.damage import check_fits_memory, parsing
 from hubjax.files.numpy_files import NpzFile, read_npy
 from hubjax.files.pickled_arrays import PickledArray
+from hubjax.files.reading import check_fits_memory, parsing
 from hubjax.files.recognition import format_of
 from hubjax.files.safe_pickle import load_pickle
 from hubjax.files.torch_files import TORCH_NAMES, Tensor, read_legacy, read_torch_zip

@@ -13,8 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from hubjax.errors import InputError
-from hubjax.files.damage import damaged, parsing, zip_entries
 from hubjax.files.pickled_arrays import ARRAY_NAMES
+from hubjax.files.reading import damaged, parsing, zip_entries
 from hubjax.files.safe_pickle import AllowList, load_pickle
 
 # The older format opens with this number, pickled.

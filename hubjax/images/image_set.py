@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hubjax.errors import InputError
-from hubjax.files.damage import read_errors
+from hubjax.files.reading import read_errors
 from hubjax.images.decoding import IMAGE_SUFFIXES
 
 _CLUTTER = re.compile(r"\..*|__MACOSX|@eaDir|Thumbs\.db|desktop\.ini", re.IGNORECASE)

@@ -31,18 +31,15 @@ def estimate(values: np.ndarray) -> Estimate:
     )
 
 
-def class_counts(labels: np.ndarray, ways: int, weights: np.ndarray | None = None) -> np.ndarray:
+def class_counts(labels: np.ndarray, ways: int) -> np.ndarray:
     """How often each class occurs in each line of (E, m) labels, as (E, ways)."""
     cells = (labels + ways * np.arange(len(labels))[:, None]).ravel()
-    flat_weights = None if weights is None else weights.ravel()
-    return np.bincount(cells, flat_weights, len(labels) * ways).reshape(-1, ways)
+    return np.bincount(cells, minlength=len(labels) * ways).reshape(-1, ways)
 
 
-def per_class_accuracy(right: np.ndarray, labels: np.ndarray, ways: int) -> np.ndarray:
-    """The (E,) mean accuracy over the classes with a query, from (E, n_Q) hits and labels."""
-    counts = class_counts(labels, ways)
-    accuracies = class_counts(labels, ways, right) / np.maximum(counts, 1)
-    return accuracies.sum(1) / np.count_nonzero(counts, axis=1)
+def per_class_accuracy(hits: np.ndarray, queries: np.ndarray) -> np.ndarray:
+    """Averages the accuracies of the classes that have a query, from (E, K) counts; (E,)."""
+    return np.sum(hits / np.maximum(queries, 1), axis=1) / np.count_nonzero(queries, axis=1)
 
 
 def beats(a: np.ndarray, b: np.ndarray) -> bool:

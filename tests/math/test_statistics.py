@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from sklearn.metrics import recall_score
 
-from hubjax.math.statistics import beats, estimate, per_class_accuracy, ranking_scores
+from hubjax.math.statistics import beats, class_counts, estimate, per_class_accuracy, ranking_scores
 
 
 def test_the_interval_leaves_out_and_counts_undefined_values():
@@ -43,4 +43,5 @@ def test_per_class_accuracy_skips_classes_without_queries():
         recall_score(t, g, labels=[0, 1, 3], average="macro")
         for t, g in zip(truth, guess, strict=True)
     ]
-    np.testing.assert_allclose(per_class_accuracy(truth == guess, truth, 4), expected)
+    hits = class_counts(np.where(truth == guess, truth, 4), 5)[:, :4]
+    np.testing.assert_allclose(per_class_accuracy(hits, class_counts(truth, 4)), expected)

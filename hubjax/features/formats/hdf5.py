@@ -10,7 +10,7 @@ import numpy as np
 from hubjax.errors import InputError, import_extra
 from hubjax.features.contents import Contents, ReadRequest
 from hubjax.features.formats.objects import FEATURE_KEYS, LABEL_KEYS, find_features
-from hubjax.files.damage import check_size, damaged, parsing
+from hubjax.files.reading import check_size, damaged, parsing
 
 _WANTED = (*FEATURE_KEYS, *LABEL_KEYS, "count", "names", "class_names", "base_mean")
 

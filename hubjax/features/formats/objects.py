@@ -11,7 +11,7 @@ import numpy as np
 from hubjax.errors import InputError
 from hubjax.features.contents import Contents, ReadRequest
 from hubjax.features.formats.easy import from_easy
-from hubjax.files.damage import check_size, damaged, parsing
+from hubjax.files.reading import check_size, damaged, parsing
 from hubjax.files.stored_objects import as_array, is_array, read_object
 from hubjax.files.versions import check_version
 

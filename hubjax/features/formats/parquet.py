@@ -13,7 +13,7 @@ from hubjax.features.formats.columns import (
     check_not_counting,
     describe_column,
 )
-from hubjax.files.damage import check_fits_memory, parsing
+from hubjax.files.reading import check_fits_memory, parsing
 
 
 def read_parquet(path: Path, request: ReadRequest) -> Contents:

@@ -22,8 +22,8 @@ from hubjax.features.formats.columns import (
     plain_title,
 )
 from hubjax.files import delimited
-from hubjax.files.damage import check_fits_memory
 from hubjax.files.delimited import Line, is_number
+from hubjax.files.reading import check_fits_memory
 
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _MARKS = {"point": ".", "comma": ","}
