@@ -11,6 +11,7 @@ from hubjax.core.context import Context, Task
 from hubjax.core.methods import Classifier, Embedding, Method
 from hubjax.core.records import Classified, Embedded
 from hubjax.errors import InputError
+from hubjax.runtime.compiling import matmul_precision
 
 
 class Episode(NamedTuple):
@@ -34,7 +35,7 @@ def apply(method: Embedding | Classifier, context: Context, episode: Episode) ->
     points, labels, prior, (seed, number) = episode
     key = jax.random.fold_in(jax.random.key(seed), int(isinstance(method, Classifier)))
     context = dataclasses.replace(context, key=jax.random.fold_in(key, number), prior=prior)
-    with jax.default_matmul_precision("highest"):  # For the plain `@` in users' methods.
+    with jax.default_matmul_precision(matmul_precision()):  # For the plain `@` in users' methods.
         result = method(points, labels, context)
     if isinstance(method, Embedding):
         if not isinstance(result, Embedded) or result.points.shape[:-1] != points.shape[:-1]:

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from hubjax.errors import InputError
 from hubjax.runtime.machine import ASSUMED_BYTES, host_bytes, usable_cores
 
 EPISODE_AXIS = "episodes"
@@ -32,6 +33,12 @@ def memory_limit(gib: float | None = None, device: jax.Device | None = None) -> 
     if device.platform == "cpu":
         return int(_USABLE_SHARE * host_bytes())
     return int(_USABLE_SHARE * (device.memory_stats() or {}).get("bytes_limit", ASSUMED_BYTES))
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Tells whether a device, or the host, failed to allocate."""
+    worded = "RESOURCE_EXHAUSTED" in str(error) or "out of memory" in str(error).lower()
+    return isinstance(error, MemoryError) or (worded and not isinstance(error, InputError))
 
 
 def _power_of_two_at_most(number: float) -> int:

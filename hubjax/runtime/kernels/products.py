@@ -4,10 +4,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from hubjax.runtime.compiling import matmul_precision
+
 
 def matmul(a: Array, b: Array) -> Array:
-    """`a @ b` in full float32; GPUs and TPUs would otherwise round the operands."""
-    return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
+    """`a @ b` in full float32, which is not JAX's default, unless `at_precision` says fast."""
+    return jnp.matmul(a, b, precision=matmul_precision())
 
 
 def gram(x: Array) -> Array:

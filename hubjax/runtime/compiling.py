@@ -1,0 +1,36 @@
+"""How our programs are compiled: the precision of their products, and XLA's options."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import jax
+
+Precision = Literal["exact", "fast"]
+
+PRECISION_HELP = (
+    "exact multiplies in full float32. fast uses a GPU's or TPU's tensor cores, which round the "
+    "operands; on a CPU it is the same."
+)
+
+_MATMUL_PRECISIONS = {"exact": "highest", "fast": "high"}
+# Part of every jit's cache key, and apart from JAX's own setting, which public functions ignore.
+_PRECISION = jax.make_user_context("exact")
+
+
+@contextlib.contextmanager
+def at_precision(precision: Precision) -> Iterator[None]:
+    """Traces all products in this thread at that precision, the plain `@` included."""
+    with _PRECISION(precision), jax.default_matmul_precision(_MATMUL_PRECISIONS[precision]):
+        yield
+
+
+def matmul_precision() -> str:
+    """Returns JAX's name for the present precision, which outside `at_precision` is exact."""
+    return _MATMUL_PRECISIONS[_PRECISION.value]
+
+
+def compiler_options(platform: str) -> dict[str, Any]:
+    """Returns XLA's options for the outermost jit of a program."""
+    # Tuning Triton's products takes two thirds of the compiling, and cuBLAS is as fast.
+    return {"xla_gpu_enable_triton_gemm": False} if platform == "gpu" else {}
