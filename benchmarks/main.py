@@ -1,4 +1,4 @@
-"""Measures hubjax: `python -m benchmarks.main`. Speed and extraction need `pip install torch`."""
+"""Measures hubjax: `python -m benchmarks.main`. The rivals need `pip install torch`."""
 
 import sys
 import warnings
@@ -17,8 +17,11 @@ _PARTS = flags.DEFINE_multi_enum(
     "What to measure; repeatable.",
 )
 _SHARED = flags.DEFINE_string("shared", "../shared", "The folder with baseline/ and features/.")
-_ROUNDS = flags.DEFINE_integer("rounds", 5, "How often each contender runs.", lower_bound=1)
-_EASYFSL = flags.DEFINE_string("easyfsl_python", sys.executable, "speed: a Python with easyfsl.")
+_FEATURES = flags.DEFINE_string(
+    "features", None, "speed: any folder with train and test splits. If unset: the shared cifar_fs."
+)
+_ROUNDS = flags.DEFINE_integer("rounds", 3, "How often each contender runs.", lower_bound=1)
+_EASYFSL = flags.DEFINE_string("easyfsl_python", None, "speed: a Python with easyfsl.")
 _SETTINGS = flags.DEFINE_multi_enum(
     "setting", ["nohub_s"], list(quality.SETTINGS), "quality: published settings."
 )
@@ -31,13 +34,16 @@ _EPISODES = flags.DEFINE_integer(
 def main(_: Sequence[str]) -> None:
     """Prints the hardware, then each part's table."""
     shared = Path(_SHARED.value)
-    if set(_PARTS.value) - {"scale", "extraction"} and not (shared / "features").is_dir():
-        sys.exit(f"{shared} has no features folder. Pass --shared, or run only --part=scale.")
+    features = Path(_FEATURES.value or shared / "features/cifar_fs")
+    if "speed" in _PARTS.value and not features.is_dir():
+        sys.exit(f"{features} is not a folder. Pass --features=DIR.")
+    if set(_PARTS.value) - {"speed", "scale", "extraction"} and not (shared / "features").is_dir():
+        sys.exit(f"{shared} has no features folder. Pass --shared=DIR.")
     warnings.simplefilter("ignore", UserWarning)
     Runtime().start()
     print(measures.describe_machine(), flush=True)
     if "speed" in _PARTS.value:
-        speed.report(shared, _ROUNDS.value, _EASYFSL.value)
+        speed.report(features, _ROUNDS.value, shared / "baseline/nohub_torch.py", _EASYFSL.value)
     if "scale" in _PARTS.value:
         scale.report()
     if "quality" in _PARTS.value:

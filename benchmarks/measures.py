@@ -10,18 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
 import hubjax
-from hubjax.math.geometry import matmul
 from hubjax.runtime.machine import usable_cores
 
 SETS = ("cifar_fs", "cub", "mini_conv4", "grocery_dinov2")
 # The 5-shot settings of the paper, which the baseline program has built in.
 NOHUB_S = {"nohub_s.perplexity": 45, "nohub_s.alpha": 0.2, "nohub_s.epsilon": 8}
-
-_PRODUCT_SIZE = 2048
-_PRODUCT_REPEATS = 10
 
 
 def describe_machine() -> str:
@@ -44,18 +39,6 @@ def seconds_of(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def product_gflops() -> float:
-    """The float32 rate of large matrix products, by the faster of XLA and NumPy."""
-    host = np.ones((_PRODUCT_SIZE, _PRODUCT_SIZE), np.float32)
-    device, product = jax.device_put(host), jax.jit(matmul)
-    product(device, device).block_until_ready()
-    seconds = min(
-        seconds_of(lambda: [product(device, device) for _ in range(_PRODUCT_REPEATS)]),
-        seconds_of(lambda: [host @ host for _ in range(_PRODUCT_REPEATS)]),
-    )
-    return 2 * _PRODUCT_SIZE**3 * _PRODUCT_REPEATS / seconds / 1e9
-
-
 def baseline_ms(program: Path, features: Path, batch: int) -> float:
     """Milliseconds per 5-way 5-shot noHub-S episode in the PyTorch baseline."""
     command = [sys.executable, str(program), str(features), f"--batch={batch}"]
@@ -63,7 +46,9 @@ def baseline_ms(program: Path, features: Path, batch: int) -> float:
     return float(json.loads(output)["ms_per_episode"])
 
 
-def stage_ms(features: Path, stage: str, episodes: int, **settings: Any) -> float:
-    """Milliseconds per 5-way 5-shot episode that `hubjax.evaluate` spends in one stage."""
-    results = hubjax.evaluate(features, shots=5, episodes=episodes, **settings)
-    return 1e3 * results.seconds[stage] / episodes
+def end_to_end_ms(features: Path, episodes: int, **settings: Any) -> float:
+    """Times a 5-way 5-shot episode, drawing and hubness included, once all is compiled."""
+    data, base = (hubjax.load_features(features, split) for split in ("test", "train"))
+    settings = {"classifiers": "simpleshot", "shots": 5, "base_features": base, **settings}
+    hubjax.evaluate(data, episodes=min(episodes, 8192), **settings)
+    return 1e3 * seconds_of(lambda: hubjax.evaluate(data, episodes=episodes, **settings)) / episodes

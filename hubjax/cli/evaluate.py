@@ -1,8 +1,10 @@
 """`hubjax evaluate`."""
 
 import contextlib
+import importlib
 import re
 import shlex
+import threading
 from pathlib import Path
 
 from hubjax import evaluation
@@ -89,6 +91,8 @@ def run(line: CommandLine) -> None:
         print(format_study(study), flush=True)
         if folder and folder.unfinished.exists():
             print(f"Resuming the unfinished run in {folder.path}", flush=True)
+        if folder and line.build(Page).report:  # matplotlib loads while the devices compute.
+            threading.Thread(target=importlib.import_module, args=["hubjax.reports"]).start()
         with progress_bar(study.episodes, "episodes") as bar:
             results = evaluation.run(study, bar.update, folder.unfinished if folder else None)
         try:

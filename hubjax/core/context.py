@@ -1,6 +1,7 @@
 """What a method is told besides the points. Nothing here depends on the query labels."""
 
 import dataclasses
+from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 import jax
@@ -46,6 +47,11 @@ class Context:
     prior: Array | None = None
     key: Array | None = None
     history: bool = dataclasses.field(default=False, metadata={"static": True})
+
+    def keeping(self, wanted: Collection[BaseStatistic]) -> "Context":
+        """Drops the base statistics other than the mean and the wanted ones."""
+        kept = {name: getattr(self.base, name) for name in ("mean", *wanted)}
+        return dataclasses.replace(self, base=BaseStatistics(**kept))
 
     def class_shares(self) -> Array:
         """Returns the (K,) prior, scaled to sum to 1; even shares if there is none."""

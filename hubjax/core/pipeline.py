@@ -91,11 +91,9 @@ class Pipeline:
 
     def contexts(self, base: BaseSet, ways: int, history: bool = False) -> tuple[Context, Context]:
         """Returns each method's context, with the base statistics that it asks for."""
-        first, second = (
-            Context(ways=ways, base=base.statistics(method.base_statistics()), history=history)
-            for method in self.methods
-        )
-        return first, self.embedding.context_after(second)
+        first, second = (method.base_statistics() for method in self.methods)
+        context = Context(ways=ways, base=base.statistics({*first, *second}), history=history)
+        return context.keeping(first), self.embedding.context_after(context).keeping(second)
 
     def __call__(self, contexts: tuple[Context, Context], episode: Episode) -> Classified:
         """Embeds an episode's points, and classifies its queries."""

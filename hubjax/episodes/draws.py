@@ -11,7 +11,10 @@ def uniforms(seed: int, stream: int, episodes: range, width: int) -> np.ndarray:
     """Draws (E, width) numbers in (0, 1) for consecutive episodes. Streams are independent."""
     generator = np.random.PCG64([seed, stream])
     generator.advance(episodes.start * width)
-    return ((generator.random_raw((len(episodes), width)) >> np.uint64(12)) + 0.5) / 2**52
+    bits = generator.random_raw((len(episodes), width))
+    bits >>= np.uint64(12)
+    bits |= np.float64(1).view(np.uint64)  # As the fraction of a float in [1, 2): no conversion.
+    return bits.view(np.float64) - (1 - 2**-53)
 
 
 def distinct(uniform: np.ndarray, population: np.ndarray | int) -> np.ndarray:
@@ -19,8 +22,9 @@ def distinct(uniform: np.ndarray, population: np.ndarray | int) -> np.ndarray:
 
     `population` is one number or (...). Draws beyond its size are meaningless.
     """
-    remaining = np.expand_dims(population, -1) - np.arange(uniform.shape[-1])
-    draws = np.moveaxis((uniform * remaining).astype(np.int32), -1, 0).copy()
+    remaining = np.expand_dims(population, -1) - np.arange(uniform.shape[-1], dtype=float)
+    narrowest = np.int16 if np.max(population) + uniform.shape[-1] < 2**15 else np.int32
+    draws = np.moveaxis(uniform * remaining, -1, 0).astype(narrowest, order="C")
     # Draw j is a rank among the items still left; put the earlier ones back, last first.
     for j in range(len(draws) - 2, -1, -1):
         draws[j + 1 :] += draws[j + 1 :] >= draws[j]
@@ -36,5 +40,11 @@ def scrambled_order(rows: np.ndarray) -> np.ndarray:
     keys = rows.astype(np.uint64)
     keys += keys.sum(1, keepdims=True) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        keys = (keys ^ (keys >> np.uint64(shift))) * np.uint64(factor)
+        keys ^= keys >> np.uint64(shift)
+        keys *= np.uint64(factor)
     return keys.argsort(1)
+
+
+def pick(table: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Takes (E, m) columns from the lines of an (E, n) table; a faster `take_along_axis`."""
+    return table.take(columns + np.arange(0, table.size, table.shape[1])[:, None])

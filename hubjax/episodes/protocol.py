@@ -8,7 +8,7 @@ import numpy as np
 
 from hubjax.core.parameters import Parameter, parameters_of
 from hubjax.core.registry import Registered
-from hubjax.episodes.draws import scrambled_order
+from hubjax.episodes.draws import pick, scrambled_order
 from hubjax.features import FeatureSet
 
 DEFAULT_EPISODES = 10_000
@@ -48,9 +48,13 @@ class Protocol(Registered, abc.ABC):
 
     `class Mine(Protocol, name="mine")` gives `--protocol=mine`, and a flag for each field that it
     adds. It checks those against the data in `__post_init__`.
+
+    Attributes:
+        shuffles_queries: Whether `draw` already puts the queries in `scrambled_order`.
     """
 
     kind: ClassVar[str] = "protocol"
+    shuffles_queries: ClassVar[bool] = False
     _by_name: ClassVar[dict[str, Any]] = {}
     _packages: ClassVar[tuple[str, ...]] = ("hubjax.episodes",)
 
@@ -97,16 +101,18 @@ class Protocol(Registered, abc.ABC):
     def batch(self, episodes: range) -> EpisodeBatch:
         """Draws episodes, numbers their classes by first support, and hides the queries' order."""
         (support, query), data = self.draw(episodes), self.data
-        support_classes, each = data.class_index[support], np.arange(len(support))[:, None]
+        support_classes, each = data.class_index.take(support), np.arange(len(support))[:, None]
         _, first = np.unique(each * len(data.classes) + support_classes, return_index=True)
-        classes = support_classes.ravel()[np.sort(first)].reshape(len(each), -1)
+        classes = support_classes.take(np.sort(first)).reshape(len(each), -1)
         numbering = np.full((len(each), len(data.classes)), -1, np.int32)
         numbering[each, classes] = np.arange(classes.shape[1])
-        query = query[each, order := scrambled_order(query)]
+        order = np.broadcast_to(np.arange(query.shape[1]), query.shape)
+        if not self.shuffles_queries:
+            query = pick(query, order := scrambled_order(query))
         return EpisodeBatch(
-            rows=np.hstack([support, query]).astype(np.int32),
-            support_labels=numbering[each, support_classes],
-            query_labels=numbering[each, data.class_index[query]],
+            rows=np.hstack([support, query], dtype=np.int32),
+            support_labels=pick(numbering, support_classes),
+            query_labels=pick(numbering, data.class_index.take(query)),
             classes=classes,
             query_order=order,
         )

@@ -2,6 +2,8 @@
 
 import functools
 import hashlib
+import shutil
+import tempfile
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,8 @@ from hubjax.features import FeatureSet
 from hubjax.files.numpy_files import NpzFile
 from hubjax.files.versions import check_version
 from hubjax.files.writing import npz_entry
-from hubjax.runtime.threads import chunks
+from hubjax.runtime.machine import usable_cores
+from hubjax.runtime.threads import chunks, map_ahead
 
 FORMAT_VERSION = 1
 
@@ -24,13 +27,17 @@ _INDICES_PER_CHUNK = 2**18
 def write_episodes(path: Path, protocol: Protocol) -> None:
     """Saves a protocol's episodes piece by piece, so that they are never all in memory."""
     _, supports, queries = protocol.shape
-    size = max(_INDICES_PER_CHUNK // (supports + queries), 1)
+    pieces = chunks(range(protocol.count), max(_INDICES_PER_CHUNK // (supports + queries), 1))
     np.savez(path, format_version=FORMAT_VERSION)
-    with zipfile.ZipFile(path, "a") as archive:
-        for name, width in (("support", supports), ("query", queries)):
-            with npz_entry(archive, name, "<i4", (protocol.count, width)) as stream:
-                for episodes in chunks(range(protocol.count), size):
-                    stream.write(getattr(protocol.draw(episodes), name).astype("<i4").tobytes())
+    # An archive takes one array at a time, so the supports wait in a file.
+    with zipfile.ZipFile(path, "a") as archive, tempfile.TemporaryFile(dir=path.parent) as waiting:
+        with npz_entry(archive, "query", "<i4", (protocol.count, queries)) as stream:
+            for support, query in map_ahead(protocol.draw, pieces, usable_cores()):
+                waiting.write(support.astype("<i4").tobytes())
+                stream.write(query.astype("<i4").tobytes())
+        waiting.seek(0)
+        with npz_entry(archive, "support", "<i4", (protocol.count, supports)) as stream:
+            shutil.copyfileobj(waiting, stream)
 
 
 def _read_episodes(path: Path, data: FeatureSet) -> Episodes:

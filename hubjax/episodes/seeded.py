@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hubjax.core.parameters import parameter, parameters_of
-from hubjax.episodes.draws import distinct, scrambled_order, uniforms
+from hubjax.episodes.draws import distinct, pick, scrambled_order, uniforms
 from hubjax.episodes.protocol import Episodes, Protocol
 from hubjax.errors import InputError
 
@@ -17,6 +17,8 @@ _CLASS_STREAM, _ROW_STREAM = 0, 1  # A protocol's own draws take later streams.
 
 class Seeded(Protocol):
     """Draws distinct classes, then `shots` supports and some queries of each. No row repeats."""
+
+    shuffles_queries = True
 
     ways: int | None = parameter(
         default=None,
@@ -59,18 +61,28 @@ class Seeded(Protocol):
     def _describe_queries(self) -> str:
         """Says how the queries are drawn."""
 
+    def _rows(self, classes: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+        """Draws (E, K, m) distinct rows of (E, K) classes. Any beyond its size are void."""
+        ranks = distinct(uniform, self.data.class_sizes[classes])
+        return self.data.rows_by_class.take(
+            self.data.class_starts[classes, None] + ranks, mode="clip"
+        )
+
     def draw(self, episodes: range) -> Episodes:
-        data, sizes, shots = self.data, self.data.class_sizes, self.shots
+        sizes, shots = self.data.class_sizes, self.shots
         classes = distinct(uniforms(self.seed, _CLASS_STREAM, episodes, self._ways), len(sizes))
         counts = shots + self._query_counts(episodes, sizes[classes] - shots)
-        used = np.arange(counts.max()) < counts[..., None]
-        uniform = np.zeros(used.shape)
-        uniform[used] = uniforms(self.seed, _ROW_STREAM, episodes, int(counts[0].sum())).ravel()
-        places = data.class_starts[classes][..., None] + distinct(uniform, sizes[classes])
-        support = data.rows_by_class[places[..., :shots]].reshape(len(episodes), -1)
-        query = data.rows_by_class[places[..., shots:][used[..., shots:]]]
-        query = query.reshape(len(episodes), -1)
-        return Episodes(support, np.take_along_axis(query, scrambled_order(query), 1))
+        uniform = uniforms(self.seed, _ROW_STREAM, episodes, int(counts[0].sum()))
+        if self.balanced:  # No masks are needed, which take a third of the time.
+            rows = self._rows(classes, uniform.reshape(*classes.shape, -1))
+            query = rows[..., shots:].reshape(len(episodes), -1)
+        else:
+            used = np.arange(counts.max()) < counts[..., None]
+            (padded := np.zeros(used.shape))[used] = uniform.ravel()
+            rows = self._rows(classes, padded)
+            query = rows[..., shots:][used[..., shots:]].reshape(len(episodes), -1)
+        support = rows[..., :shots].reshape(len(episodes), -1)
+        return Episodes(support, pick(query, scrambled_order(query)))
 
     def record(self) -> dict[str, Any]:
         own = {k: v for k, v in self.settings().items() if k not in parameters_of(Seeded)}

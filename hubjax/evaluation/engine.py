@@ -76,7 +76,8 @@ class Engine:
                 block = batching.per_device  # All read the whole base set, best in one pass.
             shared = jax.tree.map(lambda x: np.float32(x) if type(x) is float else x, shared)
             shared = jax.device_put(shared, batching.replicated)
-            self._stages[id] = program_for(stage, batching, block, shared, own), shared
+            precision = self._plan.settings.precision
+            self._stages[id] = program_for(stage, (shared, own), batching, block, precision), shared
         return self._stages[id][0].outputs
 
     def _draw(self, episodes: range) -> tuple[EpisodeBatch, Episode, Array]:
@@ -86,9 +87,9 @@ class Engine:
         numbers = np.arange(episodes.start, episodes.stop, dtype=np.int32)
         seed = np.full(len(episodes), self._plan.settings.seed, np.uint32), numbers
         inputs = Episode(batch.rows, batch.support_labels, shares, seed), batch.query_labels
-        # A short batch repeats its last episode, to keep the shape that was compiled.
-        padded = np.minimum(np.arange(self._batching.batch), len(episodes) - 1)
-        inputs = jax.tree.map(lambda values: values[padded], inputs)
+        if len(episodes) < self._batching.batch:  # Repeats keep the shape that was compiled.
+            padded = np.minimum(np.arange(self._batching.batch), len(episodes) - 1)
+            inputs = jax.tree.map(lambda values: values[padded], inputs)
         episode, truth = jax.device_put(inputs, self._batching.split)
         return batch, episode, truth
 

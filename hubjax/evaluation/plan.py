@@ -77,6 +77,7 @@ class Plan:
                 self.baseline,
                 None if self.prior is None else self.prior.tolist(),
                 sorted(rows),
+                *({self.settings.precision} - {"exact"}),
             ]
         )
 

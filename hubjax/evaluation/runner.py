@@ -8,6 +8,7 @@ from pathlib import Path
 import jax
 import threadpoolctl
 
+from hubjax.errors import InputError
 from hubjax.evaluation import tuning
 from hubjax.evaluation.engine import Engine
 from hubjax.evaluation.journal import Journal, revisions_of
@@ -16,7 +17,7 @@ from hubjax.evaluation.plan import Plan, hubness_bytes
 from hubjax.evaluation.results import Results, summarise
 from hubjax.evaluation.study import Study
 from hubjax.runtime import processes
-from hubjax.runtime.devices import Batching, choose_batching, memory_limit
+from hubjax.runtime.devices import Batching, choose_batching, is_out_of_memory, memory_limit
 from hubjax.runtime.threads import chunks, map_ahead
 
 Progress = Callable[[int], object]
@@ -37,22 +38,48 @@ def _batching_for(plan: Plan) -> Batching:
     )
 
 
-def _computed_here(engine: Engine, batching: Batching, episodes: range) -> Pieces:
-    batches = chunks(episodes, batching.batch)
-    # LAPACK's own threads would compete with ours, and spin while they wait.
-    with threadpoolctl.threadpool_limits(1 if batching.threads > 1 else None, "blas"):
-        yield from map_ahead(lambda b: (engine.compute(b), len(b)), batches, batching.threads)
+class _LocalWork:
+    """This process's part of a plan. When memory runs out, it goes on in smaller batches."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self.batching = plan, _batching_for(plan)
+        self._engine: Engine | None = None
+
+    def _attempt(self, episodes: range) -> Pieces:
+        self._engine = engine = self._engine or Engine(self._plan, self.batching)
+        batches, threads = chunks(episodes, self.batching.batch), self.batching.threads
+        # LAPACK's own threads would compete with ours, and spin while they wait.
+        with threadpoolctl.threadpool_limits(1 if threads > 1 else None, "blas"):
+            yield from map_ahead(
+                lambda batch: (engine.compute(batch), len(batch)), batches, threads
+            )
+
+    def compute(self, episodes: range) -> Pieces:
+        while episodes:
+            try:
+                for found, count in self._attempt(episodes):
+                    episodes = episodes[count:]
+                    yield found, count
+            except Exception as error:
+                if not is_out_of_memory(error):
+                    raise
+                if (smaller := self.batching.halved()) is None:
+                    raise InputError(
+                        "The device ran out of memory on a single episode. Free its memory, or use "
+                        "fewer points. With an output_dir, the finished episodes are kept."
+                    ) from None
+                self.batching, self._engine = smaller, None
 
 
 def _computed(plan: Plan, episodes: range) -> Pieces:
     """Yields the measurements of all processes, in order, each with its number of episodes."""
-    engine = Engine(plan, batching := _batching_for(plan))
+    work = _LocalWork(plan)
     if jax.process_count() == 1:
-        yield from _computed_here(engine, batching, episodes)
+        yield from work.compute(episodes)
         return
-    size = _BATCHES_PER_EXCHANGE * batching.threads * batching.batch * jax.process_count()
+    size = _BATCHES_PER_EXCHANGE * work.batching.threads * work.batching.batch * jax.process_count()
     for segment in chunks(episodes, int(processes.from_writer({"size": size})["size"])):
-        own = [found for found, _ in _computed_here(engine, batching, processes.own_share(segment))]
+        own = [found for found, _ in work.compute(processes.own_share(segment))]
         parts = [a for a in processes.exchange_arrays(Measurements.join(own).as_arrays()) if a]
         found = Measurements.join(list(map(Measurements.from_arrays, parts)))
         found.seconds.update({id: seconds / len(parts) for id, seconds in found.seconds.items()})
@@ -107,4 +134,5 @@ def run(study: Study, progress: Progress | None = None, folder: Path | None = No
             plan, made = tuning.choose(plan, study.tune, search, _measure(search, folder, progress))
             choices += made
         outcomes.append((plan, _measure(plan, folder, progress)))
-    return summarise(outcomes, choices, _batching_for(study.plans[0]).describe(), study.notes)
+    device = _batching_for(study.plans[0]).describe() | {"precision": study.settings.precision}
+    return summarise(outcomes, choices, device, study.notes)

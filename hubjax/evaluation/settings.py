@@ -12,6 +12,7 @@ from hubjax.episodes.replay import Replay
 from hubjax.errors import unknown_name
 from hubjax.features import FeatureSet, FeatureSource, ReadOptions
 from hubjax.files.paths import user_path
+from hubjax.runtime.compiling import PRECISION_HELP, Precision
 
 
 class Settings(ReadOptions):
@@ -78,6 +79,7 @@ class Settings(ReadOptions):
         help="Declares that the features are those of a paper, such as nohub/tiered_resnet18. "
         "Reports then show its figures beside yours.",
     )
+    precision: Precision = parameter(default="exact", help=PRECISION_HELP)
     memory_gib: float | None = parameter(
         default=None,
         above=0,

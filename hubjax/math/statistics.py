@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 
 class Estimate(NamedTuple):
@@ -45,8 +44,10 @@ def per_class_accuracy(hits: np.ndarray, queries: np.ndarray) -> np.ndarray:
 def beats(a: np.ndarray, b: np.ndarray) -> bool:
     """Whether (E,) values a exceed b in a one-sided paired t-test at 5%."""
     differences, count = a - b, len(a)
-    if count < 2:
+    if count < 2 or differences.mean() <= 0:
         return False
+    from scipy.special import stdtrit  # Slow to import, and a lone embedding never gets here.
+
     standard_error = differences.std(ddof=1) / np.sqrt(count)
     return bool(differences.mean() > stdtrit(count - 1, 0.95) * standard_error)
 

@@ -17,6 +17,7 @@ from hubjax.features import FeatureSet, FeatureSource, check_features, load_base
 from hubjax.files.versions import check_version
 from hubjax.prediction import plain_data
 from hubjax.prediction.task import PredictorSettings
+from hubjax.runtime.compiling import Precision
 
 _FLOATS = (np.float32, np.float64)
 
@@ -35,6 +36,7 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
             as anything that `load_features` takes. With none, the task's own statistics serve.
         class_prior: Each label's weight among the queries, for classifiers that balance them.
         seed: Seeds a random start.
+        precision: "fast" lets a GPU or TPU round the operands of products.
 
     Attributes:
         classes_: (K,) sorted labels, in the order of `predict_proba`'s columns.
@@ -52,6 +54,7 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
         base_features: FeatureSource | ArrayLike | None = None,
         class_prior: Mapping[Any, float] | None = None,
         seed: int = 0,
+        precision: Precision = "exact",
     ) -> None:
         self.embedding = embedding
         self.classifier = classifier
@@ -59,6 +62,7 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
         self.base_features = base_features
         self.class_prior = class_prior
         self.seed = seed
+        self.precision = precision
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Keeps a copy of the (n_S, D) supports and their (n_S,) labels."""

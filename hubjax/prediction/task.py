@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import types
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -20,11 +20,15 @@ from hubjax.core.selection import group_parameters, select_one, unused_settings
 from hubjax.errors import InputError
 from hubjax.features import Contents, FeatureSet, FeatureSource, load_base
 from hubjax.features.priors import class_weights
-from hubjax.runtime.devices import memory_limit
+from hubjax.runtime.compiling import PRECISION_HELP, Precision, at_precision, compiler_options
+from hubjax.runtime.devices import is_out_of_memory, memory_limit
 
 Learner = types.SimpleNamespace  # What released pickles of the estimator hold their supports in.
 
-_embed, _classify = jax.jit(apply), jax.jit(Pipeline.__call__)
+
+@functools.cache
+def _jitted(function: Callable[..., Any]) -> Any:
+    return jax.jit(function, compiler_options=compiler_options(jax.default_backend()))
 
 
 class PredictorSettings(Configurable):
@@ -39,6 +43,7 @@ class PredictorSettings(Configurable):
         "LABEL:WEIGHT,LABEL:WEIGHT,...",
     )
     seed: int = parameter(default=0, at_least=0, below=2**32, help="Seeds any random start.")
+    precision: Precision = parameter(default="exact", help=PRECISION_HELP)
 
     def pipeline(self) -> tuple[Pipeline, list[str]]:
         """Makes the two methods, and notes the hyper-parameters that concern neither."""
@@ -55,7 +60,7 @@ class PredictorSettings(Configurable):
         prior = None if self.class_prior is None else class_weights(self.class_prior, support)
         if prior is not None and not pipeline.classifier.takes_prior:
             notes.append("class_prior has no effect on this classifier.")
-        return Predictor(pipeline, support, base, prior, self.seed, tuple(notes))
+        return Predictor(pipeline, support, base, prior, self.seed, tuple(notes), self.precision)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,6 +73,7 @@ class Predictor:
     prior: np.ndarray | None = None
     seed: int = 0
     standing_notes: tuple[str, ...] = ()
+    precision: Precision = "exact"
 
     @functools.cached_property
     def _contexts(self) -> tuple[Context, Context]:
@@ -86,9 +92,19 @@ class Predictor:
             (np.uint32(self.seed), np.int32(0)),
         )
 
-    def _finite(self, values: jax.Array) -> np.ndarray:
-        if not np.isfinite(found := np.array(values)).all():
-            names = "/".join(method.name for method in self.pipeline.methods)
+    def _run(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Calls a function of an episode, compiled. Its first output must be finite."""
+        names = "/".join(method.name for method in self.pipeline.methods)
+        try:
+            with at_precision(self.precision):
+                found = jax.tree.map(np.array, _jitted(function)(*arguments))
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            raise InputError(
+                f"{names} ran out of memory. Free some, or use fewer points."
+            ) from None
+        if not np.isfinite(found[0]).all():
             raise InputError(f"{names} gave NaN or infinite values. Use less extreme settings.")
         return found
 
@@ -104,8 +120,8 @@ class Predictor:
 
     def embed(self, queries: np.ndarray) -> np.ndarray:
         """Returns the (n_S + n_Q, d) embedded points, for checked (n_Q, D) queries."""
-        found = _embed(self.pipeline.embedding, self._contexts[0], self._episode(queries))
-        return self._finite(found.points)
+        episode = self._episode(queries)
+        return self._run(apply, self.pipeline.embedding, self._contexts[0], episode).points
 
     def classify(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns (n_Q, K) probabilities, and (n_Q,) positions in `support.classes`."""
@@ -113,8 +129,8 @@ class Predictor:
         queries = np.ascontiguousarray(queries)
         order = queries.view(f"V{queries.itemsize * queries.shape[1]}")[:, 0].argsort(kind="stable")
         episode, back = self._episode(queries[order]), order.argsort()
-        found = jax.device_get(_classify(self.pipeline, self._contexts, episode))
-        probabilities = self._finite(found.probabilities)[back].astype(np.float64)
+        found = self._run(Pipeline.__call__, self.pipeline, self._contexts, episode)
+        probabilities = found.probabilities[back].astype(np.float64)
         return probabilities / probabilities.sum(1, keepdims=True), found.labels[back]
 
 
@@ -126,6 +142,7 @@ def embed(
     embedding: str | Embedding = "nohub_s",
     base_features: FeatureSource | ArrayLike | None = None,
     seed: int = 0,
+    precision: Precision = "exact",
 ) -> np.ndarray:
     """Embeds the points of one task.
 
@@ -137,15 +154,20 @@ def embed(
         base_features: Features of other classes from the same backbone, as an (N, D) array or
             as anything that `load_features` takes. With none, the task's own statistics serve.
         seed: Seeds a random start.
+        precision: "fast" lets a GPU or TPU round the operands of products.
 
     Returns:
         (n_S + n_Q, d) points: the supports, then the queries.
     """
     labelled = FeatureSet(support, support_labels, source="the support set")
     queries = labelled.align(Contents(features=query, source="the query set"))
-    settings = PredictorSettings(embedding=embedding, classifier="simpleshot", seed=seed)
+    settings = PredictorSettings(
+        embedding=embedding, classifier="simpleshot", seed=seed, precision=precision
+    )
     base = load_base(base_features, labelled)
-    predictor = Predictor(settings.pipeline()[0], labelled, base, seed=settings.seed)
+    predictor = Predictor(
+        settings.pipeline()[0], labelled, base, seed=settings.seed, precision=precision
+    )
     for note in predictor.notes(queries):
         warnings.warn(note, stacklevel=2)
     return predictor.embed(queries)

@@ -20,7 +20,9 @@ EPISODE_AXIS = "episodes"
 _CPU_BLOCK_BYTES = 2**20
 _CPU_BATCH_BYTES = 2**26
 _CPU_MAX_BATCH = 32
-_ACCELERATOR_MAX_BATCH = 1024
+# An accelerator is kept busy by far less than all of its memory, which others may want.
+_ACCELERATOR_BATCH_BYTES = 2**32
+_ACCELERATOR_MAX_BATCH, _ACCELERATOR_MAX_THREADS = 4096, 8
 _USABLE_SHARE = 0.75
 _ACCELERATOR_TURN = threading.Lock()
 
@@ -52,7 +54,7 @@ class Batching:
     Attributes:
         devices: The local devices in use.
         threads: Batches in flight. One XLA CPU device leaves cores idle on small matrices, so a
-            CPU gets a thread per core; an accelerator gets two, to sample while it computes.
+            CPU gets a thread per core; an accelerator gets several, which draw while it computes.
         per_device: Episodes of a batch on each device.
     """
 
@@ -89,6 +91,12 @@ class Batching:
         """Lets one batch at a time use an accelerator, so that its times are its own."""
         return contextlib.nullcontext() if self.at_once == self.threads else _ACCELERATOR_TURN
 
+    def halved(self) -> "Batching | None":
+        """Returns a batching that needs half the memory, or None if there is none."""
+        if self.per_device > 1:
+            return dataclasses.replace(self, per_device=self.per_device // 2)
+        return dataclasses.replace(self, threads=self.threads // 2) if self.at_once > 1 else None
+
     def describe(self) -> dict[str, Any]:
         """Says what computes, for saved results."""
         return {
@@ -124,11 +132,11 @@ def choose_batching(
         room //= len(devices)
         threads = min(-(-usable_cores() // len(devices)), room)
         most = min(_CPU_MAX_BATCH, _CPU_BATCH_BYTES // episode_bytes)
-        busy = threads * len(devices)
+        most, busy = min(most, room // threads), threads * len(devices)
     else:
-        threads, most, busy = min(2, room), _ACCELERATOR_MAX_BATCH, len(devices)
-    fitting = _power_of_two_at_most(min(most, room // threads))
+        threads, busy = min(max(usable_cores(), 2), _ACCELERATOR_MAX_THREADS), len(devices)
+        most = min(_ACCELERATOR_MAX_BATCH, _ACCELERATOR_BATCH_BYTES // episode_bytes, room)
     # A short run is cut finer, so that it pads little and leaves no core idle.
-    per_device = min(batch_size or fitting, -(-episodes // busy))
+    per_device = min(batch_size or _power_of_two_at_most(most), -(-episodes // busy))
     batches = -(-episodes // (per_device * len(devices)))
     return Batching(tuple(devices), min(threads, batches), per_device)

@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 
+from hubjax.runtime.compiling import Precision, at_precision, compiler_options
 from hubjax.runtime.devices import Batching
 from hubjax.runtime.machine import usable_cores
 
@@ -52,7 +53,8 @@ class Program:
             lowered = batched(stage, batching, 1).lower(*arguments)
         self._runs_alone = bool(_BATCHED_LAPACK.search(lowered.as_text()))
         self.outputs = lowered.out_info
-        self.compiled = _COMPILERS.submit(lowered.compile)
+        options = compiler_options(batching.devices[0].platform)
+        self.compiled = _COMPILERS.submit(lowered.compile, options)
 
     def __call__(self, shared: Any, own: Any) -> Any:
         """Runs it, and waits for the result."""
@@ -61,12 +63,16 @@ class Program:
 
 
 @functools.lru_cache(maxsize=128)
-def _program(stage: Stage, batching: Batching, block: int, structure: Any, shapes: Any) -> Program:
-    return Program(stage, batching, block, jax.tree.unflatten(structure, shapes))
+def _program(precision: Precision, structure: Any, shapes: Any, *form: Any) -> Program:
+    stage, batching, block = form
+    with at_precision(precision):
+        return Program(stage, batching, block, jax.tree.unflatten(structure, shapes))
 
 
-def program_for(stage: Stage, batching: Batching, block: int, shared: Any, own: Any) -> Program:
+def program_for(
+    stage: Stage, arguments: Any, batching: Batching, block: int, precision: Precision
+) -> Program:
     """Returns the stage's program for arguments of these shapes, making it only once."""
-    leaves, structure = jax.tree.flatten((shared, own))
+    leaves, structure = jax.tree.flatten(arguments)
     shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
-    return _program(stage, batching, block, structure, shapes)
+    return _program(precision, structure, shapes, stage, batching, block)

@@ -5,8 +5,10 @@ from scipy.special import softmax
 from scipy.stats import zscore
 from sklearn.decomposition import PCA
 
-from hubjax import Embedding
-from hubjax.core.context import BaseStatistics, base_statistics
+from hubjax import Classifier, Embedding
+from hubjax.core.base import BaseSet
+from hubjax.core.context import BaseStatistics
+from hubjax.core.pipeline import Pipeline
 from tests.helpers import apply, base_features, context, episode, unit
 
 X, LABELS, _ = episode([2, 2], [6, 6])
@@ -39,9 +41,18 @@ def test_pca():
 
 
 def test_after_pca_the_base_statistics_are_those_of_the_projected_features():
-    found = Embedding.named("pca", dimensions=3).context_after(context(2)).base
+    class Reader(Classifier):
+        __call__ = None
+
+        def base_statistics(self):
+            return ("components", "directions", "nuisance")
+
+    pca, base = Embedding.named("pca", dimensions=3), BaseSet(base_features())
+    found = Pipeline(pca, Reader()).contexts(base, 2)[1].base
+    unasked = Pipeline(pca, Classifier.named("simpleshot")).contexts(base, 2)[1].base
+    np.testing.assert_array_equal(unasked.mean, found.mean)
     projected = base_features() @ np.asarray(context(2).base.components)[:, :3]
-    expected = base_statistics(projected, ("components", "directions"))
+    expected = BaseSet(projected).statistics(("components", "directions"))
     np.testing.assert_allclose(found.mean, expected.mean, atol=1e-5)
     np.testing.assert_allclose(found.components, np.abs(expected.components), atol=1e-4)
     np.testing.assert_allclose(found.directions, expected.directions, atol=1e-5)

@@ -1,4 +1,6 @@
 import json
+import re
+import time
 import tracemalloc
 
 import jax
@@ -9,7 +11,10 @@ from scipy.spatial.distance import cdist
 
 import hubjax
 from hubjax import Classified, Classifier, Embedded, Embedding, InputError
+from hubjax.evaluation.engine import Engine
 from hubjax.hubness import measure_hubness
+from hubjax.runtime.devices import Batching
+from hubjax.runtime.programs import Program
 from tests.helpers import run_python
 
 CHEAP = {"embeddings": "cl2", "classifiers": "simpleshot", "save_predictions": True}
@@ -160,12 +165,69 @@ print(len(hubjax.evaluate(embeddings=[episode_pca, Twice()], classifiers="simple
 
 
 def test_host_memory_grows_only_by_the_per_episode_figures(feature_dir):
+    unsaved = {"save_predictions": False}
+
     def peak(episodes):
         tracemalloc.start()
-        hubjax.evaluate(feature_dir, embeddings="l2", classifiers="simpleshot", episodes=episodes)
+        # A fixed batch, since what is in flight grows with it.
+        hubjax.evaluate(feature_dir, episodes=episodes, batch_size=32, **CHEAP | unsaved)
         used = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return used
 
-    peak(64)  # Compiles.
+    peak(2000)  # Compiles.
     assert (peak(7000) - peak(2000)) / 5000 < 100
+
+
+@pytest.mark.parametrize("fitting", [2, 0])
+def test_running_out_of_memory_halves_the_batch(feature_dir, tmp_path, monkeypatch, fitting):
+    settings = {"episodes": 16, "batch_size": 4, **CHEAP}
+    expected, compute = hubjax.evaluate(feature_dir, **settings), Engine.compute
+
+    def cramped(engine, episodes):
+        if episodes.start > 0 and len(episodes) > fitting:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: while trying to allocate")
+        return compute(engine, episodes)
+
+    monkeypatch.setattr(Engine, "compute", cramped)
+    if not fitting:
+        with pytest.raises(InputError, match="out of memory on a single episode"):
+            hubjax.evaluate(feature_dir, output_dir=tmp_path, **settings)
+        assert [np.load(path)["done"] for path in tmp_path.glob(".unfinished-*/*.npz")] == [4]
+    else:
+        found = hubjax.evaluate(feature_dir, **settings)
+        np.testing.assert_equal(found.predictions, expected.predictions)
+
+
+def test_the_precision_reaches_every_product_and_is_saved(feature_dir, tmp_path):
+    seen = []
+
+    class Spy(Embedding):
+        def __call__(self, x, support_labels, context):
+            for product in (lambda x: x @ x.T, hubjax.math.geometry.gram):
+                seen.extend(re.findall(r"Precision\.(\w+),", str(jax.make_jaxpr(product)(x))))
+            return Embedded(x)
+
+    settings = {"embeddings": Spy(), "classifiers": "simpleshot", "episodes": 2}
+    hubjax.evaluate(feature_dir, output_dir=tmp_path, precision="fast", **settings)
+    assert json.loads((tmp_path / "results.json").read_text())["settings"]["precision"] == "fast"
+    with pytest.raises(InputError, match="other settings"):
+        hubjax.evaluate(feature_dir, output_dir=tmp_path, **settings)
+    for precision in ("exact", "fast"):
+        hubjax.embed([[1.0]], [0], [[2.0]], embedding=Spy(), precision=precision)
+    assert seen == ["HIGH"] * 2 + ["HIGHEST"] * 2 + ["HIGH"] * 2
+
+
+def test_on_an_accelerator_a_stage_is_charged_only_its_own_time(feature_dir, monkeypatch):
+    busy, overlaps, call = [], [], Program.__call__
+
+    def watched(program, *arguments):
+        busy.append(None)
+        time.sleep(0.005)
+        overlaps.append(len(busy))
+        return call(program, *arguments), busy.pop()
+
+    monkeypatch.setattr(Batching, "at_once", 1)
+    monkeypatch.setattr(Program, "__call__", lambda *arguments: watched(*arguments)[0])
+    hubjax.evaluate(feature_dir, episodes=16, batch_size=4, **CHEAP)
+    assert overlaps == [1] * 12

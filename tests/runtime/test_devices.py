@@ -21,10 +21,18 @@ def test_a_cpu_gets_a_thread_for_each_core_and_small_blocks(monkeypatch):
     assert (tight.threads, tight.batch) == (3, 1)
 
 
-@pytest.mark.parametrize("gib", [1, 16])
+@pytest.mark.parametrize("gib", [1, 4])
 def test_an_accelerators_batch_follows_its_memory(gib):
     gpu = device("gpu", {"bytes_limit": gib * 2**30})
     memory = devices.memory_limit(device=gpu)
     batching = choose_batching([gpu] * 4, episodes=10**6, episode_bytes=8 * MIB, memory=memory)
-    assert batching.block(8 * MIB) == batching.per_device == 32 * gib
+    assert batching.block(8 * MIB) == batching.per_device == 64 * gib
     assert batching.batch == 4 * batching.per_device
+
+
+def test_a_large_accelerator_is_not_filled_and_takes_one_batch_at_a_time():
+    batching = choose_batching([device("gpu")], episodes=10**6, episode_bytes=MIB, memory=2**36)
+    assert batching.batch * MIB == 2**32
+    assert batching.threads > batching.at_once == 1
+    with batching.turn():
+        assert batching.turn().locked()
