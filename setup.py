@@ -21,6 +21,7 @@ setup(
     install_requires=(ROOT / "requirements.txt").read_text(encoding="utf-8").split(),
     extras_require={
         "formats": FORMATS,
+        **{device: [f"jax[{device}]"] for device in ("cuda12", "cuda13", "tpu")},
         # The checkers are held to one series, so that a new rule cannot fail an unchanged tree.
         "test": [
             *FORMATS,
