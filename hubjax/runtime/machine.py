@@ -1,30 +1,27 @@
 """What this machine offers."""
 
-import contextlib
+import functools
 import os
-from pathlib import Path
+
+from hubjax.runtime import cgroups
 
 ASSUMED_BYTES = 8 * 2**30
 
-_CONTAINER_LIMITS = (
-    Path("/sys/fs/cgroup/memory.max"),
-    Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
-)
+
+@functools.cache
+def _core_limits() -> tuple[int, ...]:
+    return tuple(cgroups.core_limits())
 
 
 def usable_cores() -> int:
-    """Counts the CPU cores that this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Counts the CPU cores that this process may run on, and has the quota to keep busy."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min([allowed or 1, *_core_limits()])
 
 
+@functools.cache
 def host_bytes() -> int:
-    """Measures the main memory, or the container's share of it."""
-    if not hasattr(os, "sysconf"):
-        return ASSUMED_BYTES
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    for path in _CONTAINER_LIMITS:
-        with contextlib.suppress(OSError, ValueError):  # Absent, or "max".
-            limits.append(int(path.read_text()))
-    return min(limits)
+    """Measures the main memory, or the job's or container's share of it."""
+    import psutil  # Not every command needs it.
+
+    return min([psutil.virtual_memory().total, *cgroups.memory_limits()])
