@@ -15,7 +15,7 @@ import numpy as np
 from hubjax.errors import InputError
 
 _PIECE_BYTES = 2**20
-_WAIT_MS = 30 * 24 * 3600 * 1000
+_POLL_MS, _TRANSFER_MS = 500, 600_000
 _exchange_numbers = itertools.count()
 
 
@@ -30,20 +30,38 @@ def own_share(episodes: range) -> range:
     return episodes[jax.process_index() * size :][:size]
 
 
+def _store() -> Any:
+    """Returns the coordinator's key-value store, on which JAX has no public handle.
+
+    Its public collectives cannot stand in. On a CPU they listen on the host's network address
+    whatever the coordinator's is, they give up on a slow process, and no signal interrupts them.
+    """
+    from jax._src.distributed import global_state
+
+    return global_state.client
+
+
+def _wait_for(key: str) -> str:
+    """Reads a key, however late it is set. Between short waits, Python can handle signals."""
+    while True:
+        try:
+            return _store().blocking_key_value_get(key, _POLL_MS)
+        except jax.errors.JaxRuntimeError as error:
+            if "DEADLINE_EXCEEDED" not in str(error):
+                raise
+
+
 def _exchange(data: bytes) -> list[bytes]:
     """Gathers every process's bytes, in order. All processes must call this equally often."""
-    from jax._src.distributed import global_state  # JAX has no public handle on the store.
-
-    store, prefix = global_state.client, f"hubjax/{next(_exchange_numbers)}"
-    assert store is not None
+    store, prefix = _store(), f"hubjax/{next(_exchange_numbers)}"
     own, starts = f"{prefix}/{jax.process_index()}", range(0, len(data), _PIECE_BYTES)
     for piece, start in enumerate(starts):
         store.key_value_set_bytes(f"{own}/{piece}", data[start : start + _PIECE_BYTES])
     store.key_value_set(f"{own}/pieces", str(len(starts)))
 
     def read(key: str) -> bytes:
-        pieces = range(int(store.blocking_key_value_get(f"{key}/pieces", _WAIT_MS)))
-        return b"".join(store.blocking_key_value_get_bytes(f"{key}/{i}", _WAIT_MS) for i in pieces)
+        pieces = (f"{key}/{piece}" for piece in range(int(_wait_for(f"{key}/pieces"))))
+        return b"".join(store.blocking_key_value_get_bytes(piece, _TRANSFER_MS) for piece in pieces)
 
     return [read(f"{prefix}/{process}") for process in range(jax.process_count())]
 
