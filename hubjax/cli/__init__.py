@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 
+from hubjax.cli.signals import Terminated, sigterm_interrupts
 from hubjax.errors import InputError, unknown_name
 from hubjax.version import __version__
 
@@ -52,12 +53,16 @@ def main(arguments: Sequence[str] | None = None, program: str | None = None) -> 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every console can print ± or κ.
     try:
-        _dispatch(sys.argv[1:] if arguments is None else arguments, program)
+        with sigterm_interrupts():
+            _dispatch(sys.argv[1:] if arguments is None else arguments, program)
         sys.stdout.flush()
         return 0
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         status = 2
+    except Terminated:
+        print("Terminated.", file=sys.stderr)
+        status = 143
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         status = 130

@@ -1,12 +1,14 @@
-"""JAX's global settings: the compilation cache, and joining other processes."""
+"""The flags that say where a command computes, and the start of JAX by them."""
 
 import os
-import sys
-import tempfile
-from pathlib import Path
+import signal
 
 import jax
 
+from hubjax.cli.backends import start_devices
+from hubjax.cli.caching import keep_programs
+from hubjax.cli.launchers import own_gpus
+from hubjax.cli.signals import on_sigterm
 from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError
 
@@ -23,21 +25,9 @@ class Cache(Configurable):
     )
 
     def start(self) -> None:
-        """Applies the setting. Call it before anything is compiled."""
-        if self.cache_dir == "":
-            jax.config.update("jax_enable_compilation_cache", False)
-            return
-        if self.cache_dir or not jax.config.values["jax_compilation_cache_dir"]:
-            home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-            try:
-                folder = Path(self.cache_dir or f"{home}/hubjax").expanduser()
-                folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds machine code.
-                tempfile.TemporaryFile(dir=folder).close()
-            except (OSError, RuntimeError) as error:
-                print(f"Note: compiled programs will not be kept: {error}", file=sys.stderr)
-                return
-            jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        """Applies the settings and starts the devices. Call it before anything uses one."""
+        keep_programs(self.cache_dir)
+        start_devices()
 
 
 class Runtime(Cache):
@@ -61,11 +51,13 @@ class Runtime(Cache):
     )
 
     def start(self) -> None:
-        """Applies the settings. Call it before anything uses a device."""
-        super().start()
+        """Joins the other processes, if there are any, and starts the devices."""
         explicit = (self.coordinator, self.num_processes, self.process_id) != (None, None, None)
-        if explicit or self.distributed:
-            self._join(explicit)
+        # Python's handlers cannot run while JAX waits for the others, and nothing needs saving yet.
+        with on_sigterm(signal.SIG_DFL):
+            if explicit or self.distributed:
+                self._join(explicit)
+            super().start()
 
     def _join(self, explicit: bool) -> None:
         host, _, port = (self.coordinator or "").rpartition(":")
@@ -77,11 +69,14 @@ class Runtime(Cache):
             )
         # No program spans processes, so no more ports need opening.
         jax.config.update("jax_cpu_collectives_implementation", None)
+        # This service would take SIGTERM for itself, and go on computing.
+        jax.config.update("jax_enable_preemption_service", False)
         try:
             jax.distributed.initialize(
                 self.coordinator,
                 self.num_processes,
                 self.process_id,
+                local_device_ids=None if explicit else own_gpus(os.environ),
                 cluster_detection_method="deactivate" if explicit else None,
                 coordinator_bind_address=self.coordinator if host in _LOOPBACK else None,
                 heartbeat_timeout_seconds=self.heartbeat_seconds,

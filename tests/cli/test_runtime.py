@@ -7,6 +7,7 @@ import pytest
 
 import hubjax
 from hubjax import cli
+from hubjax.runtime.machine import usable_cores
 from tests.helpers import environment, run_python
 
 COMMAND = ["-m", "hubjax", "evaluate", "--embeddings=l2", "--classifiers=simpleshot", "--noreport"]
@@ -25,32 +26,61 @@ def test_an_unwritable_cache_is_only_a_note(capsys):
     assert "will not be kept" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("argument", ["--help", "--version"])
+def test_the_overview_imports_no_jax(argument):
+    done = run_python("-X", "importtime", "-m", "hubjax", argument)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "hubjax.cli" in imported
+    assert not imported & {"jax", "jaxlib", "numpy"}
+
+
+def slurm_task(number, port):
+    """The variables of `srun -n2 --gpus=4`. With all of them set, JAX tries no other cluster."""
+    return {
+        "SLURM_JOB_ID": "1",
+        "SLURM_STEP_NODELIST": "127.0.0.1",
+        "SLURM_NTASKS": "2",
+        "SLURM_STEP_TASKS_PER_NODE": "2",
+        "SLURM_NODEID": "0",
+        "SLURM_PROCID": str(number),
+        "SLURM_LOCALID": str(number),
+        "SLURM_GPUS_ON_NODE": "4",
+        "CUDA_VISIBLE_DEVICES": "0,1,2,3",
+        "JAX_COORDINATOR_PORT": str(port),
+        "JAX_COORDINATOR_BIND_ADDRESS": f"127.0.0.1:{port}",
+    }
+
+
 @pytest.fixture
 def start_pair(tmp_path):
     """Starts two processes on loopback, each with an output folder of its own."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
     started = []
+    launchers = ("SLURM_", "OMPI_", "PMIX_", "KUBERNETES_", "JAX_COORDINATOR_", "JAX_LOCAL_")
+    variables = environment(JAX_PLATFORMS="cpu", TPU_SKIP_MDS_QUERY="1")
+    variables = {name: v for name, v in variables.items() if not name.startswith(launchers)}
 
-    def start(*flags_of_each):
+    def start(*flags_of_each, slurm=False, program=COMMAND[:2]):
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
         for number, flags in enumerate(flags_of_each):
             where = [
                 f"--coordinator=127.0.0.1:{port}",
                 "--num_processes=2",
                 f"--process_id={number}",
             ]
-            arguments = [*COMMAND, *where, f"--output_dir={tmp_path / str(number)}", *flags]
+            flags = [*flags, *(["--distributed"] if slurm else where)]
             started.append(
                 subprocess.Popen(
-                    [sys.executable, *arguments],
-                    env=environment(JAX_PLATFORMS="cpu"),
+                    [sys.executable, *program, *COMMAND[2:], *flags, f"--output_dir={number}"],
+                    cwd=tmp_path,
+                    env=variables | (slurm_task(number, port) if slurm else {}),
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
                     text=True,
                 )
             )
-        return started
+        return started[-2:]
 
     yield start
     for process in started:
@@ -58,16 +88,59 @@ def start_pair(tmp_path):
         process.communicate()
 
 
-def test_two_processes_give_one_process_s_results(start_pair, tmp_path):
-    flags = ["--episodes=45", "--protocol=dirichlet", "--save_predictions"]
-    for process in start_pair(flags, flags):
+def read_until(process, word):
+    seen = ""
+    for line in process.stdout:
+        seen += line
+        if word in line:
+            return line
+    pytest.fail(seen)
+
+
+# At its third share of the episodes, process 1 stalls and leaves process 0 waiting.
+STALLING = """
+import itertools, sys, time, jax
+from hubjax import cli
+from hubjax.runtime import processes
+
+def own_share(episodes, share=processes.own_share, calls=itertools.count(1)):
+    if next(calls) == 3:
+        print("Stalling", episodes.start, jax.config.values["jax_cuda_visible_devices"], flush=True)
+        time.sleep(100 * jax.process_index())
+    return share(episodes)
+
+processes.own_share = own_share
+sys.exit(cli.main())
+"""
+
+
+def test_a_terminated_slurm_job_saves_and_resumes_to_one_process_s_results(start_pair, tmp_path):
+    episodes = 40 * usable_cores() + 5
+    flags = [f"--episodes={episodes}", "--protocol=dirichlet", "--save_predictions"]
+    flags.append("--batch_size=1")
+    pair = start_pair(flags, flags, slurm=True, program=["-c", STALLING])
+    (done, gpus), (_, other_gpus) = (read_until(p, "Stalling").split()[-2:] for p in pair)
+    assert (gpus, other_gpus) == ("0,2", "1,3")
+    with pytest.raises(subprocess.TimeoutExpired):  # A slow process is waited for.
+        pair[0].wait(1.2)
+    for process in pair:
+        process.terminate()
+    for process in pair:
+        output, _ = process.communicate(timeout=30)
+        assert process.returncode == 143, output
+        assert "Traceback" not in output
+    assert max(int(np.load(piece)["done"]) for piece in tmp_path.glob("0/*/*.npz")) == int(done)
+
+    pair = start_pair(flags, flags)
+    read_until(pair[0], "Resuming")
+    for process in pair:
         output, _ = process.communicate(timeout=120)
         assert process.returncode == 0, output
     assert not (tmp_path / "1").exists()
     alone = hubjax.evaluate(
         embeddings="l2",
         classifiers="simpleshot",
-        episodes=45,
+        episodes=episodes,
         protocol="dirichlet",
         save_predictions=True,
     )
@@ -85,11 +158,9 @@ def test_processes_that_disagree_stop(start_pair):
 
 
 def test_losing_a_process_ends_the_run_with_an_error_and_no_results(start_pair, tmp_path):
-    flags = ["--episodes=30000", "--heartbeat_seconds=6"]
+    flags = ["--episodes=30000", "--heartbeat_seconds=4"]
     first, second = start_pair(flags, flags)
-    for line in first.stdout:
-        if line.startswith("Protocol"):
-            break
+    read_until(first, "Protocol")
     assert first.poll() is None
     second.kill()
     output, _ = first.communicate(timeout=120)

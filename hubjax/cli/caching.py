@@ -1,0 +1,80 @@
+"""Keeps compiled programs on disk, and replaces those that are damaged."""
+
+import contextlib
+import glob
+import importlib
+import os
+import re
+import sys
+import tempfile
+import warnings
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+
+_UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for '(.+?)': (\w+)")
+_UNPACKING_ERRORS = ("error", "ZstdError")
+
+
+def keep_programs(cache_dir: str | None) -> None:
+    """Turns JAX's persistent cache on, or off if `cache_dir` is empty."""
+    if cache_dir == "":
+        jax.config.update("jax_enable_compilation_cache", False)
+        return
+    if cache_dir or not jax.config.values["jax_compilation_cache_dir"]:
+        home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+        try:
+            folder = Path(cache_dir or f"{home}/hubjax").expanduser()
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds machine code.
+            tempfile.TemporaryFile(dir=folder).close()
+        except (OSError, RuntimeError) as error:
+            print(f"Note: compiled programs will not be kept: {error}", file=sys.stderr)
+            return
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    warnings.filterwarnings("always", _UNREADABLE.pattern)
+    if not isinstance(warnings.showwarning, _Healer):
+        warnings.showwarning = _Healer(warnings.showwarning)
+
+
+class _Healer:
+    """Shows warnings, but answers JAX's about an unreadable entry by deleting the entry.
+
+    JAX never overwrites one. It warns before it compiles, so the same run saves a sound entry.
+    """
+
+    def __init__(self, show: Callable[..., None]) -> None:
+        self._show = show
+
+    def __call__(self, message: Warning | str, *details: Any, **named: Any) -> None:
+        found = _UNREADABLE.match(str(message))
+        if not (found and _delete_damaged(*found.groups())):
+            self._show(message, *details, **named)
+
+
+def _delete_damaged(program: str, error: str) -> bool:
+    """Deletes a program's damaged entries, and tells whether that was possible."""
+    folder = Path(jax.config.values["jax_compilation_cache_dir"])
+    try:
+        # The warning gives only a name, which many entries share. Where the fault is not in the
+        # packing, nothing tells them apart.
+        for entry in folder.glob(f"{glob.escape(program)}-*-cache"):
+            if error not in _UNPACKING_ERRORS or not _unpacks(entry):
+                entry.unlink(missing_ok=True)
+    except OSError:
+        return False
+    return folder.is_dir()
+
+
+def _unpacks(entry: Path) -> bool:
+    packer: Any = zlib
+    for preferred in ("zstandard", "compression.zstd"):  # JAX takes the last that is installed.
+        with contextlib.suppress(ImportError):
+            packer = importlib.import_module(preferred)
+    try:
+        return bool(packer.decompress(entry.read_bytes()))
+    except Exception:  # Each packer has errors of its own.
+        return False
