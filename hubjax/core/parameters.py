@@ -5,12 +5,12 @@ import functools
 import math
 import numbers
 import operator
+import sys
 import types
 import typing
 from collections.abc import Mapping
 from typing import Any, Literal
 
-import jax
 import numpy as np
 
 from hubjax.errors import InputError
@@ -71,9 +71,13 @@ class Parameter:
         """Returns the value as a plain Python one, so that 1 and 1.0 share a compilation."""
         if self.kind is None or (value is None and self.optional):
             return value
-        if self.kind is float and isinstance(value, jax.core.Tracer):
+        jax = sys.modules.get("jax")  # Slow to import, and without it no value is one of its own.
+        if self.kind is float and jax and isinstance(value, jax.core.Tracer):
             return value
-        if isinstance(value, np.generic | np.ndarray | jax.Array) and value.ndim == 0:
+        is_array = isinstance(value, np.generic | np.ndarray) or (
+            jax and isinstance(value, jax.Array)
+        )
+        if is_array and value.ndim == 0:
             value = value.item()
         if not self._accepts(value):
             raise InputError(f"{label} must be {self.requirement}, not {value!r}.")

@@ -1,13 +1,15 @@
 """Resizing, cropping and standardising, as each network was evaluated."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from jax import Array
 from PIL import Image
 
 from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError
+
+if TYPE_CHECKING:  # The processes that decode do without JAX.
+    from jax import Array
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 SMALLEST_SIDE, LARGEST_SIDE = 16, 2048
@@ -53,7 +55,7 @@ class Preprocessing(Configurable):
         return np.asarray(self._centre(resized, self.crop, self.crop))
 
 
-def standardise(pixels: Array) -> Array:
+def standardise(pixels: "Array") -> "Array":
     """(..., 3) bytes -> float32 with ImageNet's mean and deviation taken out."""
     mean, deviation = np.array([MEAN, DEVIATION], np.float32)
     return (pixels / np.float32(255) - mean) / deviation
