@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from hubjax.errors import InputError
@@ -31,6 +31,10 @@ class ImageSet:
         """Where an image lies."""
         return self.root / self.names[row]
 
+    def part(self, rows: Iterable[int]) -> "ImageSet":
+        """Some of the images, without labels or notes."""
+        return ImageSet(self.root, [self.names[row] for row in rows])
+
     def stamp(self, row: int) -> bytes:
         """Eight bytes that change when an image is renamed, replaced or edited."""
         try:
@@ -40,11 +44,11 @@ class ImageSet:
             state = "missing"
         return hashlib.blake2b(os.fsencode(f"{self.names[row]} {state}"), digest_size=8).digest()
 
-    def fingerprint(self) -> str:
-        """A hash of the stamps and the labels."""
+    def fingerprint(self, stamps: Iterable[bytes] | None = None) -> str:
+        """A hash of the labels and the stamps, which are taken now unless they are given."""
         digest = hashlib.sha256(ascii(self.labels).encode())
-        for row in range(len(self)):
-            digest.update(self.stamp(row))
+        for stamp in map(self.stamp, range(len(self))) if stamps is None else stamps:
+            digest.update(stamp)
         return digest.hexdigest()
 
 

@@ -2,7 +2,7 @@
 
 import collections
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from concurrent import futures
 from typing import TypeVar
 
@@ -16,14 +16,24 @@ def chunks(items: S, size: int) -> Iterator[S]:
     return (items[start : start + size] for start in range(0, len(items), size))  # type: ignore[index]
 
 
-def map_ahead(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
-    """Maps in threads, in order. Only a few results wait at any time, so memory stays flat."""
-    pool = futures.ThreadPoolExecutor(threads)
-    submitted = (pool.submit(function, item) for item in items)
-    try:
-        pending = collections.deque(itertools.islice(submitted, 2 * threads))
+def in_order(submitted: Iterator[futures.Future[R]], ahead: int) -> Generator[R, None, None]:
+    """Draws `ahead` futures at once, and another for each result taken, so memory stays flat."""
+    pending = collections.deque(itertools.islice(submitted, ahead))
+
+    def results() -> Generator[R, None, None]:
         while pending:
             yield pending.popleft().result()
             pending.extend(itertools.islice(submitted, 1))
+
+    return results()
+
+
+def map_ahead(
+    function: Callable[[T], R], items: Iterable[T], threads: int
+) -> Generator[R, None, None]:
+    """Maps in threads, in order and a few items ahead."""
+    pool = futures.ThreadPoolExecutor(threads)
+    try:
+        yield from in_order((pool.submit(function, item) for item in items), 2 * threads)
     finally:
         pool.shutdown(cancel_futures=True)

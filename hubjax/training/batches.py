@@ -1,19 +1,19 @@
 """The images of each training step."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Generator
 
 import numpy as np
 
 from hubjax.errors import InputError
 from hubjax.images.augmentation import augment
-from hubjax.images.decoding import CorruptImageError, open_rgb
 from hubjax.images.image_set import ImageSet
+from hubjax.images.loading import Piece, decode_ahead
 from hubjax.images.preprocessing import Preprocessing
-from hubjax.runtime.machine import usable_cores
-from hubjax.runtime.threads import chunks, map_ahead
+from hubjax.runtime.threads import chunks
 from hubjax.training.recipe import Recipe
 
 _IMAGES_PER_CHECK = 256
@@ -21,17 +21,14 @@ _IMAGES_PER_CHECK = 256
 
 def readable(images: ImageSet, *, skip_corrupt: bool) -> ImageSet:
     """Finds the corrupt images before training, since a run cannot resume on a changed list."""
-
-    def problem(row: int) -> str:
-        try:
-            open_rgb(images.path(row))
-        except CorruptImageError as error:
-            return error.skip_or_raise(skip_corrupt)
-        return ""
-
-    pieces = chunks(range(len(images)), _IMAGES_PER_CHECK)
-    found = map_ahead(lambda rows: list(map(problem, rows)), pieces, usable_cores())
-    problems = list(itertools.chain.from_iterable(found))
+    parts = chunks(range(len(images)), _IMAGES_PER_CHECK)
+    pieces = (Piece(images.part(rows)) for rows in parts)
+    with contextlib.closing(decode_ahead(pieces, len(images))) as checked:
+        problems = [
+            piece.errors[i].skip_or_raise(skip_corrupt) if i in piece.errors else ""
+            for piece in checked
+            for i in range(len(piece.pixels))
+        ]
     sound = [not text for text in problems]
     return dataclasses.replace(
         images,
@@ -60,17 +57,24 @@ class Batches:
     def _draw_order(self, epoch: int) -> np.ndarray:
         return np.random.default_rng([self._recipe.seed, 0, epoch]).permutation(len(self._images))
 
-    def _batch(self, step: int) -> tuple[np.ndarray, np.ndarray]:
-        recipe, (epoch, position) = self._recipe, divmod(step, self.per_epoch)
-        rows = self._order(epoch)[position * recipe.batch_size :][: recipe.batch_size]
-        images = (open_rgb(self._images.path(row)) for row in rows)
-        if recipe.augment:
-            rng, size = np.random.default_rng([recipe.seed, 1, step]), self._preprocessing.crop
-            pixels = [augment(image, size, recipe.jitter, rng) for image in images]
-        else:
-            pixels = list(map(self._preprocessing, images))
-        return np.stack(pixels), self._labels[rows].astype(np.int32)
+    def _rows(self, step: int) -> np.ndarray:
+        size, (epoch, position) = self._recipe.batch_size, divmod(step, self.per_epoch)
+        return self._order(epoch)[position * size :][:size]
 
-    def of_steps(self, steps: range) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """(B, H, W, 3) bytes and (B,) classes for each step, decoded ahead in threads."""
-        return map_ahead(self._batch, steps, usable_cores())
+    def _piece(self, step: int) -> Piece:
+        recipe, side = self._recipe, self._preprocessing.crop
+        rng = np.random.default_rng([recipe.seed, 1, step])
+        augmented = functools.partial(augment, size=side, jitter=recipe.jitter, rng=rng)
+        images = self._images.part(self._rows(step))
+        return Piece(images, augmented if recipe.augment else self._preprocessing, side)
+
+    def of_steps(
+        self, steps: range, platform: str
+    ) -> Generator[tuple[np.ndarray, np.ndarray], None, None]:
+        """(B, H, W, 3) bytes and (B,) classes for each step, decoded ahead for that platform."""
+        count = len(steps) * self._recipe.batch_size
+        with contextlib.closing(decode_ahead(map(self._piece, steps), count, platform)) as pieces:
+            for piece, step in zip(pieces, steps, strict=True):
+                for error in piece.errors.values():
+                    raise error
+                yield piece.pixels, self._labels[self._rows(step)].astype(np.int32)

@@ -1,0 +1,61 @@
+"""Decodes pieces of an image set ahead of their use. Workers import this, so it avoids JAX."""
+
+from collections.abc import Callable, Generator, Iterable
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from hubjax.images.decoding import CorruptImageError, open_rgb
+from hubjax.images.image_set import ImageSet
+from hubjax.runtime.machine import usable_cores
+from hubjax.runtime.threads import map_ahead
+from hubjax.runtime.workers import map_in_processes, worker_count
+
+# Threads finish fewer images before processes have paid for their start.
+_MANY_IMAGES = 2000
+
+
+class Piece(NamedTuple):
+    """Images, and what turns each into (side, side, 3) bytes. Without that, they are only read."""
+
+    images: ImageSet
+    transform: Callable[[Image.Image], np.ndarray] | None = None
+    side: int = 0
+
+
+class Decoded(NamedTuple):
+    """A piece's pixels and stamps. A corrupt image is black, with an error under its position."""
+
+    pixels: np.ndarray
+    stamps: list[bytes]
+    errors: dict[int, CorruptImageError]
+
+
+def _decode(piece: Piece) -> Decoded:
+    images, transform, side = piece
+    decoded = Decoded(np.zeros((len(images), side, side, 3), np.uint8), [], {})
+    for row in range(len(images)):
+        decoded.stamps.append(images.stamp(row))
+        try:
+            image = open_rgb(images.path(row))
+        except CorruptImageError as error:
+            decoded.errors[row] = error
+            continue
+        if transform:
+            decoded.pixels[row] = transform(image)
+    return decoded
+
+
+def _processes_pay(count: int, platform: str | None) -> bool:
+    # A network on the CPU needs the cores itself, and is slower than decoding in threads.
+    return platform != "cpu" and count >= _MANY_IMAGES and worker_count() > 1
+
+
+def decode_ahead(
+    pieces: Iterable[Piece], count: int, platform: str | None = None
+) -> Generator[Decoded, None, None]:
+    """Decodes pieces in order: `count` images in all, for a network on `platform` or for none."""
+    if _processes_pay(count, platform):
+        return map_in_processes(_decode, pieces)
+    return map_ahead(_decode, pieces, usable_cores())
