@@ -24,7 +24,7 @@ class Output(Configurable):
         default=None, help="Which of train, val and test, separated by commas. If unset, all."
     )
     overwrite: bool = parameter(
-        default=False, help="Replace features of other images or another network."
+        default=False, help="Replace features of other images, another network or precision."
     )
 
 
@@ -55,7 +55,7 @@ def run(line: CommandLine) -> None:
     backbone, location = choice.loaded, user_path(output.output_dir)
     sizes = f"resize {backbone.preprocessing.resize}, crop {backbone.preprocessing.crop}"
     print(f"Backbone {backbone.name}, weights {backbone.weights}, {sizes}", flush=True)
-    folder = FeatureFolder(location, backbone.provenance)
+    folder = FeatureFolder(location, choice.provenance)
     with locked(location, "--output_dir"):
         folder.check_companions(splits, [images.root for images in found.values()])
         options = {"skip_corrupt": source.skip_corrupt, "overwrite": output.overwrite}

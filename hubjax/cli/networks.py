@@ -1,8 +1,9 @@
 """The flags that choose a backbone. Flax is imported only once one is needed."""
 
+import contextlib
 import dataclasses
 import functools
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import tqdm
@@ -12,6 +13,7 @@ from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError
 from hubjax.features import Contents
 from hubjax.images.image_set import ImageSet
+from hubjax.runtime.compiling import PRECISION_HELP, Precision
 
 if TYPE_CHECKING:
     from hubjax.backbones import Backbone
@@ -47,6 +49,7 @@ class NetworkChoice(Configurable):
     batch_size: int | None = parameter(
         default=None, at_least=1, help="Images on each device at a time. If unset, it is sized."
     )
+    precision: Precision = parameter(default="exact", help=PRECISION_HELP, added=True)
 
     @functools.cached_property
     def loaded(self) -> "Backbone":
@@ -59,18 +62,24 @@ class NetworkChoice(Configurable):
         preprocessing = dataclasses.replace(backbone.preprocessing, **given)
         return dataclasses.replace(backbone, preprocessing=preprocessing)
 
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """What is saved with the features about how they were made."""
+        return {**self.loaded.provenance, "precision": self.precision}
+
     @functools.cached_property
     def extractor(self) -> "Extractor":
-        """The backbone, compiled."""
+        """The backbone, on the devices."""
         from hubjax.extraction.extractor import Extractor
 
-        return Extractor(self.loaded.network, self.loaded.preprocessing, self.batch_size)
+        backbone = self.loaded
+        return Extractor(backbone.network, backbone.preprocessing, self.batch_size, self.precision)
 
     def features_of(self, images: ImageSet, *, skip_corrupt: bool) -> Contents:
         """The images' features, in memory."""
         print_notes(images.notes)
         parts, batches = [], self.extractor.batches(images, skip_corrupt=skip_corrupt)
-        with progress_bar(len(images), "images") as bar:
+        with contextlib.closing(batches), progress_bar(len(images), "images") as bar:
             for batch in batches:
                 parts.append(batch.features)
                 show_batch(bar, batch)
@@ -81,7 +90,7 @@ class NetworkChoice(Configurable):
             features=features[kept],
             labels=None if images.labels is None else np.array(images.labels)[kept],
             names=np.array(images.names)[kept],
-            provenance=self.loaded.provenance,
+            provenance=self.provenance,
             source=str(images.root),
         )
 

@@ -1,5 +1,6 @@
 """Writes a folder of splits that `evaluate` reads."""
 
+import contextlib
 import itertools
 import json
 import zipfile
@@ -31,12 +32,16 @@ def _saved_provenance(path: Path, *, overwrite: bool = False) -> dict[str, Any]:
         raise InputError(f"{error} Or move it away, or choose another --output_dir.") from None
 
 
+def _precision(provenance: dict[str, Any]) -> str:
+    return provenance.get("precision", "exact")  # Files that do not say are exact.
+
+
 class FeatureFolder:
     """A folder for the features of one network, which `provenance` describes."""
 
     def __init__(self, folder: Path, provenance: dict[str, Any]) -> None:
         self._folder, self._provenance = folder, provenance
-        self._network = network_id(provenance)
+        self._network, self._precision = network_id(provenance), _precision(provenance)
 
     def path(self, split: str) -> Path:
         """Where a split's features go."""
@@ -58,7 +63,13 @@ class FeatureFolder:
         saved = _saved_provenance(self.path(split), overwrite=overwrite)
         same = network_id(saved) == self._network
         if same and saved.get("images_fingerprint") == images.fingerprint():
-            return not saved.get("skipped") or (skip_corrupt and not overwrite)
+            if _precision(saved) == self._precision:
+                return not saved.get("skipped") or (skip_corrupt and not overwrite)
+            if not overwrite:
+                raise InputError(
+                    f"{self.path(split)} was extracted with --precision={_precision(saved)}. Pass "
+                    "that to keep it, or --overwrite to replace it."
+                )
         if self.path(split).exists() and not overwrite:
             raise InputError(
                 f"{self.path(split)} is from {'other images' if same else 'another network'}. "
@@ -76,7 +87,7 @@ class FeatureFolder:
         provenance = {
             **self._provenance,
             "images": str(images.root.resolve()),
-            "images_fingerprint": images.fingerprint(),
+            "images_fingerprint": images.fingerprint(partial.stamps()),
             "skipped": skipped,
         }
         lists = {"names": images.names, "labels": images.labels}
@@ -104,13 +115,15 @@ class FeatureFolder:
         progress: Callable[[Batch], object],
     ) -> list[str]:
         """Writes a split, going on from an interrupted run. Returns the skipped images."""
-        path = self._folder / f".{split}-{self._network}.partial"
+        kind = "" if self._precision == "exact" else f"-{self._precision}"
+        path = self._folder / f".{split}-{self._network}{kind}.partial"
         partial = PartialFeatures(path, images, extractor.dimensions)
         with write_errors(self._folder, "--output_dir"):
             start = partial.resume(keep_corrupt=skip_corrupt)
-            for batch in extractor.batches(images, start=start, skip_corrupt=skip_corrupt):
-                partial.append(batch)
-                progress(batch)
+            batches = extractor.batches(images, start=start, skip_corrupt=skip_corrupt)
+            with contextlib.closing(batches):
+                for batch in partial.extend(batches):
+                    progress(batch)
             with replacing(self.path(split), "--output_dir") as scratch:
                 skipped = self._write(scratch, images, partial, extractor.dimensions)
             path.unlink()

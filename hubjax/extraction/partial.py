@@ -1,6 +1,6 @@
 """Features that are appended to a file as they come, so that an interrupted run goes on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -40,13 +40,19 @@ class PartialFeatures:
             file.truncate(count * self._row.itemsize)
         return count
 
-    def append(self, batch: Batch) -> None:
-        """Adds the next rows."""
-        rows = np.empty(len(batch.rows), self._row)
-        rows["stamp"] = [self._images.stamp(row) for row in batch.rows]
-        rows["features"] = batch.features
+    def extend(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """Adds the next rows, and yields each batch once it is written."""
         with self._path.open("ab") as file:
-            file.write(rows.tobytes())
+            for batch in batches:
+                rows = np.empty(len(batch.rows), self._row)
+                rows["stamp"], rows["features"] = batch.stamps, batch.features
+                file.write(rows.tobytes())
+                file.flush()
+                yield batch
+
+    def stamps(self) -> Iterator[bytes]:
+        """The stamps that the images had when they were read, a few joined at a time."""
+        return (piece["stamp"].tobytes() for piece in self._pieces())
 
     def features(self) -> Iterator[np.ndarray]:
         """All rows, a few at a time."""

@@ -10,6 +10,7 @@ import hubjax
 from hubjax import cli
 from hubjax.extraction import extractor
 from hubjax.files.writing import locked
+from hubjax.images import loading
 
 NETWORK = ["--backbone=conv4", "--weights=random", "--resize=16", "--crop=16", "--batch_size=4"]
 COMMAND = ["extract", "--images=images", *NETWORK, "--output_dir=out"]
@@ -23,8 +24,8 @@ def images(image_dir, tmp_path, monkeypatch):
 
 @pytest.fixture
 def opened(monkeypatch):
-    paths, open_rgb = [], extractor.open_rgb
-    monkeypatch.setattr(extractor, "open_rgb", lambda path: paths.append(path) or open_rgb(path))
+    paths, open_rgb = [], loading.open_rgb
+    monkeypatch.setattr(loading, "open_rgb", lambda path: paths.append(path) or open_rgb(path))
     return paths
 
 
@@ -96,7 +97,7 @@ def test_predict_labels_a_folder_of_images_with_dinov2(shared, pretrained, tmp_p
     (tmp_path / "query").mkdir()
     for i in range(2):
         (tmp_path / f"support/photo {i}").mkdir(parents=True)
-        photo = extractor.open_rgb(shared / f"backbones/photos/{i}.jpg")
+        photo = loading.open_rgb(shared / f"backbones/photos/{i}.jpg")
         photo.save(f"support/photo {i}/x.png")
         photo.rotate(10).convert("L").save(f"query/{1 - i}.JPG")
     assert cli.main(["predict", "--support=support", "--query=query"]) == 0
@@ -116,3 +117,39 @@ def test_splits_are_not_taken_for_classes_nor_mixed_with_other_images(image_dir,
     assert cli.main([*COMMAND, f"--images={image_dir}", "--splits=val"]) == 0
     assert cli.main(COMMAND) == 2
     assert "val.npz is from other images" in capsys.readouterr().err
+
+
+def test_precisions_are_recorded_and_never_share_a_file(images, opened, capsys):
+    fast = [*COMMAND, "--precision=fast"]
+    (images / "test 3/0.png").write_bytes(b"\x89PNG")
+    assert cli.main(COMMAND) == 2
+    opened.clear()
+    assert cli.main([*fast, "--skip_corrupt"]) == 0
+    assert len(opened) == 32
+    assert hubjax.load_features("out").contents.provenance["precision"] == "fast"
+    assert cli.main([*COMMAND, "--skip_corrupt"]) == 2
+    assert "was extracted with --precision=fast" in capsys.readouterr().err
+    assert cli.main([*COMMAND, "--skip_corrupt", "--overwrite"]) == 0
+    assert hubjax.load_features("out").contents.provenance["precision"] == "exact"
+
+
+def test_the_batch_is_halved_until_the_device_holds_it(images, monkeypatch, capsys):
+    def compiled(self, batching, compiled=extractor.Extractor._compiled):
+        def exhausted(*_):
+            raise RuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+
+        return exhausted if batching.per_device > room else compiled(self, batching)
+
+    shutil.copytree(images / "test 0", images / "test 4")
+    (images / "test 4/1.png").write_bytes(b"")  # In the second piece of a batch.
+    command = [*COMMAND, "--skip_corrupt"]
+    assert cli.main([*command, "--output_dir=whole"]) == 0
+    monkeypatch.setattr(extractor.Extractor, "_compiled", compiled)
+    room = 0
+    assert cli.main(command) == 2
+    assert "out of memory, even for one image" in capsys.readouterr().err
+    room = 4
+    assert cli.main([*command, "--batch_size=36"]) == 0
+    found, whole = hubjax.load_features("out"), hubjax.load_features("whole")
+    np.testing.assert_allclose(found.features, whole.features, atol=1e-5)
+    assert found.contents.provenance["skipped"] == ["test 4/1.png"]
