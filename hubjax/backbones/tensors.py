@@ -31,7 +31,9 @@ def _variables(module: nnx.Module) -> Iterator[tuple[str, Any, tuple[int, ...]]]
 
 def tensors_of(module: nnx.Module) -> dict[str, np.ndarray]:
     """Returns the module's weights as a PyTorch state dictionary."""
-    return {name: np.asarray(v[...]).transpose(axes) for name, v, axes in _variables(module)}
+    # Not `v[...]`: an operation on the device would wait behind the queued training steps.
+    found = _variables(module)
+    return {name: np.asarray(v.get_value()).transpose(axes) for name, v, axes in found}
 
 
 def assign(module: nnx.Module, tensors: Tensors) -> None:

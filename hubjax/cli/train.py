@@ -1,5 +1,6 @@
 """`hubjax train`."""
 
+import contextlib
 import sys
 from typing import Any
 
@@ -79,8 +80,11 @@ def run(line: CommandLine) -> None:
         print(f"Backbone {recipe.backbone}, from the weights {training.started_from}", flush=True)
         if done := training.record["step"]:
             print(f"{folder} has {done:,} of the {training.total_steps:,} steps.", flush=True)
-        with progress_bar(training.total_steps, "steps", initial=done) as bar:
-            for entry in training.steps(60 * output.save_minutes):
+        with (
+            progress_bar(training.total_steps, "steps", initial=done) as bar,
+            contextlib.closing(training.steps(60 * output.save_minutes)) as steps,
+        ):
+            for entry in steps:
                 bar.update()
                 if entry:
                     with bar.external_write_mode():

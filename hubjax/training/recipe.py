@@ -8,6 +8,7 @@ import optax
 from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError
 from hubjax.images.preprocessing import LARGEST_SIDE, SMALLEST_SIDE, Preprocessing
+from hubjax.runtime.compiling import PRECISION_HELP, Precision
 
 _ENLARGEMENT = 1.15
 _RATE_DROP = 0.1
@@ -67,6 +68,7 @@ class Recipe(Configurable):
     validation_ways: int = parameter(default=5, at_least=2, help="Classes in each of them.")
     validation_queries: int = parameter(default=15, at_least=1, help="Queries of each class.")
     seed: int = parameter(default=0, at_least=0, below=2**32, help="Seeds everything.")
+    precision: Precision = parameter(default="fast", help=PRECISION_HELP, added=True)
 
     def preprocessing(self, usual: Preprocessing) -> Preprocessing:
         """Returns the backbone's `usual` evaluation preprocessing at this recipe's size."""

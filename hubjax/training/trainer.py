@@ -1,5 +1,6 @@
 """A network, its heads and its optimiser, with the step that updates them on all devices."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,9 +16,13 @@ from hubjax.backbones.layers import Network, seed_dropout
 from hubjax.backbones.tensors import assign, tensors_of
 from hubjax.errors import InputError
 from hubjax.images.preprocessing import standardise
+from hubjax.runtime.compiling import compiler_options
 from hubjax.runtime.devices import Batching
 from hubjax.training.objectives import Heads, batch_loss
 from hubjax.training.recipe import Recipe
+
+# JAX's default is TF32 on a GPU and bfloat16 on a TPU, as is usual in training.
+_MATMUL_PRECISIONS = {"exact": "highest", "fast": "default"}
 
 
 class _Model(nnx.Module):
@@ -38,6 +43,29 @@ def _make_heads(start: Backbone, recipe: Recipe, classes: int) -> Heads:
     return heads
 
 
+@dataclasses.dataclass(frozen=True)
+class Snapshot:
+    """A trainer's state at one step, still on the devices. Later steps leave it alone."""
+
+    structure: Any
+    state: Any
+
+    def model(self) -> _Model:
+        """Builds the network and the heads, in evaluation mode."""
+        model = nnx.merge(self.structure, *self.state[:2], copy=True)
+        model.eval()
+        return model
+
+    def arrays(self) -> dict[str, dict[str, np.ndarray]]:
+        """Fetches the weights, heads and optimiser state, for a checkpoint."""
+        model, moments = self.model(), jax.tree.leaves(self.state[2])
+        return {
+            "last": tensors_of(model.network),
+            "heads": tensors_of(model.heads),
+            "optimiser": {str(i): np.asarray(leaf) for i, leaf in enumerate(moments)},
+        }
+
+
 class Trainer:
     """Runs training steps on all devices. Batch norm sees the whole batch, however split."""
 
@@ -54,11 +82,18 @@ class Trainer:
         model.train()
         self._structure = nnx.graphdef(model)
         parameters, others = nnx.state(model, nnx.Param, ...)
-        self._state: Any = (parameters, others, self._optimiser.init(parameters))
+        self.platform: str = devices[0].platform
         whole, split = self._batching.replicated, self._batching.split
+        shared: Any = {"out_shardings": whole, "compiler_options": compiler_options(self.platform)}
         self._update = jax.jit(
-            self._updated, in_shardings=(whole, whole, split, split), out_shardings=whole
+            self._updated, in_shardings=(whole, whole, split, split), donate_argnums=0, **shared
         )
+        self._copy = jax.jit(lambda state: jax.tree.map(jnp.copy, state), **shared)
+        self._own((parameters, others, self._optimiser.init(parameters)))
+
+    def _own(self, state: Any) -> None:
+        # A step overwrites the state's buffers, so nothing else may share them.
+        self._state: Any = self._copy(jax.device_put(state, self._batching.replicated))
 
     def _updated(self, state: Any, step: Array, pixels: Array, labels: Array) -> tuple[Any, Array]:
         parameters, others, moments = state
@@ -71,43 +106,28 @@ class Trainer:
             loss = batch_loss(self._recipe, model.network, model.heads, images, labels, keys[1])
             return loss, nnx.state(model, nnx.Not(nnx.Param))
 
-        (loss, others), gradient = jax.value_and_grad(objective, has_aux=True)(parameters)
+        with jax.default_matmul_precision(_MATMUL_PRECISIONS[self._recipe.precision]):
+            (loss, others), gradient = jax.value_and_grad(objective, has_aux=True)(parameters)
         changes, moments = self._optimiser.update(gradient, moments, parameters)
         # ReLU can hide NaN weights from the loss.
         loss = jnp.where(jnp.isfinite(optax.tree.norm(changes)), loss, jnp.nan)
         return (optax.apply_updates(parameters, changes), others, moments), loss
 
-    def step(self, number: int, pixels: np.ndarray, labels: np.ndarray) -> float:
-        """Takes a step, and returns the batch's loss before it; NaN if the step diverged."""
-        # A state that is not yet placed would compile a second program for the first step.
-        state = jax.device_put(self._state, self._batching.replicated)
-        self._state, loss = self._update(state, np.uint32(number), pixels, labels)
-        return float(loss)
+    def step(self, number: int, pixels: np.ndarray, labels: np.ndarray) -> Array:
+        """Queues a step, and returns the batch's loss before it; NaN if the step diverges."""
+        batch = jax.device_put((pixels, labels), self._batching.split)
+        self._state, loss = self._update(self._state, np.uint32(number), *batch)
+        return loss
 
-    def _model(self) -> _Model:
-        model = nnx.merge(self._structure, *self._state[:2], copy=True)
-        model.eval()
-        return model
-
-    @property
-    def network(self) -> Network:
-        """A copy of the network, in evaluation mode."""
-        return self._model().network
-
-    def arrays(self) -> dict[str, dict[str, np.ndarray]]:
-        """Returns the weights, heads and optimiser state, for a checkpoint."""
-        model, moments = self._model(), jax.tree.leaves(self._state[2])
-        return {
-            "last": tensors_of(model.network),
-            "heads": tensors_of(model.heads),
-            "optimiser": {str(i): np.asarray(leaf) for i, leaf in enumerate(moments)},
-        }
+    def snapshot(self) -> Snapshot:
+        """Queues a copy of the state."""
+        return Snapshot(self._structure, self._copy(self._state))
 
     def restore(self, arrays: Mapping[str, Mapping[str, np.ndarray]]) -> None:
-        """Restores the state that `arrays` returned."""
-        model, saved = self._model(), arrays["optimiser"]
+        """Restores the state that a snapshot's `arrays` returned."""
+        model, saved = Snapshot(self._structure, self._state).model(), arrays["optimiser"]
         assign(model.network, arrays["last"])
         assign(model.heads, arrays["heads"])
         leaves = (np.asarray(saved[str(i)]) for i in range(len(saved)))
         moments = jax.tree.unflatten(jax.tree.structure(self._state[2]), leaves)
-        self._state = (*nnx.state(model, nnx.Param, ...), moments)
+        self._own((*nnx.state(model, nnx.Param, ...), moments))

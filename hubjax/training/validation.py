@@ -20,6 +20,7 @@ class Validation:
 
     def __init__(self, images: ImageSet, recipe: Recipe, preprocessing: Preprocessing) -> None:
         self._images, self._preprocessing = images, preprocessing
+        self._extractor: Extractor | None = None
         self._protocol: dict[str, Any] = {
             "ways": recipe.validation_ways,
             "shots": 1,
@@ -39,7 +40,11 @@ class Validation:
 
     def accuracy(self, network: Network) -> float:
         """Scores a network that is in evaluation mode, in per cent."""
-        batches = Extractor(network, self._preprocessing).batches(self._images)
+        if self._extractor:
+            self._extractor.use(network)
+        else:
+            self._extractor = Extractor(network, self._preprocessing)
+        batches = self._extractor.batches(self._images)
         data = self._labelled(np.vstack([batch.features for batch in batches]))
         results = evaluate(data, embeddings="l2", classifiers="simpleshot", **self._protocol)
         return results.rows[0].accuracy

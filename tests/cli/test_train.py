@@ -11,7 +11,7 @@ import hubjax
 from hubjax import cli
 from hubjax.backbones import catalogue, load_backbone
 from hubjax.backbones.checkpoints import has_checkpoint, load_checkpoint
-from hubjax.backbones.conv4 import Conv4
+from hubjax.backbones.layers import Network, batch_norm, chain, conv, global_average
 from hubjax.backbones.tensors import tensors_of
 from hubjax.cli import train
 from hubjax.training.recipe import Recipe
@@ -60,19 +60,22 @@ def test_cross_entropy_keeps_the_best_weights_for_extract(command, image_dir, tm
     assert "holds a run with other seed" in capsys.readouterr().err
 
 
-class WithDropout(Conv4):
+class WithDropout(Network):
+    """Has every kind of state, and compiles faster than Conv-4."""
+
     def __init__(self, rngs):
-        super().__init__(rngs)
+        self.conv, self.norm = conv(3, 16, 3, rngs), batch_norm(16, rngs)
         self.dropout = nnx.Dropout(0.1, rngs=rngs)
 
     def groups(self):
-        return (*super().groups(), self.dropout)
+        return (chain(self.conv, self.norm, nnx.relu), chain(self.dropout, global_average))
 
 
 def test_both_stages_of_s2m2_learn_and_resume(command, tmp_path, monkeypatch, capsys):
-    monkeypatch.setitem(catalogue.ARCHITECTURES, "conv4", catalogue.Architecture(WithDropout))
-    assert cli.main(command("cub_s2m2_rotation", "--validate_every=0")) == 0
-    second = command("cub_s2m2_mixup", "--validate_every=0", "--save_minutes=0", "--epochs=1")
+    monkeypatch.setitem(catalogue.ARCHITECTURES, "small", catalogue.Architecture(WithDropout))
+    flags = ["--backbone=small", "--validate_every=0"]
+    assert cli.main(command("cub_s2m2_rotation", *flags)) == 0
+    second = command("cub_s2m2_mixup", *flags, "--save_minutes=0", "--epochs=1")
     assert cli.main([*second, "--output_dir=whole"]) == 0
     first, _, last, mixed = losses(capsys.readouterr().out)
     assert last < first
@@ -102,7 +105,7 @@ def test_a_killed_run_on_two_devices_ends_as_an_unbroken_one(command, tmp_path):
         text=True,
     )
     with killed:
-        assert any(line.startswith("epoch 1") for line in killed.stdout)
+        assert any(line.startswith("epoch 2") for line in killed.stdout)  # The first is saved.
         killed.kill()
     assert has_checkpoint(tmp_path / "broken")
     both = """import sys; from hubjax import cli
