@@ -1,40 +1,91 @@
-"""ResNet-18 from JPEG files to features, beside the same network in PyTorch."""
+"""ResNet-18 from JPEG files to features, and its training, beside the same network in PyTorch."""
 
-import collections
+import importlib.util
 import json
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
+from typing import NamedTuple
 
+import jax
 import numpy as np
 from PIL import Image
 
 from benchmarks import measures
 from hubjax.backbones import load_backbone
 from hubjax.extraction.extractor import Extractor
-from hubjax.images.image_set import unlabelled_images
+from hubjax.images.image_set import ImageSet
+from hubjax.training.recipe import Recipe
+from hubjax.training.run import TrainingRun
 
-_IMAGES = 128
+
+class Sizes(NamedTuple):
+    """An epoch's images, extraction's passes over them, a training batch, and the most rounds."""
+
+    images: int
+    passes: int
+    batch: int
+    rounds: int
+
+
+_ON_CPU, _ON_ACCELERATOR = Sizes(8, 2, 4, 2), Sizes(4864, 2, 256, 3)
+_CLASSES = 64
+
+
+def _write_images(folder: Path, count: int) -> ImageSet:
+    rng, names = np.random.default_rng(0), [f"{i}.jpg" for i in range(count)]
+    for name in names:
+        Image.fromarray(rng.integers(0, 256, (84, 84, 3), np.uint8)).save(folder / name)
+    return ImageSet(folder, names, [str(i % _CLASSES) for i in range(count)])
+
+
+def _extraction_rates(extractor: Extractor, images: ImageSet, rounds: int) -> list[float]:
+    def extract() -> None:
+        list(extractor.batches(images))
+
+    extract()
+    return [len(images) / measures.seconds_of(extract) for _ in range(rounds)]
+
+
+def _training_rates(images: ImageSet, batch: int, rounds: int) -> list[float]:
+    """Times each epoch but the first, which compiles. Every epoch saves a checkpoint."""
+    recipe = Recipe(epochs=rounds + 1, batch_size=batch, learning_rate=0.01, validate_every=0)
+    with tempfile.TemporaryDirectory() as folder:
+        steps = TrainingRun(recipe, images, None, Path(folder)).steps(save_seconds=np.inf)
+        ends = [time.perf_counter() for entry in steps if entry]
+    return list(len(images) / np.diff(ends))
+
+
+def _torch_rates(folder: Path, sizes: Sizes, rounds: int) -> dict[str, list[float]]:
+    if not importlib.util.find_spec("torch"):
+        print("PyTorch is left out; `pip install torch` adds it.")
+        return {}
+    arguments = map(str, (folder, sizes.passes, sizes.batch, rounds))
+    command = [sys.executable, "-m", "benchmarks.torch_resnet", *arguments]
+    root = Path(__file__).parents[1]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE, cwd=root).stdout)
+
+
+def _show(name: str, rates: list[float]) -> None:
+    median, spread = statistics.median(rates), f"{min(rates):,.1f} to {max(rates):,.1f}"
+    print(f"ResNet-18 at 84 x 84, {name}: {median:,.1f} images/s ({spread})", flush=True)
 
 
 def report(rounds: int) -> None:
     """Prints the median images a second of each, without compilation."""
-    backbone, rng = load_backbone("resnet18", "random"), np.random.default_rng(0)
-    extractor = Extractor(backbone.network, backbone.preprocessing)
-    rates = collections.defaultdict(list)
+    sizes = _ON_CPU if jax.default_backend() == "cpu" else _ON_ACCELERATOR
+    rounds = min(rounds, sizes.rounds)
     with tempfile.TemporaryDirectory() as folder:
-        for i in range(_IMAGES):
-            Image.fromarray(rng.integers(0, 256, (84, 84, 3), np.uint8)).save(f"{folder}/{i}.jpg")
-        images = unlabelled_images(Path(folder))
-        command = [sys.executable, str(Path(__file__).with_name("torch_resnet.py")), folder]
-        for _ in range(rounds):
-            seconds = measures.seconds_of(lambda: list(extractor.batches(images)))
-            rates["hubjax"].append(_IMAGES / seconds)
-            printed = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
-            for size, rate in json.loads(printed).items():
-                rates[f"PyTorch, batch {size}"].append(rate)
-    for name, found in rates.items():
-        spread = f"{min(found):.1f} to {max(found):.1f}"
-        print(f"ResNet-18 at 84 x 84, {name}: {statistics.median(found):.1f} images/s ({spread})")
+        images = _write_images(Path(folder), sizes.images)
+        # PyTorch goes first, since JAX does not give device memory back.
+        for name, rates in _torch_rates(images.root, sizes, rounds).items():
+            _show(name, rates)
+        backbone = load_backbone("resnet18", "random")
+        repeated = ImageSet(images.root, images.names * sizes.passes)
+        for precision in ("exact", "fast"):
+            extractor = Extractor(backbone.network, backbone.preprocessing, precision=precision)
+            _show(f"hubjax extraction, {precision}", _extraction_rates(extractor, repeated, rounds))
+        _show("hubjax training", _training_rates(images, sizes.batch, rounds))
