@@ -11,7 +11,13 @@ from PIL import Image
 
 from hubjax import InputError
 from hubjax.backbones import load_backbone
-from tests.helpers import ROOT, blobs
+from hubjax.runtime import programs
+from tests.helpers import AS_USERS_COMPILE, ROOT, blobs
+
+if AS_USERS_COMPILE:
+    os.environ["XLA_FLAGS"] = (
+        f"{os.environ.get('XLA_FLAGS', '')} --xla_cpu_use_fusion_emitters=false"
+    )
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
@@ -28,10 +34,13 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(autouse=True)
-def compile_quickly(request):
+def compile_quickly(request, monkeypatch):
     """Most tests spend their time compiling tiny programs, which gain nothing by optimising."""
     optimised = "reference" in request.fixturenames or request.node.get_closest_marker("optimised")
     jax.config.update("jax_disable_most_optimizations", not optimised)
+    if optimised:
+        options = programs.compiler_options
+        monkeypatch.setattr(programs, "compiler_options", lambda p: options(p) | AS_USERS_COMPILE)
 
 
 @pytest.fixture(autouse=True, scope="session")

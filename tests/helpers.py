@@ -14,6 +14,8 @@ from hubjax import Context
 from hubjax.core.base import BaseSet
 
 ROOT = Path(__file__).resolve().parent.parent
+# JAX 0.10 still has an older code generator, which is four times quicker for unoptimised tests.
+AS_USERS_COMPILE = {"xla_cpu_use_fusion_emitters": True} if jax.__version_info__ < (0, 11) else {}
 
 
 def blobs(counts, dimensions=24, *, seed=0, noise=0.8):

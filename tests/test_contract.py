@@ -12,7 +12,7 @@ from hubjax.core.context import BaseStatistics, Task
 from hubjax.core.methods import Method
 from hubjax.episodes import Protocol
 from hubjax.math.geometry import matmul
-from tests.helpers import blobs, context, episode, unit
+from tests.helpers import AS_USERS_COMPILE, blobs, context, episode, unit
 
 pytestmark = pytest.mark.optimised
 
@@ -38,7 +38,6 @@ def dimensions(method):
     return 256 if method.name == "paddle" else 24
 
 
-@jax.jit
 def observe(method, x, labels, context):
     """What is observable: an embedding's inner products, or a classifier's probabilities."""
     result = method(x, labels, context)
@@ -47,8 +46,11 @@ def observe(method, x, labels, context):
     return matmul(result.points, result.points.T)
 
 
+compiled = jax.jit(observe, compiler_options=AS_USERS_COMPILE)
+
+
 def call(*arguments):
-    return np.asarray(observe(*arguments))
+    return np.asarray(compiled(*arguments))
 
 
 def task(method, shots=SHOTS, queries=QUERIES, seed=0):
@@ -65,7 +67,8 @@ def assert_same(found, expected):
 
 def test_batched_equals_looped(method):
     x, labels, _ = map(np.stack, zip(*(task(method, seed=seed) for seed in range(3)), strict=True))
-    batched = np.asarray(jax.vmap(observe, (None, 0, 0, None))(method, x, labels, context(4)))
+    program = jax.jit(jax.vmap(observe, (None, 0, 0, None)), compiler_options=AS_USERS_COMPILE)
+    batched = np.asarray(program(method, x, labels, context(4)))
     for i in range(3):
         assert_same(batched[i], call(method, x[i], labels[i], context(4)))
 
@@ -176,7 +179,7 @@ def test_with_64_bit_types_enabled_the_answer_stays(method):
     x, labels, _ = task(method)
     expected, given = call(method, x, labels, context(4)), context(4)
     with jax.enable_x64():
-        program = observe.lower(method, x, labels, given)
+        program = jax.jit(observe).lower(method, x, labels, given)
         quick = program.compile({"xla_backend_optimization_level": 0})  # Only the types matter.
         assert_same(np.asarray(quick(method, x, labels, given)), expected)
 
