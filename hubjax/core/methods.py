@@ -6,12 +6,14 @@ from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from hubjax.core.context import BaseStatistic, BaseStatistics, Context, Task, too_few_queries
 from hubjax.core.parameters import parameters_of
 from hubjax.core.records import Classified, Embedded
 from hubjax.core.registry import Registered
+from hubjax.math.geometry import squared_distances
 
 
 class Method(Registered, abc.ABC):
@@ -113,6 +115,19 @@ class Classifier(Method):
     @abc.abstractmethod
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
         """Classifies those of the (n, d) points that follow the n_S labelled ones."""
+
+    def with_novelty(
+        self, z: Array, support_labels: Array, context: Context
+    ) -> tuple[Classified, Array]:
+        """Classifies, and gives each query a score that is higher if it fits no class; (n_Q,).
+
+        Unless a classifier has its own score, it is the mean distance to the nearest supports:
+        one at one shot, and three at five (Boudiaf et al., CVPR 2023).
+        """
+        supports = len(support_labels)
+        nearest = min((supports // context.ways + 1) // 2, 3) or 1
+        squared = -jax.lax.top_k(-squared_distances(z[supports:], z[:supports]), nearest)[0]
+        return self(z, support_labels, context), jnp.sqrt(squared).mean(1)
 
     def notes(self, task: Task) -> list[str]:
         if self.takes_prior and too_few_queries(task.queries, task.ways):

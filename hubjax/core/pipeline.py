@@ -1,10 +1,11 @@
 """An embedding followed by a classifier: what both `evaluate` and `predict` run."""
 
 import dataclasses
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar
 
 import jax
+from jax import Array
 
 from hubjax.core.base import BaseSet
 from hubjax.core.context import Context, Task
@@ -12,6 +13,8 @@ from hubjax.core.methods import Classifier, Embedding, Method
 from hubjax.core.records import Classified, Embedded
 from hubjax.errors import InputError
 from hubjax.runtime.compiling import matmul_precision
+
+T = TypeVar("T")
 
 
 class Episode(NamedTuple):
@@ -30,23 +33,32 @@ class Episode(NamedTuple):
     seed: tuple[Any, Any]
 
 
-def apply(method: Embedding | Classifier, context: Context, episode: Episode) -> Any:
-    """Calls a method on an episode, and checks the type and shape of what it returns."""
+def _call(function: Callable[..., T], stream: int, context: Context, episode: Episode) -> T:
     points, labels, prior, (seed, number) = episode
-    key = jax.random.fold_in(jax.random.key(seed), int(isinstance(method, Classifier)))
-    context = dataclasses.replace(context, key=jax.random.fold_in(key, number), prior=prior)
+    key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), stream), number)
     with jax.default_matmul_precision(matmul_precision()):  # For the plain `@` in users' methods.
-        result = method(points, labels, context)
-    if isinstance(method, Embedding):
-        if not isinstance(result, Embedded) or result.points.shape[:-1] != points.shape[:-1]:
-            raise InputError(f"{method.name} must return hubjax.Embedded with a row per point.")
-        return result
-    shape = (len(points) - len(labels), context.ways)
+        return function(points, labels, dataclasses.replace(context, key=key, prior=prior))
+
+
+def embed_episode(embedding: Embedding, context: Context, episode: Episode) -> Embedded:
+    """Embeds an episode's points, and checks the type and shape of the result."""
+    result = _call(embedding, 0, context, episode)
+    if not isinstance(result, Embedded) or result.points.shape[:-1] != episode.points.shape[:-1]:
+        raise InputError(f"{embedding.name} must return hubjax.Embedded with a row per point.")
+    return result
+
+
+def classify_episode(
+    classifier: Classifier, context: Context, episode: Episode
+) -> tuple[Classified, Array]:
+    """Classifies an episode's queries and scores their novelty. XLA drops what goes unused."""
+    result, novelty = _call(classifier.with_novelty, 1, context, episode)
+    shape = (len(episode.points) - len(episode.support_labels), context.ways)
     if not isinstance(result, Classified) or result.probabilities.shape != shape:
         raise InputError(
-            f"{method.name} must return hubjax.Classified with probabilities of shape {shape}."
+            f"{classifier.name} must return hubjax.Classified with probabilities of shape {shape}."
         )
-    return result
+    return result, novelty
 
 
 def too_large(task: Task, needed: int, memory: int) -> str:
@@ -95,7 +107,9 @@ class Pipeline:
         context = Context(ways=ways, base=base.statistics({*first, *second}), history=history)
         return context.keeping(first), self.embedding.context_after(context).keeping(second)
 
-    def __call__(self, contexts: tuple[Context, Context], episode: Episode) -> Classified:
-        """Embeds an episode's points, and classifies its queries."""
-        points = apply(self.embedding, contexts[0], episode).points
-        return apply(self.classifier, contexts[1], episode._replace(points=points))
+    def __call__(
+        self, contexts: tuple[Context, Context], episode: Episode
+    ) -> tuple[Classified, Array]:
+        """Embeds an episode's points, classifies its queries and scores their novelty."""
+        points = embed_episode(self.embedding, contexts[0], episode).points
+        return classify_episode(self.classifier, contexts[1], episode._replace(points=points))

@@ -10,7 +10,7 @@ from jax import Array
 
 from hubjax.core.context import Context
 from hubjax.core.methods import Classifier, Embedding
-from hubjax.core.pipeline import Episode, apply
+from hubjax.core.pipeline import Episode, classify_episode, embed_episode
 from hubjax.episodes import EpisodeBatch
 from hubjax.errors import InputError
 from hubjax.evaluation.measurements import Measurements
@@ -27,7 +27,7 @@ def embed_stage(shared: tuple[Embedding, Context, Array], episode: Episode) -> t
     """Gathers an episode's rows from the feature table, on the device, and embeds them."""
     embedding, context, table = shared
     x = table.at[episode.points].get(mode="promise_in_bounds")
-    points, diagnostics = apply(embedding, context, episode._replace(points=x))
+    points, diagnostics = embed_episode(embedding, context, episode._replace(points=x))
     return points, diagnostics._asdict()
 
 
@@ -39,7 +39,7 @@ def measure_stage(_: tuple[()], points: Array) -> dict[str, Array]:
 def classify_stage(shared: tuple[Classifier, Context], own: tuple[Episode, Array]) -> Any:
     """Labels an episode's queries, and only then looks at their true classes."""
     (classifier, context), (episode, truth) = shared, own
-    result = apply(classifier, context, episode)
+    result, _ = classify_episode(classifier, context, episode)
     members = truth == jnp.arange(context.ways)[:, None]
     return result.labels, {
         **result.diagnostics._asdict(),

@@ -15,7 +15,7 @@ from hubjax.core.base import BaseSet
 from hubjax.core.context import Context, Task
 from hubjax.core.methods import Classifier, Embedding
 from hubjax.core.parameters import Configurable, parameter
-from hubjax.core.pipeline import Episode, Pipeline, apply, method_notes
+from hubjax.core.pipeline import Episode, Pipeline, embed_episode, method_notes
 from hubjax.core.selection import group_parameters, select_one, unused_settings
 from hubjax.errors import InputError
 from hubjax.features import Contents, FeatureSet, FeatureSource, load_base
@@ -104,7 +104,7 @@ class Predictor:
             raise InputError(
                 f"{names} ran out of memory. Free some, or use fewer points."
             ) from None
-        if not np.isfinite(found[0]).all():
+        if not np.isfinite(jax.tree.leaves(found)[0]).all():
             raise InputError(f"{names} gave NaN or infinite values. Use less extreme settings.")
         return found
 
@@ -121,7 +121,7 @@ class Predictor:
     def embed(self, queries: np.ndarray) -> np.ndarray:
         """Returns the (n_S + n_Q, d) embedded points, for checked (n_Q, D) queries."""
         episode = self._episode(queries)
-        return self._run(apply, self.pipeline.embedding, self._contexts[0], episode).points
+        return self._run(embed_episode, self.pipeline.embedding, self._contexts[0], episode).points
 
     def classify(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns (n_Q, K) probabilities, and (n_Q,) positions in `support.classes`."""
@@ -129,7 +129,7 @@ class Predictor:
         queries = np.ascontiguousarray(queries)
         order = queries.view(f"V{queries.itemsize * queries.shape[1]}")[:, 0].argsort(kind="stable")
         episode, back = self._episode(queries[order]), order.argsort()
-        found = self._run(Pipeline.__call__, self.pipeline, self._contexts, episode)
+        found, _ = self._run(Pipeline.__call__, self.pipeline, self._contexts, episode)
         probabilities = found.probabilities[back].astype(np.float64)
         return probabilities / probabilities.sum(1, keepdims=True), found.labels[back]
 
