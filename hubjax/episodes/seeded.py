@@ -73,7 +73,7 @@ class Seeded(Protocol):
         classes = distinct(uniforms(self.seed, _CLASS_STREAM, episodes, self._ways), len(sizes))
         counts = shots + self._query_counts(episodes, sizes[classes] - shots)
         uniform = uniforms(self.seed, _ROW_STREAM, episodes, int(counts[0].sum()))
-        if self.balanced:  # No masks are needed, which take a third of the time.
+        if counts.min() == counts.max():  # No masks are needed, which take a third of the time.
             rows = self._rows(classes, uniform.reshape(*classes.shape, -1))
             query = rows[..., shots:].reshape(len(episodes), -1)
         else:
