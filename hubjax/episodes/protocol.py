@@ -89,7 +89,12 @@ class Protocol(Registered, abc.ABC):
 
     @property
     def balanced(self) -> bool:
-        """Whether all classes always have the same number of queries."""
+        """Whether all classes with supports always have the same number of queries."""
+        return False
+
+    @property
+    def open_set(self) -> bool:
+        """Whether every episode has outliers: queries of classes that have no support."""
         return False
 
     @functools.cached_property

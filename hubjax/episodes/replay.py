@@ -28,7 +28,8 @@ def write_episodes(path: Path, protocol: Protocol) -> None:
     """Saves a protocol's episodes piece by piece, so that they are never all in memory."""
     _, supports, queries = protocol.shape
     pieces = chunks(range(protocol.count), max(_INDICES_PER_CHUNK // (supports + queries), 1))
-    np.savez(path, format_version=FORMAT_VERSION)
+    marks: dict[str, Any] = {"open_set": True} if protocol.open_set else {}
+    np.savez(path, format_version=FORMAT_VERSION, **marks)
     # An archive takes one array at a time, so the supports wait in a file.
     with zipfile.ZipFile(path, "a") as archive, tempfile.TemporaryFile(dir=path.parent) as waiting:
         with npz_entry(archive, "query", "<i4", (protocol.count, queries)) as stream:
@@ -40,7 +41,8 @@ def write_episodes(path: Path, protocol: Protocol) -> None:
             shutil.copyfileobj(waiting, stream)
 
 
-def _read_episodes(path: Path, data: FeatureSet) -> Episodes:
+def _read_episodes(path: Path, data: FeatureSet) -> tuple[Episodes, bool]:
+    """Returns a file's episodes, and whether it declares that they have outliers."""
     if not path.is_file():
         raise InputError(f"The episode file {path} does not exist. Pass a run's episodes.npz.")
     stored = NpzFile(path)
@@ -68,7 +70,9 @@ def _read_episodes(path: Path, data: FeatureSet) -> Episodes:
             f"{path} has supports for {len(support)} episodes and queries for {len(query)}. "
             "Give both a line per episode."
         )
-    return Episodes(support, query)
+    if (open_set := np.asarray(stored.get("open_set", False)).tolist()) not in (True, False):
+        raise InputError(f"open_set in {path} must be one value. Save it as True or False.")
+    return Episodes(support, query), bool(open_set)
 
 
 class Replay(Protocol):
@@ -86,8 +90,12 @@ class Replay(Protocol):
                 )
 
     @functools.cached_property
+    def _file(self) -> tuple[Episodes, bool]:
+        return _read_episodes(self.path, self.data)
+
+    @property
     def _stored(self) -> Episodes:
-        return Episodes(*(rows[: self.episodes] for rows in _read_episodes(self.path, self.data)))
+        return Episodes(*(rows[: self.episodes] for rows in self._file[0]))
 
     def _fault_of(self, support: np.ndarray, query: np.ndarray) -> str | None:
         known, asked = (set(self.data.class_index[rows].tolist()) for rows in (support, query))
@@ -97,20 +105,22 @@ class Replay(Protocol):
             return f"has {len(known)} classes among its supports; episode 0 has {self.shape[0]}"
         if len(known) < 2:
             return "has only one class among its supports"
-        if orphans := asked - known:
-            return (
-                f"has a query of class {self.data.name_class(min(orphans))}, which has no support"
-            )
+        if (orphans := asked - known) and not self.open_set:
+            name = self.data.name_class(min(orphans))
+            return f"has a query of class {name}, which has no support, and open_set is not True"
+        if self.open_set and not (orphans and asked & known):
+            return f"has no {'inlier' if orphans else 'outlier'}, although open_set is True"
         return None
 
     @functools.cached_property
     def _per_class(self) -> list[int | None]:
         """The supports and the queries of each class, where all classes always have as many."""
-        most = (
-            max(np.bincount(self.data.class_index[r]).max() for r in part) for part in self._stored
-        )
-        ways, *totals = self.shape
-        return [int(m) if m * ways == n else None for m, n in zip(most, totals, strict=True)]
+        found: tuple[set[int], set[int]] = set(), set()
+        for episode in zip(*self._stored, strict=True):
+            classes = [self.data.class_index[rows] for rows in episode]
+            for counts, own in zip(found, classes, strict=True):
+                counts.update(np.bincount(own, minlength=classes[0].max() + 1)[classes[0]].tolist())
+        return [counts.pop() if len(counts) == 1 else None for counts in found]
 
     @property
     def count(self) -> int:
@@ -119,6 +129,10 @@ class Replay(Protocol):
     @property
     def balanced(self) -> bool:
         return self._per_class[1] is not None
+
+    @property
+    def open_set(self) -> bool:
+        return self._file[1]
 
     def draw(self, episodes: range) -> Episodes:
         return Episodes(*(rows[episodes.start : episodes.stop] for rows in self._stored))
@@ -132,12 +146,13 @@ class Replay(Protocol):
             "queries": self._per_class[1],
             "episodes": self.count,
             "episodes_fingerprint": f"sha256:{digest.hexdigest()}",
+            **({"open_set": True} if self.open_set else {}),
         }
 
     def describe(self) -> str:
         (ways, _, queries), shots = self.shape, self._per_class[0]
         return (
             f"{ways}-way {f'{shots}-shot' if shots else 'uneven shots'}, {queries} "
-            f"{'un' * (not self.balanced)}balanced queries, {self.count:,} episodes replayed from "
-            f"{self.path}"
+            f"{'un' * (not self.balanced)}balanced queries{' with outliers' * self.open_set}, "
+            f"{self.count:,} episodes replayed from {self.path}"
         )

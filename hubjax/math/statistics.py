@@ -1,4 +1,4 @@
-"""Means, confidence intervals and significance tests over episodes."""
+"""Scores of episodes, and their means, confidence intervals and significance tests."""
 
 from typing import NamedTuple
 
@@ -19,6 +19,20 @@ class Estimate(NamedTuple):
     undefined: int
 
 
+class Detection(NamedTuple):
+    """How well a score finds the outliers of each episode; (E,) values in [0, 1].
+
+    Attributes:
+        auroc: The chance that an outlier scores above an inlier, a tie counting half.
+        aupr: The trapezoid area under precision against recall, from precision 1 at recall 0.
+        precision_at_90_recall: At the highest threshold that finds 90% of the outliers.
+    """
+
+    auroc: np.ndarray
+    aupr: np.ndarray
+    precision_at_90_recall: np.ndarray
+
+
 def estimate(values: np.ndarray) -> Estimate:
     """The mean of (E,) values ± 1.96 σ / √E, σ with divisor E as in the papers. NaN is left out."""
     defined = values[~np.isnan(values)].astype(np.float64)
@@ -31,14 +45,34 @@ def estimate(values: np.ndarray) -> Estimate:
 
 
 def class_counts(labels: np.ndarray, ways: int) -> np.ndarray:
-    """How often each class occurs in each line of (E, m) labels, as (E, ways)."""
-    cells = (labels + ways * np.arange(len(labels))[:, None]).ravel()
+    """How often each class occurs in each line of (E, m) labels, but for -1; (E, ways)."""
+    cells = (labels + ways * np.arange(len(labels))[:, None])[labels >= 0]
     return np.bincount(cells, minlength=len(labels) * ways).reshape(-1, ways)
 
 
 def per_class_accuracy(hits: np.ndarray, queries: np.ndarray) -> np.ndarray:
     """Averages the accuracies of the classes that have a query, from (E, K) counts; (E,)."""
     return np.sum(hits / np.maximum(queries, 1), axis=1) / np.count_nonzero(queries, axis=1)
+
+
+def detection(scores: np.ndarray, is_outlier: np.ndarray) -> Detection:
+    """Rates (E, m) scores that should be higher for outliers. Each line needs both kinds."""
+    order = np.argsort(-scores, axis=1)
+    scores, is_outlier = (np.take_along_axis(x, order, 1) for x in (scores, is_outlier))
+    # No threshold parts equal scores, so the counts stand still until the last of them.
+    is_last = np.pad(scores[:, :-1] != scores[:, 1:], ((0, 0), (0, 1)), constant_values=True)
+    true, false = (
+        np.maximum.accumulate(np.pad(kind.cumsum(1) * is_last, ((0, 0), (1, 0))), axis=1)
+        for kind in (is_outlier, ~is_outlier)
+    )
+    recall = true / true[:, -1:]
+    precision = np.divide(true, true + false, out=np.ones(true.shape), where=true + false > 0)
+    enough = np.argmax(10 * true >= 9 * true[:, -1:], axis=1)
+    return Detection(
+        auroc=np.asarray(np.trapezoid(recall, false / false[:, -1:])),
+        aupr=np.asarray(np.trapezoid(precision, recall)),
+        precision_at_90_recall=precision[np.arange(len(scores)), enough],
+    )
 
 
 def beats(a: np.ndarray, b: np.ndarray) -> bool:

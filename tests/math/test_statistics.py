@@ -1,9 +1,16 @@
 import numpy as np
 import pytest
 from scipy import stats
-from sklearn.metrics import recall_score
+from sklearn.metrics import auc, precision_recall_curve, recall_score, roc_auc_score
 
-from hubjax.math.statistics import beats, class_counts, estimate, per_class_accuracy, ranking_scores
+from hubjax.math.statistics import (
+    beats,
+    class_counts,
+    detection,
+    estimate,
+    per_class_accuracy,
+    ranking_scores,
+)
 
 
 def test_the_interval_leaves_out_and_counts_undefined_values():
@@ -45,3 +52,15 @@ def test_per_class_accuracy_skips_classes_without_queries():
     ]
     hits = class_counts(np.where(truth == guess, truth, 4), 5)[:, :4]
     np.testing.assert_allclose(per_class_accuracy(hits, class_counts(truth, 4)), expected)
+
+
+@pytest.mark.parametrize("levels", [1, 4, 10**6])
+def test_detection_agrees_with_scikit_learn_however_many_scores_tie(levels):
+    rng = np.random.default_rng(0)
+    is_outlier = rng.permuted(np.arange(40) < np.array([[1], [10], [20], [25], [39]]), axis=1)
+    scores = np.floor(levels * rng.random(is_outlier.shape) ** np.where(is_outlier, 0.5, 1))
+    found = np.transpose(detection(scores, is_outlier))
+    for own, truth, score in zip(found, is_outlier, scores, strict=True):
+        precision, recall, _ = precision_recall_curve(truth, score)
+        at_90 = precision[recall >= 0.9][-1]
+        assert own == pytest.approx([roc_auc_score(truth, score), auc(recall, precision), at_90])
