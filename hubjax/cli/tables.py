@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hubjax.evaluation.results import Results, Row
+from hubjax.evaluation.results import DETECTION_TITLES, Results, Row
 from hubjax.evaluation.study import Study
 from hubjax.evaluation.variants import make_id
 from hubjax.hubness import Hubness
@@ -101,6 +101,13 @@ def _row_table(rows: Sequence[Row]) -> str:
     return align(columns)
 
 
+def _detection_table(rows: Sequence[Row]) -> str:
+    columns = {"Outlier detection, %": [row.id for row in rows]}
+    for measure, title in DETECTION_TITLES.items():
+        columns[title] = [_interval(*row.with_interval(measure)) for row in rows]
+    return align(columns)
+
+
 def _embedding_table(results: Results) -> str:
     rows = {row.embedding_id: row for row in results.rows}.values()
     columns = {"Embedding": [row.embedding_id for row in rows]}
@@ -113,10 +120,14 @@ def _embedding_table(results: Results) -> str:
 
 
 def format_results(results: Results) -> str:
-    """Shows a table of the rows, and one of the embeddings."""
+    """Shows tables of the rows, of their detection of any outliers, and of the embeddings."""
+    tables = [_row_table(results.rows), _embedding_table(results)]
     footnotes = [
         "± is the 95% interval over episodes, paired for differences. Hubness is at k = 5."
     ]
+    if results.rows[0].auroc is not None:
+        tables.insert(1, _detection_table(results.rows))
+        footnotes.append("Accuracy is over the inliers. In detection, outliers are the positives.")
     if len(results.ranking) > 1:
         footnotes.append("Score: other embeddings beaten significantly, averaged over classifiers.")
     footnotes += dict.fromkeys(
@@ -128,4 +139,4 @@ def format_results(results: Results) -> str:
         converged = results.per_episode.get(f"{rank.embedding_id}/converged")
         if converged is not None and (count := (~converged).sum()):
             footnotes.append(f"{rank.embedding_id}: {count} episodes ran out of steps.")
-    return "\n\n".join([_row_table(results.rows), _embedding_table(results), "\n".join(footnotes)])
+    return "\n\n".join([*tables, "\n".join(footnotes)])

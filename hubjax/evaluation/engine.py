@@ -16,7 +16,7 @@ from hubjax.errors import InputError
 from hubjax.evaluation.measurements import Measurements
 from hubjax.evaluation.plan import Plan, hubness_bytes
 from hubjax.hubness import measure_hubness
-from hubjax.math.statistics import per_class_accuracy
+from hubjax.math.statistics import detection, per_class_accuracy
 from hubjax.runtime.devices import Batching
 from hubjax.runtime.programs import Program, Stage, program_for
 
@@ -36,17 +36,37 @@ def measure_stage(_: tuple[()], points: Array) -> dict[str, Array]:
     return {**measure_hubness(points)._asdict(), "finite": jnp.isfinite(points.sum())}
 
 
-def classify_stage(shared: tuple[Classifier, Context], own: tuple[Episode, Array]) -> Any:
-    """Labels an episode's queries, and only then looks at their true classes."""
+def open_set_stage(shared: tuple[Classifier, Context], own: tuple[Episode, Array]) -> Any:
+    """Labels an episode's queries and scores their novelty, and only then looks at the truth."""
     (classifier, context), (episode, truth) = shared, own
-    result, _ = classify_episode(classifier, context, episode)
+    result, novelty = classify_episode(classifier, context, episode)
     members = truth == jnp.arange(context.ways)[:, None]
     return result.labels, {
         **result.diagnostics._asdict(),
         "finite": jnp.isfinite(result.probabilities).all(),
         "queries": members.sum(1),
         "hits": jnp.sum(members & (result.labels == truth), axis=1),
+        "novelty": novelty,
     }
+
+
+def classify_stage(shared: tuple[Classifier, Context], own: tuple[Episode, Array]) -> Any:
+    """Does the same without the novelty, which is then never computed."""
+    labels, outputs = open_set_stage(shared, own)
+    return labels, outputs | {"novelty": None}
+
+
+def _rate_novelty(id: str, novelty: np.ndarray, truth: np.ndarray, episodes: range) -> Any:
+    """Rates (E, n_Q) novelty scores against the true classes, in per cent."""
+    if novelty.shape != truth.shape:
+        raise InputError(f"{id}: with_novelty must return one score for each query.")
+    if not (finite := np.isfinite(novelty).all(1)).all():
+        raise InputError(
+            f"{id} gave a NaN or infinite novelty in episode {episodes[int(finite.argmin())]}. "
+            "Use less extreme hyper-parameters, or rescale the features."
+        )
+    rated = detection(novelty.astype(np.float64), truth < 0)
+    return {measure: 100 * values for measure, values in rated._asdict().items()}
 
 
 class Engine:
@@ -57,13 +77,14 @@ class Engine:
         self._stages: dict[str, tuple[Program, Any]] = {}
         table = jax.device_put(plan.protocol.data.features, batching.replicated)
         _, episode, truth = self._draw(range(1))
+        classify = open_set_stage if plan.protocol.open_set else classify_stage
         for variant in plan.variants:
             first, second = variant.contexts(plan.base, plan.task.ways, history=True)
             id = variant.embedding_id
             points, _ = self._add(id, embed_stage, (variant.embedding, first, table), episode)
             self._add(f"{id}/hubness", measure_stage, (), points)
             own = (episode._replace(points=points), truth)
-            self._add(variant.id, classify_stage, (variant.classifier, second), own)
+            self._add(variant.id, classify, (variant.classifier, second), own)
         for program, _ in self._stages.values():
             program.compiled.result()  # Compiling is no part of any stage's time.
 
@@ -135,6 +156,8 @@ class Engine:
             values["accuracy"] = 100 * (hits.sum(1) / queries.sum(1))
             if not self._plan.protocol.balanced:
                 values["per_class_accuracy"] = 100 * per_class_accuracy(hits, queries)
+        if (novelty := values.pop("novelty", None)) is not None:
+            values |= _rate_novelty(id, novelty, batch.query_labels, episodes)
         if (labels := values.pop("labels", None)) is not None:
             classes = np.take_along_axis(batch.classes, labels, 1)
             restored = np.take_along_axis(classes, batch.query_order.argsort(1), 1)

@@ -99,11 +99,14 @@ def _prior_notes(
         return []
     batch = protocol.batch(range(min(protocol.count, _EPISODES_CHECKED)))
     shares = batch.shares(np.ones(len(protocol.data.classes)) if prior is None else prior)
-    if np.abs(class_counts(batch.query_labels, ways) - queries * shares).max() < 0.999:
-        return []  # Rounding explains so much.
+    counts = class_counts(batch.query_labels, ways)
+    notes = [f"{names}: counts the outliers towards the classes' shares."] * protocol.open_set
+    if np.abs(counts - counts.sum(1, keepdims=True) * shares).max() < 0.999:
+        return notes  # Rounding explains so much.
     assumed = "balanced queries" if prior is None else "the shares of class_prior"
     return [
-        f"{names}: assumes {assumed}, which these episodes do not have, so expect lower accuracy."
+        *notes,
+        f"{names}: assumes {assumed}, which these episodes do not have, so expect lower accuracy.",
     ]
 
 

@@ -11,7 +11,11 @@ from hubjax.evaluation.plan import Plan
 from hubjax.evaluation.tuning import Choice
 from hubjax.evaluation.variants import Variant
 from hubjax.hubness import Hubness
-from hubjax.math.statistics import Estimate, estimate, ranking_scores
+from hubjax.math.statistics import Detection, Estimate, estimate, ranking_scores
+
+DETECTION_TITLES = dict(
+    zip(Detection._fields, ("AUROC", "AUPR", "Precision at 90% recall"), strict=True)
+)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -25,7 +29,7 @@ class Row:
         tuned: The values that were chosen on validation episodes.
         protocol: What decided the episodes.
         parameters: Both methods' hyper-parameters, as `METHOD.FIELD`.
-        accuracy: In per cent.
+        accuracy: In per cent, among the queries whose class has supports.
         ci95: Half the width of its 95% interval.
         per_class_accuracy: The unweighted mean over the classes that have a query.
         baseline: The id of the row that this one is compared with.
@@ -34,6 +38,8 @@ class Row:
         hubness_ci95: Half the width of the 95% interval of each hubness measure.
         undefined: For each measure that some episodes lack, how many were left out.
         seconds: Time in the embedding, its hubness and the classifier, without compilation.
+        auroc: Like `aupr` and `precision_at_90_recall`: how well the classifier's novelty finds
+            the outliers, in per cent; None without outliers. Each has its `_ci95`.
     """
 
     id: str
@@ -57,6 +63,17 @@ class Row:
     hubness_ci95: dict[str, float | None]
     undefined: dict[str, int]
     seconds: float
+    auroc: float | None = None
+    auroc_ci95: float | None = None
+    aupr: float | None = None
+    aupr_ci95: float | None = None
+    precision_at_90_recall: float | None = None
+    precision_at_90_recall_ci95: float | None = None
+
+    def with_interval(self, measure: str) -> tuple[float | None, float | None]:
+        """Returns the mean and the interval of the accuracy or of a measure of detection."""
+        interval = "ci95" if measure == "accuracy" else f"{measure}_ci95"
+        return getattr(self, measure), getattr(self, interval)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -118,6 +135,8 @@ def _make_row(plan: Plan, found: Measurements, variant: Variant) -> Row:
         difference = estimate(accuracies - found.per_episode[f"{plan.baseline}/accuracy"])
     hubness = {m: estimate(found.per_episode[f"{embedding_id}/{m}"]) for m in Hubness._fields}
     means: dict[str, Any] = {measure: value.mean for measure, value in hubness.items()}
+    for measure in Detection._fields if plan.protocol.open_set else ():
+        means[measure], means[f"{measure}_ci95"], _ = estimate(found.per_episode[f"{id}/{measure}"])
     return Row(
         id=id,
         embedding=variant.embedding.name,

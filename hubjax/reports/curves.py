@@ -1,4 +1,4 @@
-"""Accuracy against a swept or tuned value, and LaplacianShot's convergence."""
+"""Accuracy or AUROC against a swept or tuned value, and LaplacianShot's convergence."""
 
 import collections
 import functools
@@ -26,22 +26,25 @@ _MAX_TICKS, _WIDE_RANGE = 10, 20
 
 
 class _Point(NamedTuple):
-    """An accuracy at `x`, on the `line` with that label, in the `plot` with that title."""
+    """An accuracy or AUROC at `x`, on the `line` with that label, in the `plot` with that title."""
 
     plot: str
     line: str
     x: Any
-    accuracy: float
+    y: float
     ci95: float | None
     chosen: bool = False
 
 
-def _swept_points(panels: Sequence[Panel]) -> Iterator[tuple[str, _Point]]:
+def _swept_points(panels: Sequence[Panel], measure: str) -> Iterator[tuple[str, _Point]]:
     for panel in panels:
         for row in panel.rows:
+            mean, ci95 = row.with_interval(measure)
+            if mean is None:
+                continue
             for key, value in row.swept.items():
                 plot = f"{panel.run.name}, {describe_shape(row.protocol, without=key)}"
-                yield key, _Point(plot, pair_label(row, [key]), value, row.accuracy, row.ci95)
+                yield key, _Point(plot, pair_label(row, [key]), value, mean, ci95)
 
 
 def _tuned_points(panels: Sequence[Panel]) -> Iterator[tuple[str, _Point]]:
@@ -68,9 +71,9 @@ def _draw_accuracy(points: list[_Point], xlabel: str, ylabel: str) -> Figure:
     for plot, title in zip(axes, plots, strict=True):
         own = sorted((p for p in points if p.plot == title), key=lambda p: p.x)
         for index, line in enumerate(lines):
-            if found := [(p.x, p.accuracy, p.ci95 or 0) for p in own if p.line == line]:
+            if found := [(p.x, p.y, p.ci95 or 0) for p in own if p.line == line]:
                 plot.errorbar(*np.transpose(found), capsize=2, label=line, **series_style(index))
-        if chosen := [(p.x, p.accuracy) for p in own if p.chosen]:
+        if chosen := [(p.x, p.y) for p in own if p.chosen]:
             ring: dict[str, Any] = {"s": 150, "facecolors": "none", "edgecolors": "black"}
             plot.scatter(*np.transpose(chosen), label="chosen", zorder=3, **ring)
         values = list(dict.fromkeys(point.x for point in own))
@@ -88,17 +91,21 @@ def _draw_accuracy(points: list[_Point], xlabel: str, ylabel: str) -> Figure:
 
 def accuracy_curves(panels: Sequence[Panel]) -> Iterator[Picture]:
     """A figure for each numeric field. noHub and noHub-S share theirs."""
-    for prefix, find in (("", _swept_points), ("validation_", _tuned_points)):
+    for name, ylabel, found in (
+        ("accuracy", "Accuracy", _swept_points(panels, "accuracy")),
+        ("auroc", "AUROC", _swept_points(panels, "auroc")),
+        ("validation_accuracy", "Validation accuracy", _tuned_points(panels)),
+    ):
         by_field = collections.defaultdict(list)
-        for key, point in find(panels):
+        for key, point in found:
             by_field[re.sub(_PAPERS_METHODS, "", key).replace(".", "_")].append(point)
-        ylabel = f"{prefix}accuracy".replace("_", " ").capitalize()
         for field, points in by_field.items():
             if field.isidentifier() and all(type(point.x) in (int, float) for point in points):
                 symbol = _SYMBOLS.get(field, field)
-                source = f" As in {_IN_PAPERS[field]}." if field in _IN_PAPERS else ""
+                in_paper = field in _IN_PAPERS and name != "auroc"
+                source = f" As in {_IN_PAPERS[field]}." if in_paper else ""
                 yield Picture(
-                    f"{prefix}accuracy_against_{field}",
+                    f"{name}_against_{field}",
                     f"{ylabel} against {symbol}",
                     f"Bars are 95% intervals over episodes.{source}",
                     functools.partial(_draw_accuracy, points, symbol, f"{ylabel} (%)"),

@@ -1,9 +1,9 @@
-"""The tables of the noHub and LaplacianShot papers, for whichever rows the runs have."""
+"""The tables of the noHub, LaplacianShot and OSLO papers, for whichever rows the runs have."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
 
-from hubjax.evaluation.results import Row
+from hubjax.evaluation.results import DETECTION_TITLES, Row
 from hubjax.evaluation.variants import make_id
 from hubjax.reports.runs import Panel, classifier_label, embedding_label, pair_label
 from hubjax.reports.table import Column, Number, Table
@@ -53,6 +53,19 @@ def _grid(panel: Panel, number: int) -> Table:
         columns, corner = [_accuracy("Accuracy", panel.rows, pair_label)], "Method"
     caption = f"{ACCURACY} As in Tables 6 to 9 of the noHub paper."
     return Table(f"accuracy_{number}", f"Accuracy: {panel.title}", caption, corner, columns)
+
+
+def _open_set(panel: Panel, number: int) -> Table:
+    rows = {pair_label(row): row for row in panel.rows}
+    columns = [
+        Column(title, {k: Number(*r.with_interval(m)) for k, r in rows.items()}, best="high")
+        for m, title in ({"accuracy": "Accuracy"} | DETECTION_TITLES).items()
+    ]
+    caption = (
+        "In per cent, with 95% intervals over episodes. Accuracy is over the inliers; the others "
+        "rate each classifier's novelty score, with the outliers as positives."
+    )
+    return Table(f"open_set_{number}", f"Open set: {panel.title}", caption, "Method", columns)
 
 
 def _differences(panels: Sequence[Panel]) -> Table:
@@ -173,6 +186,7 @@ def paper_tables(panels: Sequence[Panel]) -> list[Table]:
         p for p in panels if not any("." in key for row in p.rows for key in row.swept)
     ] or panels
     tables = [
+        *(_open_set(p, i) for i, p in enumerate(panels, 1) if p.rows[0].auroc is not None),
         *(_grid(panel, number) for number, panel in enumerate(panels, 1)),
         *(make(plain) for make in (_under_siamese, _ranking, _all_hubness)),
         _label_ablation(panels),

@@ -39,6 +39,8 @@ def has_figures(declared: str | None, protocol: Mapping[str, Any], split: str) -
     """Whether the paper reports on these features under this protocol."""
     if not declared or declared not in declarations() or split != "test":
         return False
+    if protocol.get("open_set"):
+        return False
     if "/inat" in declared:
         return protocol.get("support_fraction") == 0.2
     shape = (protocol["ways"], protocol["shots"], protocol["queries"])
