@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 import hubjax
@@ -14,14 +13,12 @@ from benchmarks.measures import SETS
 from benchmarks.quality import SETTINGS
 from hubjax import Classifier, Embedding
 from hubjax.cli.tables import align
-from hubjax.core.context import Context
-from hubjax.evaluation import make_study
 from hubjax.math.statistics import estimate
 
 _CELLS = list(itertools.product(SETS, (1, 5), ("balanced", "dirichlet")))
 _BASELINE, _OURS = "cl2/simpleshot", "cl2/anchored"
 _UNWHITENED = f"{_OURS}, whiten=false"
-_SLOW_SHARE, _CALIBRATION_EPISODES, _BINS = 4, 100, 15
+_SLOW_SHARE = 4
 
 
 def _pipelines(shots: int) -> Iterator[tuple[Any, Any, bool, str]]:
@@ -47,34 +44,6 @@ def _pipelines(shots: int) -> Iterator[tuple[Any, Any, bool, str]]:
     )
 
 
-def calibration_error(probabilities: np.ndarray, truth: np.ndarray) -> float:
-    """The expected calibration error in points, over equal bins of the top probability."""
-    confidence, right = probabilities.max(-1).ravel(), (probabilities.argmax(-1) == truth).ravel()
-    bins = np.minimum(confidence * _BINS, _BINS - 1).astype(int)
-    return float(100 * np.abs(np.bincount(bins, confidence - right)).sum() / len(bins))
-
-
-@jax.jit
-def _probabilities(
-    classifier: Classifier, x: jax.Array, labels: jax.Array, context: Context
-) -> Any:
-    points = Embedding.named("cl2")(x, labels, context).points
-    return classifier(points, labels, context).probabilities
-
-
-def _calibration(features: Path, **protocol: Any) -> list[float]:
-    plan = make_study(features=features, episodes=_CALIBRATION_EPISODES, **protocol).plans[0]
-    data = plan.protocol.data
-    trials = plan.protocol.batch(range(plan.protocol.count))
-    context = Context(ways=plan.task.ways, base=plan.base.statistics(["nuisance"]))
-    errors = []
-    for classifier in map(Classifier.named, ("simpleshot", "anchored")):
-        episodes = zip(data.features[trials.rows], trials.support_labels, strict=True)
-        found = np.array([_probabilities(classifier, *episode, context) for episode in episodes])
-        errors.append(calibration_error(found, trials.query_labels))
-    return errors
-
-
 def _paired(first: np.ndarray, second: np.ndarray) -> str:
     shared = min(len(first), len(second))
     mean, ci95, _ = estimate(first[:shared] - second[:shared])
@@ -97,12 +66,10 @@ def report(shared: Path, episodes: int) -> None:
                 seconds = results.seconds[row.id] + results.seconds[row.embedding_id]
                 times[row.id + suffix].append(1e3 * seconds / count)
         best = max((id for id in found if not id.startswith(_OURS)), key=lambda id: gains[id][-1])
-        errors = " ".join(f"{error:.1f}" for error in _calibration(features, **shape))
         print(f"{data} {shots}-shot {protocol}: {found[_BASELINE].mean():.2f}; best: {best}")
         for id in (_OURS, _UNWHITENED):
             ahead = (_paired(found[id], found[other]) for other in (_BASELINE, best))
             print("  {}: {} on the baseline, {} on the best".format(id, *ahead))
-        print(f"  calibration error of SimpleShot, and of anchored: {errors}", flush=True)
 
     order = sorted(gains, key=lambda id: -np.mean(gains[id]))
     columns = {"Pipeline": order, "Mean": [f"{np.mean(gains[id]):+.2f}" for id in order]}

@@ -26,6 +26,7 @@ from hubjax.images.image_set import (
     unlabelled_images,
 )
 from hubjax.images.splits import split_folders
+from hubjax.prediction.conformal import Answers
 from hubjax.prediction.task import PredictorSettings
 
 USAGE = "--support=PATH --query=PATH [--output=predictions.csv] [--flag=value ...]"
@@ -90,11 +91,11 @@ def _class_labels(support: FeatureSet) -> list[spreadsheets.Cell]:
 
 
 def _table(
-    support: FeatureSet, query: Contents, probabilities: np.ndarray, winners: np.ndarray
+    labels: list[spreadsheets.Cell], query: Contents, found: Answers
 ) -> Iterator[list[spreadsheets.Cell]]:
-    labels = _class_labels(support)
-    yield ["name", "label", *(f"p({label})" for label in labels)]
-    for name, winner, row in zip(names_of(query), winners, probabilities, strict=True):
+    ways = found.probabilities.shape[1]
+    yield ["name", "label", *(f"p({label})" for label in labels[:ways])]
+    for name, winner, row in zip(names_of(query), found.winners, found.probabilities, strict=True):
         yield [name, labels[winner], *(float(f"{p:.7g}") for p in row)]
 
 
@@ -104,12 +105,12 @@ def _encode(table: Iterator[list[spreadsheets.Cell]], output: Path) -> bytes:
     return spreadsheets.csv_bytes(table, "\t" if output.suffix.lower() == ".tsv" else ",")
 
 
-def _summary(support: FeatureSet, winners: np.ndarray) -> str:
-    counts, labels = np.bincount(winners, minlength=len(support.classes)), _class_labels(support)
+def _summary(support: FeatureSet, labels: list[spreadsheets.Cell], winners: np.ndarray) -> str:
+    counts, sizes = np.bincount(winners, minlength=len(labels)), [*support.class_sizes, 0]
     shown = np.argsort(-counts, kind="stable")[:_CLASSES_SHOWN]
     columns = {
         "Label": [printable(labels[c]) for c in shown],
-        "Supports": [str(support.class_sizes[c]) for c in shown],
+        "Supports": [str(sizes[c]) for c in shown],
         "Queries": [str(counts[c]) for c in shown],
     }
     others = len(counts) - len(shown)
@@ -159,8 +160,8 @@ def run(line: CommandLine) -> None:
     _check_output(output, [*map(user_path, named), *line.flagfiles])
     line.build(Cache).start()
 
-    prior = line.values.get("class_prior") or None
-    settings = line.build(PredictorSettings, parameters=line.parameters, class_prior=prior)
+    optional = {name: line.values.get(name) or None for name in ("class_prior", "unknown")}
+    settings = line.build(PredictorSettings, parameters=line.parameters, **optional)
     settings.pipeline()  # A typo should not wait for the images.
     if request.base_features and not user_path(request.base_features).exists():
         raise InputError(f"{request.base_features} does not exist. Correct --base_features.")
@@ -171,7 +172,8 @@ def run(line: CommandLine) -> None:
     _check_output(output, [*support.contents.files, *query.files, *base.files])
     predictor = settings.for_supports(support, base)
     notes = [*support.contents.notes, *query.notes, *predictor.notes(queries)]
-    texts = (*_class_labels(support), *names_of(query))
+    labels = _class_labels(support) + ([] if settings.unknown is None else [settings.unknown])
+    texts = (*labels, *names_of(query))
     fragile = next(filter(spreadsheets.changes_in_csv, texts), None)
     if fragile is not None and output.suffix.lower() != ".xlsx":
         notes.append(
@@ -179,7 +181,7 @@ def run(line: CommandLine) -> None:
         )
     print_notes(notes)
 
-    probabilities, winners = predictor.classify(queries)
-    _save(output, _encode(_table(support, query, probabilities, winners), output))
-    print(f"{_summary(support, winners)}\n")
-    print(f"Labelled {len(queries):,} with {settings.embedding}/{settings.classifier}: {output}")
+    found = predictor.label(queries)
+    _save(output, _encode(_table(labels, query, found), output))
+    print(f"{_summary(support, labels, found.winners)}\n")
+    print(f"Labelled {len(queries):,} with {predictor.pipeline.name}: {output}")

@@ -92,6 +92,10 @@ class Embedding(Method):
     def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
         """Embeds (n, D) features, of which the first n_S have the (n_S,) labels in [0, K)."""
 
+    def before(self, classifier: "Classifier") -> "Embedding":
+        """Returns the embedding that runs in this one's place before a classifier: itself."""
+        return self
+
     def context_after(self, context: Context) -> Context:
         """Returns the context for the classifier: what still holds for the embedded points."""
         if self.keeps_axes:

@@ -95,6 +95,11 @@ class Pipeline:
         """Both, in the order in which they run."""
         return self.embedding, self.classifier
 
+    @property
+    def name(self) -> str:
+        """`EMBEDDING/CLASSIFIER`."""
+        return f"{self.embedding.name}/{self.classifier.name}"
+
     def check(self, task: Task, memory: int) -> None:
         """Raises an error unless both methods can run on the task within `memory` bytes."""
         for method in self.methods:

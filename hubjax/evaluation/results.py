@@ -139,7 +139,7 @@ def _make_row(plan: Plan, found: Measurements, variant: Variant) -> Row:
         means[measure], means[f"{measure}_ci95"], _ = estimate(found.per_episode[f"{id}/{measure}"])
     return Row(
         id=id,
-        embedding=variant.embedding.name,
+        embedding=id.partition("/")[0],  # As asked for: `auto` may have given way to another.
         classifier=variant.classifier.name,
         embedding_id=embedding_id,
         swept=variant.swept,

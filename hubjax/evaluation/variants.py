@@ -56,5 +56,7 @@ def make_variants(
         for classifier in classifiers:
             swept = {**own, **_distinguishing(classifier, methods), **shape}
             id = make_id(f"{embedding.name}/{classifier.name}", swept)
-            variants.append(Variant(embedding, classifier, id, group, group, swept))
+            used = embedding.before(classifier)
+            points = group if used is embedding else make_id(group, {"as": used.name})
+            variants.append(Variant(used, classifier, id, points, group, swept))
     return variants

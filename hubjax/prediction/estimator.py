@@ -35,6 +35,8 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
         base_features: Features of other classes from the same backbone, as an (N, D) array or
             as anything that `load_features` takes. With none, the task's own statistics serve.
         class_prior: Each label's weight among the queries, for classifiers that balance them.
+        unknown: The label that `predict` gives to queries that fit no class, if any.
+        reject_rate: The share of the known classes' queries that may wrongly get that label.
         seed: Seeds a random start.
         precision: "fast" lets a GPU or TPU round the operands of products.
 
@@ -53,6 +55,8 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
         parameters: Mapping[str, Any] | None = None,
         base_features: FeatureSource | ArrayLike | None = None,
         class_prior: Mapping[Any, float] | None = None,
+        unknown: str | int | None = None,
+        reject_rate: float = PredictorSettings.reject_rate,
         seed: int = 0,
         precision: Precision = "exact",
     ) -> None:
@@ -61,6 +65,8 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
         self.parameters = parameters
         self.base_features = base_features
         self.class_prior = class_prior
+        self.unknown = unknown
+        self.reject_rate = reject_rate
         self.seed = seed
         self.precision = precision
 
@@ -78,22 +84,40 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
         self.classes_ = np.unique(labels)
         return self
 
-    def _classify(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    def _queries(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         queries = check_features(validate_data(self, X, dtype=_FLOATS, reset=False), "The queries")
         for note in self.predictor_.notes(queries):
             if self.base_features is not None or NO_BASE not in note:
                 warnings.warn(note, stacklevel=3)
-        return self.predictor_.classify(queries)
+        return queries
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """Returns the (n_Q,) labels of (n_Q, D) queries, as they were given to `fit`."""
-        _, winners = self._classify(X)
-        return self.classes_[winners]
+        """Returns the (n_Q,) labels of (n_Q, D) queries: those given to `fit`, or `unknown`."""
+        queries, labels = self._queries(X), self.classes_
+        if self.predictor_.reject_rate is not None:
+            # NumPy would turn numbers into text, to fit both in one array.
+            alike = isinstance(self.unknown, str) == (labels.dtype.kind == "U")
+            labels = np.append(labels if alike else labels.astype(object), [self.unknown])
+        return labels[self.predictor_.label(queries).winners]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Returns the (n_Q, K) probabilities of (n_Q, D) queries. They are not calibrated."""
-        return self._classify(X)[0]
+        """Returns the (n_Q, K) probabilities of (n_Q, D) queries, if each is of a known class."""
+        queries = self._queries(X)
+        return self.predictor_.classify(queries).probabilities
+
+    def novelty(self, X: ArrayLike) -> np.ndarray:
+        """Returns (n_Q,) scores, higher for queries that fit no class. Compare within one call."""
+        queries = self._queries(X)
+        return self.predictor_.classify(queries).novelty
+
+    def predict_set(self, X: ArrayLike, coverage: float = 0.9) -> np.ndarray:
+        """Returns an (n_Q, K) mask of each query's plausible classes, which may be none.
+
+        It holds the true class for about `coverage` of the known classes' queries.
+        """
+        queries = self._queries(X)
+        return self.predictor_.plausible_classes(queries, coverage)
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: plain_data.to_plain(value) for name, value in vars(self).items()}

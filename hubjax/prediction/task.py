@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import numbers
 import types
 import warnings
 from collections.abc import Callable, Mapping
@@ -20,10 +21,13 @@ from hubjax.core.selection import group_parameters, select_one, unused_settings
 from hubjax.errors import InputError
 from hubjax.features import Contents, FeatureSet, FeatureSource, load_base
 from hubjax.features.priors import class_weights
+from hubjax.prediction import conformal
+from hubjax.prediction.conformal import Answers
 from hubjax.runtime.compiling import PRECISION_HELP, Precision, at_precision, compiler_options
 from hubjax.runtime.devices import is_out_of_memory, memory_limit
 
 Learner = types.SimpleNamespace  # What released pickles of the estimator hold their supports in.
+_ALL = slice(None)
 
 
 @functools.cache
@@ -31,10 +35,17 @@ def _jitted(function: Callable[..., Any]) -> Any:
     return jax.jit(function, compiler_options=compiler_options(jax.default_backend()))
 
 
+def _log_odds_against(found: Answers) -> np.ndarray:
+    """Scores each class by its best rival, which still tells sure answers apart as they near 1."""
+    logs = np.log(np.maximum(found.probabilities, 1e-300))
+    second, first = np.sort(logs, axis=1)[:, -2:].T[:, :, None]
+    return np.where(logs == first, second, first) - logs
+
+
 class PredictorSettings(Configurable):
     """How one task is solved. The flags of `hubjax predict` come from these fields."""
 
-    embedding: str | Embedding = parameter(default="cl2", help="The embedding's name.")
+    embedding: str | Embedding = parameter(default="auto", help="The embedding's name.")
     classifier: str | Classifier = parameter(default="anchored", help="The classifier's name.")
     parameters: Mapping[str, Any] | None = None
     class_prior: str | Mapping[Any, float] | None = parameter(
@@ -42,15 +53,27 @@ class PredictorSettings(Configurable):
         help="How common each class is among the queries, for the classifiers that balance them: "
         "LABEL:WEIGHT,LABEL:WEIGHT,...",
     )
+    unknown: str | int | None = parameter(
+        default=None, help="The label for queries that fit no class. If unset, each gets a class."
+    )
+    reject_rate: float = parameter(
+        default=0.05,
+        above=0,
+        below=1,
+        help="The share of the known classes' queries that may wrongly be labelled unknown.",
+    )
     seed: int = parameter(default=0, at_least=0, below=2**32, help="Seeds any random start.")
     precision: Precision = parameter(default="exact", help=PRECISION_HELP)
 
     def pipeline(self) -> tuple[Pipeline, list[str]]:
         """Makes the two methods, and notes the hyper-parameters that concern neither."""
         grouped = group_parameters({} if self.parameters is None else self.parameters)
-        embedding = select_one(Embedding, self.embedding, grouped)
-        pipeline = Pipeline(embedding, select_one(Classifier, self.classifier, grouped))
-        return pipeline, unused_settings(grouped, self.embedding, self.classifier)
+        # Flags of cl2 meant the default embedding when that was cl2, and still select it.
+        name = "cl2" if self.embedding == "auto" and "cl2" in grouped else self.embedding
+        embedding = select_one(Embedding, name, grouped)
+        classifier = select_one(Classifier, self.classifier, grouped)
+        pipeline = Pipeline(embedding.before(classifier), classifier)
+        return pipeline, unused_settings(grouped, name, self.classifier)
 
     def for_supports(self, support: FeatureSet, base: BaseSet) -> "Predictor":
         """Checks the settings against the supports."""
@@ -60,7 +83,15 @@ class PredictorSettings(Configurable):
         prior = None if self.class_prior is None else class_weights(self.class_prior, support)
         if prior is not None and not pipeline.classifier.takes_prior:
             notes.append("class_prior has no effect on this classifier.")
-        return Predictor(pipeline, support, base, prior, self.seed, tuple(notes), self.precision)
+        rate = None if self.unknown is None else self.reject_rate
+        if rate is not None:
+            conformal.check_supports(support, rate, f"reject_rate={rate:g}")
+            classes = support.classes.tolist()
+            if self.unknown in classes or str(self.unknown) in map(str, classes):
+                raise InputError(f"unknown={self.unknown} is a class. Choose another label.")
+        return Predictor(
+            pipeline, support, base, prior, self.seed, tuple(notes), self.precision, rate
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,6 +105,7 @@ class Predictor:
     seed: int = 0
     standing_notes: tuple[str, ...] = ()
     precision: Precision = "exact"
+    reject_rate: float | None = None
 
     @functools.cached_property
     def _contexts(self) -> tuple[Context, Context]:
@@ -83,18 +115,18 @@ class Predictor:
         ways, known = len(self.support.classes), self.support.features
         return self.base.task(ways, len(known), len(queries), known, queries)
 
-    def _episode(self, queries: np.ndarray) -> Episode:
+    def _episode(self, queries: np.ndarray, kept: np.ndarray | slice = _ALL) -> Episode:
         self.pipeline.check(self._task(queries), memory_limit())
         return Episode(
-            np.vstack([self.support.features, queries]),
-            self.support.class_index.astype(np.int32),
+            np.vstack([self.support.features[kept], queries]),
+            self.support.class_index[kept].astype(np.int32),
             None if self.prior is None else self.prior.astype(np.float32),
             (np.uint32(self.seed), np.int32(0)),
         )
 
     def _run(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Calls a function of an episode, compiled. Its first output must be finite."""
-        names = "/".join(method.name for method in self.pipeline.methods)
+        names = self.pipeline.name
         try:
             with at_precision(self.precision):
                 found = jax.tree.map(np.array, _jitted(function)(*arguments))
@@ -123,15 +155,36 @@ class Predictor:
         episode = self._episode(queries)
         return self._run(embed_episode, self.pipeline.embedding, self._contexts[0], episode).points
 
-    def classify(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Returns (n_Q, K) probabilities, and (n_Q,) positions in `support.classes`."""
+    def classify(self, queries: np.ndarray, kept: np.ndarray | slice = _ALL) -> Answers:
+        """Answers for checked (n_Q, D) queries, from all supports or those that a mask keeps."""
         # In an order of their own, so that not even rounding or ties depend on the user's.
         queries = np.ascontiguousarray(queries)
         order = queries.view(f"V{queries.itemsize * queries.shape[1]}")[:, 0].argsort(kind="stable")
-        episode, back = self._episode(queries[order]), order.argsort()
-        found, _ = self._run(Pipeline.__call__, self.pipeline, self._contexts, episode)
+        episode, back = self._episode(queries[order], kept), order.argsort()
+        found, novelty = self._run(Pipeline.__call__, self.pipeline, self._contexts, episode)
         probabilities = found.probabilities[back].astype(np.float64)
-        return probabilities / probabilities.sum(1, keepdims=True), found.labels[back]
+        probabilities /= probabilities.sum(1, keepdims=True)
+        return Answers(probabilities, found.labels[back], novelty[back].astype(np.float64))
+
+    def label(self, queries: np.ndarray) -> Answers:
+        """Classifies. Given a `reject_rate`, queries that fit no class get the winner K."""
+        found = self.classify(queries)
+        if self.reject_rate is None:
+            return found
+        p = conformal.plausibility(
+            self.support, queries, found, self.classify, lambda fold: fold.novelty[:, None]
+        )
+        known = p[:, 0] > self.reject_rate
+        return found._replace(winners=np.where(known, found.winners, len(self.support.classes)))
+
+    def plausible_classes(self, queries: np.ndarray, coverage: float) -> np.ndarray:
+        """Returns an (n_Q, K) mask that holds the true class of about `coverage` of the queries."""
+        if not isinstance(coverage, numbers.Real) or not 0 < coverage < 1:
+            raise InputError(f"coverage must lie between 0 and 1, such as 0.9, not {coverage!r}.")
+        conformal.check_supports(self.support, 1 - coverage, f"coverage={coverage:g}")
+        found = self.classify(queries)
+        p = conformal.plausibility(self.support, queries, found, self.classify, _log_odds_against)
+        return p > 1 - coverage
 
 
 def embed(

@@ -42,6 +42,19 @@ def test_a_workbook_keeps_labels_as_text():
     assert b"<f>" not in sheet
 
 
+def test_unknown_labels_the_rows_that_fit_no_class(capsys):
+    x, labels, truth = episode([10, 10, 10, 0], [25, 25, 25, 15], 64)
+    np.savez("support.npz", features=x[:30], labels=labels)
+    np.save("query.npy", x[30:])
+    assert cli.main(["predict", "--support=support.npz", "--query=query.npy", "--unknown=?"]) == 0
+    found = pd.read_csv("predictions.csv", dtype={"label": str})
+    assert list(found) == ["name", "label", "p(0)", "p(1)", "p(2)"]
+    assert np.mean(found["label"] == np.array(list("012?"))[truth]) > 0.85
+    assert set(found["label"][truth == 3]) == {"?"}
+    assert cli.main([*TASK, "--unknown=?"]) != 0
+    assert "it takes 19 in classes of two or more, and there are 6" in capsys.readouterr().err
+
+
 def test_one_bare_query_with_sparse_labels(tmp_path):
     np.savez("support.npz", features=X[:7], labels=np.array([-5, 42, 2**40])[LABELS])
     np.save("query.npy", X[7:8])

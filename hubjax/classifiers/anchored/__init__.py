@@ -1,36 +1,38 @@
-"""This project's own classifier, for queries whose class balance is not known."""
+"""This project's own classifier, for tasks of which nothing is known beforehand."""
+
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hubjax.classifiers.anchored.evidence import gather_evidence, inductive_scores, without_nuisance
-from hubjax.classifiers.anchored.inference import calibrate, infer
-from hubjax.classifiers.anchored.weights import Weights
-from hubjax.core.context import BaseStatistic, Context, Task, too_few_queries
+from hubjax.classifiers.anchored.constants import Constants
+from hubjax.classifiers.anchored.evidence import gather_evidence
+from hubjax.classifiers.anchored.inference import infer
+from hubjax.core.context import BaseStatistic, Context, Task
 from hubjax.core.methods import Classifier
 from hubjax.core.parameters import parameter
 from hubjax.core.records import Classified
-from hubjax.math.geometry import subtract_max
+from hubjax.math.geometry import matmul, normalize
 
-_WEIGHTS = Weights()
-# Time grows with the cube of the points, and more queries than this add little accuracy.
-_MAX_POINTS, _QUERIES_PER_CLASS, _QUERIES_AT_LEAST = 2048, 60, 300
-_INDUCTIVE_SHARPNESS = 20.0  # SimpleShot's.
+# Time grows with the square of the points in a graph, and more than these add little accuracy.
+_LINKED_SUPPORTS = 1024
+_QUERIES_PER_CLASS, _FEWEST_QUERIES, _MOST_QUERIES = 100, 1024, 2048
 
 
-def _group_count(ways: int, supports: int, queries: int) -> int:
-    """Into how many groups the queries are dealt; 0 if a group would have too few."""
-    most = min(max(_QUERIES_PER_CLASS * ways, _QUERIES_AT_LEAST), _MAX_POINTS - supports)
-    groups = -(-queries // max(most, 1))
-    return 0 if too_few_queries(queries // groups, ways) else groups
+def _group_count(ways: int, queries: int) -> int:
+    """Decides into how many groups the queries are dealt."""
+    return -(-queries // min(max(_QUERIES_PER_CLASS * ways, _FEWEST_QUERIES), _MOST_QUERIES))
 
 
 class Anchored(Classifier, name="anchored"):
-    """Clusters noHub-S points, anchored to SimpleShot, and infers whether classes are balanced."""
+    """Weighs class means, neighbours and inferred class shares, in the task's whitened space."""
+
+    revision: ClassVar[int] = 2
+    constants: ClassVar[Constants] = Constants()
 
     anchor: float = parameter(
-        default=1.0, at_least=0, help="Multiplies the pull towards SimpleShot's answer."
+        default=1.0, at_least=0, help="Multiplies the supports' weight in the class means."
     )
     balance: float = parameter(
         default=1.0,
@@ -43,40 +45,39 @@ class Anchored(Classifier, name="anchored"):
     )
 
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
-        z = without_nuisance(z, context.base.nuisance if self.whiten else None)
-        support, query = jnp.split(z, [len(support_labels)])
-        if not (groups := _group_count(context.ways, len(support), len(query))):
-            scores = inductive_scores(z, support_labels, context.ways).T
-            return Classified(jax.nn.softmax(_INDUCTIVE_SHARPNESS * subtract_max(scores)))
-        anchor = _WEIGHTS.anchor._replace(usual=self.anchor * _WEIGHTS.anchor.usual)
-        weights = _WEIGHTS._replace(anchor=anchor)
+        return self.with_novelty(z, support_labels, context)[0]
 
-        def classify(points: Array) -> Array:
-            evidence = gather_evidence(points, support_labels, context.ways)
-            assignment = infer(evidence, support_labels, weights, self.balance)
-            return calibrate(assignment, weights).T
+    def with_novelty(
+        self, z: Array, support_labels: Array, context: Context
+    ) -> tuple[Classified, Array]:
+        supports, queries, ways = len(support_labels), len(z) - len(support_labels), context.ways
+        axes, linked = context.base.nuisance if self.whiten else None, max(_LINKED_SUPPORTS, ways)
 
-        if groups == 1:
-            return Classified(classify(z))
+        def classify(points: Array) -> tuple[Array, Array]:
+            points = normalize(
+                points if axes is None else points - matmul(matmul(points, axes), axes.T)
+            )
+            evidence = gather_evidence(points, support_labels, ways, linked, self.constants)
+            found = infer(evidence, self.constants, anchor=self.anchor, balance=self.balance)
+            return found[0].T, found[1]
+
+        if (groups := _group_count(ways, queries)) == 1:
+            probabilities, novelty = classify(z)
+            return Classified(probabilities), novelty
         # Dealt in turn, so that each group has the same mix; the first ones fill the last round.
-        dealt = jnp.arange(-(-len(query) // groups) * groups).reshape(-1, groups).T % len(query)
-        found = jax.lax.map(lambda rows: classify(jnp.vstack([support, query[rows]])), dealt)
-        return Classified(found.swapaxes(0, 1).reshape(-1, context.ways)[: len(query)])
+        dealt = jnp.arange(-(-queries // groups) * groups).reshape(-1, groups).T % queries
+        rows = jnp.hstack([jnp.tile(jnp.arange(supports), (groups, 1)), supports + dealt])
+        probabilities, novelty = (
+            part.swapaxes(0, 1).reshape(-1, *part.shape[2:])[:queries]
+            for part in jax.lax.map(lambda group: classify(z[group]), rows)
+        )
+        return Classified(probabilities), novelty
 
     def base_statistics(self) -> tuple[BaseStatistic, ...]:
         return ("nuisance",) if self.whiten else ()
 
-    def notes(self, task: Task) -> list[str]:
-        if too_few_queries(task.queries, task.ways):
-            return ["there are fewer than two queries a class, so it picks the nearest mean."]
-        if not _group_count(task.ways, task.supports, task.queries):
-            return [
-                f"{task.supports:,} supports leave too little room for queries among its "
-                f"{_MAX_POINTS:,} points, so it picks the nearest mean."
-            ]
-        return []
-
     def working_bytes(self, task: Task) -> int:
-        groups = _group_count(task.ways, task.supports, task.queries)
-        points = task.supports + -(-task.queries // groups) if groups else 0
-        return super().working_bytes(task) + 40 * points**2
+        group = -(-task.queries // _group_count(task.ways, task.queries))
+        linked = group + min(task.supports, max(_LINKED_SUPPORTS, task.ways))
+        side = max(linked, min(group + task.supports, task.dimensions))
+        return super().working_bytes(task) + 24 * side**2 + 64 * task.ways * linked

@@ -1,88 +1,108 @@
-"""What `anchored` knows of a task. Similarities are (n, n), with the supports first."""
+"""What `anchored` measures of a task before it assigns any query."""
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.scipy.linalg import solve_triangular
 
-from hubjax.affinity import MAX_PERPLEXITY_SHARE, joint_probabilities
-from hubjax.math.geometry import class_means, gram, matmul, normalize, squared_norms
-from hubjax.solvers import solve_lowrank
-from hubjax.solvers.lowrank import default_rank
+from hubjax.classifiers.anchored.constants import Constants
+from hubjax.math.geometry import gram, matmul, normalize, subtract_max
 
-_PERPLEXITY, _ALPHA, _EPSILON = 30.0, 0.2, 5.0
-_SQUARINGS = 3
+_HUB_NEIGHBOURS = 10  # As in CSLS (Conneau et al., ICLR 2018).
 
 
 class Evidence(NamedTuple):
-    """What the assignment is inferred from.
+    """Whitened cosines and neighbours among m points: some or all of the supports, then queries.
 
     Attributes:
-        hubless: Inner products of the noHub-S points.
-        whitened: Cosines after the episode's strong directions are evened out.
-        graph: The chance of getting from one point to another in two steps between neighbours.
-        inductive: (K, n_Q) SimpleShot's negative squared distances, halved.
-        spread: The mean squared distance among the queries, over that among supports of different
-            classes. It is low if nearly all queries are of one class.
+        labelled: (K, m - n_Q) one-hot classes of those supports.
+        cosines: (m, m), with a zero diagonal, so that no point speaks for itself.
+        walk: (m, m) chances of a step from the point of each column to that of each row.
+        shots: (K, 1) how many supports each class has in all.
+        to_supports: (K, m) each point's summed cosines to all other supports of each class.
+        among_supports: (K, 1) the same, summed over the class's own supports.
     """
 
-    hubless: Array
-    whitened: Array
-    graph: Array
-    inductive: Array
-    spread: Array
+    labelled: Array
+    cosines: Array
+    walk: Array
+    shots: Array
+    to_supports: Array
+    among_supports: Array
 
 
-def without_nuisance(z: Array, axes: Array | None) -> Array:
-    """(n, D) unit points, damped along the (D, r) axes of `BaseStatistics.nuisance`, if any."""
-    return normalize(z if axes is None else z - matmul(matmul(z, axes), axes.T))
+def _inverse_root(products: Array, z: Array, ridge: float) -> tuple[Array, Array]:
+    """Returns R with RᵀR = (products + λI)⁻¹, and λ. `products` is ZZᵀ or ZᵀZ."""
+    pairs = jnp.sum(products**2) - jnp.sum(jnp.sum(z * z, axis=1) ** 2)
+    typical_cosine = jnp.sqrt(jnp.maximum(pairs / len(z) ** 2, 1e-4))
+    lam, identity = ridge * len(z) ** 0.5 / typical_cosine, jnp.eye(len(products), dtype=z.dtype)
+    factor = jax.lax.linalg.cholesky(products + lam * identity, symmetrize_input=False)
+    return solve_triangular(factor, identity, lower=True), lam
 
 
-def inductive_scores(z: Array, support_labels: Array, ways: int) -> Array:
-    """`Evidence.inductive` for (n, d) points, up to a constant for each query."""
-    means = class_means(z[: len(support_labels)], support_labels, ways)
-    return matmul(means, z[len(support_labels) :].T) - squared_norms(means)[:, None] / 2
+def whitened_cosines(z: Array, rows: Array, members: Array, ridge: float) -> tuple[Array, Array]:
+    """Takes cosines under the metric (ZᵀZ + λI)⁻¹, in the smaller of its two forms.
 
+    Args:
+        z: (n, d) unit points.
+        rows: (m,) distinct points, in order.
+        members: (K, n) weights.
+        ridge: See `Constants`.
 
-def whitened_cosines(centred: Array) -> Array:
-    """Maps each eigenvalue a of the centred Gram matrix, at norm 1, to 1 - (1 - a)⁸.
-
-    That is close to ridge whitening, and takes three products where that takes a factorisation.
+    Returns:
+        The (m, m) cosines among those rows, and the (K, n) weighted sums of all cosines.
     """
-    identity = jnp.eye(len(centred), dtype=centred.dtype)
-    remainder = identity - normalize(centred.ravel()).reshape(centred.shape)
-    for _ in range(_SQUARINGS):
-        remainder = matmul(remainder, remainder)
-    scales = jax.lax.rsqrt(jnp.maximum(1 - jnp.diag(remainder), 1e-4))
-    return (identity - remainder) * scales * scales[:, None]
+    n, d = z.shape
+    rows = slice(None) if len(rows) == n else rows  # type: ignore[assignment]
+    if n > d:
+        u = normalize(matmul(z, _inverse_root(matmul(z.T, z), z, ridge)[0].T))
+        return gram(u[rows]), matmul(matmul(members, u), u.T)
+    root, lam = _inverse_root(gram(z), z, ridge)
+    products = jnp.eye(n, dtype=z.dtype) - lam * gram(root.T)
+    scales = jax.lax.rsqrt(jnp.maximum(jnp.diag(products), 1e-4))
+    cosines = products * scales * scales[:, None]
+    return cosines[rows][:, rows], matmul(members, cosines)
 
 
-def _spread(products: Array, support_labels: Array) -> Array:
-    supports, queries = len(support_labels), len(products) - len(support_labels)
-    among_queries = jnp.sum(1 - products[supports:, supports:]) / (queries * (queries - 1))
-    different = support_labels[:, None] != support_labels
-    among_supports = jnp.mean(1 - products[:supports, :supports], where=different)
-    return jnp.clip(among_queries / jnp.maximum(among_supports, 1e-6), 0.1, 2)
+def _random_walk(cosines: Array, locality: float) -> Array:
+    """Links each point to its neighbours, less so to hubs, which are near to all."""
+    crowding = jax.lax.top_k(cosines, min(_HUB_NEIGHBOURS, len(cosines)))[0].mean(1)
+    nearness = cosines - crowding / 2
+    sharpness = locality / jnp.maximum(nearness.std(), 1e-3)
+    others = jnp.where(jnp.eye(len(cosines), dtype=bool), -jnp.inf, nearness)
+    links = jax.nn.softmax(sharpness * subtract_max(others))
+    links += links.T
+    return links / links.sum(0)
 
 
-def gather_evidence(z: Array, support_labels: Array, ways: int) -> Evidence:
-    """For (n, d) unit points."""
-    n, products = len(z), gram(z)
-    centred = products - products.mean(0) - products.mean(1, keepdims=True) + products.mean()
-    p = joint_probabilities(
-        z, min(_PERPLEXITY, MAX_PERPLEXITY_SHARE * n), support_labels=support_labels
+def _evenly_chosen(members: Array, count: int) -> Array:
+    """Picks `count` of the (K, n_S) supports, taking one of each class in turn."""
+    turns = jnp.sum(members * members.cumsum(1), axis=0)
+    return jnp.sort(jnp.argsort(turns)[:count])
+
+
+def gather_evidence(
+    z: Array, support_labels: Array, ways: int, linked_supports: int, constants: Constants
+) -> Evidence:
+    """Measures (n, d) unit points. All supports count in the means, and so many in the graph."""
+    n, supports = len(z), len(support_labels)
+    z = normalize(z - z.mean(0))
+    members = jnp.pad(
+        jax.nn.one_hot(support_labels, ways, dtype=z.dtype, axis=0), ((0, 0), (0, n - supports))
     )
-    # A step of power iteration stands in for the principal components, so no base set is needed.
-    probes = jax.random.normal(jax.random.key(0), (z.shape[1], default_rank(n, ways)), z.dtype)
-    start = matmul(centred, matmul(z, probes))
-    solution = solve_lowrank(
-        start, p, support_labels=support_labels, alpha=_ALPHA, epsilon=_EPSILON
-    )
+    rows, linked = jnp.arange(n), min(supports, linked_supports)
+    if linked < supports:
+        rows = jnp.hstack([_evenly_chosen(members[:, :supports], linked), rows[supports:]])
+    cosines, sums = whitened_cosines(z, rows, members, constants.ridge)
+    cosines *= 1 - jnp.eye(len(rows), dtype=z.dtype)
+    sums -= members
     return Evidence(
-        gram(solution.points),
-        whitened_cosines(centred),
-        n**2 * matmul(p, p),
-        inductive_scores(z, support_labels, ways),
-        _spread(products, support_labels),
+        labelled=members[:, rows[:linked]],
+        cosines=cosines,
+        walk=_random_walk(cosines, constants.locality),
+        shots=members.sum(1, keepdims=True),
+        to_supports=sums[:, rows],
+        among_supports=jnp.sum(members * sums, axis=1, keepdims=True),
     )

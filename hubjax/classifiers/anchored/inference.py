@@ -1,103 +1,140 @@
-"""Three answers for a task, under three views of its class shares, and their mixture.
+"""Assigns the queries in damped mean-field rounds. Scores and assignments are (K, points)."""
 
-Assignments are (K, n_Q).
-"""
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from hubjax.classifiers.anchored.constants import Constants
 from hubjax.classifiers.anchored.evidence import Evidence
-from hubjax.classifiers.anchored.weights import Weights
+from hubjax.core.context import too_few_queries
 from hubjax.math.geometry import matmul
-from hubjax.math.kmeans import Clusters
-from hubjax.math.transport import sinkhorn_round
 
-_FREE_ROUNDS, _BALANCED_ROUNDS, _LOPSIDED_ROUNDS, _SCALINGS_PER_ROUND = 10, 6, 4, 3
-
-_State = tuple[Array, Array]
+_ROUNDS = 8
+_POOLED_PAIRS = 5  # A class with few pairs of points is taken to be as tight as the others.
 
 
-def _log_shares(assignment: Array) -> Array:
-    return jnp.log(assignment.mean(1, keepdims=True) + 0.1 / len(assignment))
+class _State(NamedTuple):
+    assignment: Array
+    scores: Array
+    weights: Array  # Of the means and of the neighbours, relative to their constants.
+    potentials: Array
 
 
-def _balance(logits: Array, potentials: Array) -> tuple[Array, Array]:
-    """A few Sinkhorn rounds towards even classes, from the last round's (K, 1) potentials."""
-    plan, scales = jax.nn.softmax(logits + potentials, axis=0), jnp.ones_like(potentials[:, 0])
-    even = plan.shape[1] / len(plan)
-    for _ in range(_SCALINGS_PER_ROUND):
-        plan, change = sinkhorn_round(plan, even, 1e-6 * even * scales)  # No scale exceeds 1e6.
-        scales *= change
-    return plan / plan.sum(0), potentials + jnp.log(scales)[:, None]
+def mean_cosines(evidence: Evidence, members: Array, lift: float) -> Array:
+    """Takes each point's cosine to each class mean, leaving the point itself out of the mean.
+
+    `members` are the (K, n_Q) weights of the queries. A mean's squared length is the average
+    cosine between its points, which is no larger for a class that has few.
+    """
+    linked = evidence.labelled.shape[1]
+    sums = evidence.to_supports + matmul(members, evidence.cosines[linked:])
+    mass = evidence.shots + members.sum(1, keepdims=True)
+    within = jnp.sum(members * (sums + evidence.to_supports)[:, linked:], axis=1, keepdims=True)
+    within += evidence.among_supports
+    pairs = jnp.maximum(mass**2 - evidence.shots - jnp.sum(members**2, axis=1, keepdims=True), 0)
+    weights = 1 / (pairs + _POOLED_PAIRS)
+    pooled = (jnp.sum(weights * within) + 0.01) / (jnp.sum(weights * pairs) + 0.1)
+    squared_lengths = jnp.maximum(weights * (within + _POOLED_PAIRS * pooled), 0)
+    others = jnp.maximum(mass - jnp.hstack([evidence.labelled, members]), 1e-3)
+    return (sums / others + lift) * jax.lax.rsqrt(squared_lengths + lift)
 
 
-def _cluster(evidence: Evidence, support_labels: Array, w: Weights) -> tuple[Array, Array]:
-    """Kernel k-means with inferred class shares, and its continuation with even ones."""
-    (ways, queries), n = evidence.inductive.shape, len(evidence.hubless)
-    sizes = (ways, n - queries, queries)
-    similarity = (
-        w.hubless.at(*sizes) * evidence.hubless
-        + w.whitened.at(*sizes) * evidence.whitened
-        + w.graph.at(*sizes) * n / ways * evidence.graph
-    ) * (1 - jnp.eye(n))  # A query's likeness to itself would hold it in whichever class it is.
-    anchor = w.anchor.at(*sizes) * evidence.inductive
-    labelled = jax.nn.one_hot(support_labels, ways, axis=0)
-    clusters = Clusters(labelled, jnp.zeros((ways, queries)), lambda c: matmul(c, similarity))
-
-    def attraction(prototypes: Array, assignment: Array) -> Array:
-        return clusters.closeness(prototypes) / 2 - w.softness * assignment
-
-    def free_round(state: _State, sharpness: Array) -> tuple[_State, None]:
-        prior = w.shares.at(*sizes) * _log_shares(state[1])
-        assignment = jax.nn.softmax(sharpness * attraction(*state) + anchor + prior, axis=0)
-        return (clusters.moved(state[0], assignment, w.rate), assignment), None
-
-    def balanced_round(_: Array, state: tuple[_State, Array]) -> tuple[_State, Array]:
-        last, potentials = state
-        assignment, potentials = _balance(w.balanced_sharpness * attraction(*last), potentials)
-        return (clusters.moved(last[0], assignment, w.rate), assignment), potentials
-
-    start = (clusters.means(clusters.unassigned), clusters.unassigned + 1 / ways)
-    free, _ = jax.lax.scan(free_round, start, w.first_sharpness ** jnp.linspace(1, 0, _FREE_ROUNDS))
-    even, _ = jax.lax.fori_loop(0, _BALANCED_ROUNDS, balanced_round, (free, jnp.zeros((ways, 1))))
-    return free[1], even[1]
-
-
-def _lopsided(logits: Array) -> Array:
-    """Fixed prototypes, with the class shares found by expectation-maximisation."""
-    assignment = jax.nn.softmax(logits, axis=0)
-    for _ in range(_LOPSIDED_ROUNDS):
-        assignment = jax.nn.softmax(logits + _log_shares(assignment), axis=0)
-    return assignment
-
-
-def infer(evidence: Evidence, support_labels: Array, w: Weights, balance: ArrayLike = 1.0) -> Array:
-    """The mixture, before calibration. `balance` scales the chance of balance."""
-    ways, queries = evidence.inductive.shape
-    sizes = (ways, len(support_labels), queries)
-    free, even = _cluster(evidence, support_labels, w)
-    cost = jnp.sum(even * (jnp.log(even + 1e-6) - jnp.log(free + 1e-6))) / queries
-    doubt = 1 - jnp.sum(free**2) / queries
-    chance = balance * jax.nn.sigmoid(
-        jnp.log(w.balance_odds.at(*sizes))
-        - w.balance_cost * jnp.log(cost + 0.01)
-        - w.balance_doubt * jnp.log(doubt + 0.01)
+def neighbour_shares(evidence: Evidence, assignment: Array) -> Array:
+    """Finds each class's share of the points one and two steps away, tempered by its size."""
+    shots = evidence.labelled.sum(1, keepdims=True)
+    members = jnp.hstack(
+        [evidence.labelled * jnp.sqrt(shots.mean() / jnp.maximum(shots, 1)), assignment]
     )
-    clustered = chance * even + (1 - chance) * free
-
-    # Clustering splits a class that has most of the queries, so it needs an alternative.
-    lopsided = _lopsided(w.lopsided_sharpness.at(*sizes) * evidence.inductive)
-    unevenness = jnp.mean((ways * lopsided.mean(1) - 1) ** 2)
-    chance = jax.nn.sigmoid(
-        jnp.log(w.lopsided_odds.at(*sizes))
-        - w.lopsided_spread * jnp.log(evidence.spread)
-        + w.lopsided_unevenness * jnp.log(unevenness + 0.01)
-    )
-    return chance * lopsided + (1 - chance) * clustered
+    one_step = matmul(members, evidence.walk)
+    returns = jnp.sum(evidence.walk * evidence.walk.T, axis=0)
+    two_steps = jnp.maximum(matmul(one_step, evidence.walk) - returns * members, 0)
+    sizes = members.sum(1, keepdims=True)
+    return (one_step + two_steps) / 2 * jnp.sqrt(sizes.mean() / jnp.maximum(sizes, 1e-3))
 
 
-def calibrate(assignment: Array, weights: Weights) -> Array:
-    """Softens an assignment without changing its winners."""
-    return jax.nn.softmax(weights.calibration * jnp.log(assignment + 1e-12), axis=0)
+def _refitted(weights: Array, terms: Array, evidence: Evidence, persistence: float) -> Array:
+    """Takes a damped Newton step of the (2,) weights on the supports' own leave-one-out loss."""
+    labelled = evidence.labelled
+    terms, shots = terms[..., : labelled.shape[1]], labelled.sum(1, keepdims=True)
+    # Classes count about equally, and a lone support has nothing to be judged by.
+    say = jnp.sum(labelled * (shots > 1) * jnp.minimum(shots.mean() / jnp.maximum(shots, 1), 3), 0)
+    chances = jax.nn.softmax(jnp.sum(weights[:, None, None] * terms, axis=0), axis=0)
+    excess = terms - jnp.sum(chances * terms, axis=1, keepdims=True)
+    slope = jnp.sum(say * labelled * excess, axis=(1, 2)) - persistence * (weights - 1)
+    excess = (jnp.sqrt(say * chances + 1e-30) * excess).reshape(2, -1)
+    (a, b), (_, d) = matmul(excess, excess.T) + persistence * jnp.eye(2, dtype=excess.dtype)
+    step = jnp.stack([d * slope[0] - b * slope[1], a * slope[1] - b * slope[0]]) / (a * d - b * b)
+    return jnp.maximum(weights + 0.7 * step, 0.05)
+
+
+def _class_shares(
+    scores: Array, state: _State, balance: ArrayLike, constants: Constants
+) -> tuple[Array, Array]:
+    """Returns the log prior of each query's class, and the potentials that even the classes out.
+
+    It is the other queries' count of the class, or the potentials if the classes look equal.
+    """
+    ways, queries = scores.shape
+    others = state.assignment.sum(1, keepdims=True) - state.assignment
+    counted = jnp.log(jnp.maximum(others, 0) + constants.absent_queries)
+    if too_few_queries(queries, ways):
+        return counted, state.potentials
+
+    def relative_sizes(scores: Array) -> Array:
+        return ways * jax.nn.softmax(scores, axis=0).mean(1, keepdims=True)
+
+    unevenness = jnp.mean((relative_sizes(scores) - 1) ** 2)
+    equal = balance / (1 + (unevenness / constants.unevenness) ** 2)
+    potentials = state.potentials - 2 * jnp.log(relative_sizes(scores + state.potentials) + 0.01)
+    return counted + (potentials - counted) * equal, potentials
+
+
+def _probabilities(scores: Array, anchored: Array, confidence: float) -> Array:
+    """Softens the scores, the more so the more labels differ from those of the supports alone."""
+    counts = jax.nn.softmax(scores, axis=0).sum(1, keepdims=True)
+    agreeing = jnp.sum((anchored + jnp.log(counts + 0.1)).argmax(0) == scores.argmax(0))
+    agreement = ((agreeing + 1) / (scores.shape[1] + 1)).astype(scores.dtype)
+    return jax.nn.softmax(confidence * agreement**1.5 * scores, axis=0)
+
+
+def _novelty(evidence: Evidence, assignment: Array, cosines: Array) -> Array:
+    """Scores how badly each query, and its neighbours, fit the supports of their classes."""
+    linked = evidence.labelled.shape[1]
+    fit = jnp.sum(assignment * cosines, axis=0)
+    nearby = matmul(jnp.hstack([jnp.full(linked, fit.mean() + fit.std()), fit]), evidence.walk)
+    return 1 - (2 * fit + nearby[linked:]) / 3
+
+
+def infer(
+    evidence: Evidence, constants: Constants, *, anchor: ArrayLike = 1.0, balance: ArrayLike = 1.0
+) -> tuple[Array, Array]:
+    """Returns the queries' (K, n_Q) probabilities and (n_Q,) novelty."""
+    (ways, linked), points = evidence.labelled.shape, len(evidence.cosines)
+    typical_cosine = jnp.sqrt(jnp.mean(evidence.cosines**2) + 1e-6)
+    sharpness = constants.sharpness * (linked / ways) ** (1 / 3) / jnp.sqrt(typical_cosine)
+    nobody = jnp.zeros((ways, points - linked), evidence.cosines.dtype)
+    to_anchors = mean_cosines(evidence, nobody, constants.lift)[:, linked:]
+    trust = constants.trust / jnp.maximum(anchor, 0.01) / jnp.sqrt(jnp.maximum(evidence.shots, 1))
+
+    def step(state: _State, temperature: Array) -> tuple[_State, None]:
+        fit = jnp.sum(state.assignment * to_anchors, axis=0)
+        belongs = jnp.clip(2 * fit / jnp.maximum(fit.mean(), 1e-3), 0, 1)
+        means = mean_cosines(evidence, trust * belongs * state.assignment**2, constants.lift)
+        votes = jnp.log(neighbour_shares(evidence, state.assignment) + constants.stray_vote)
+        terms = jnp.stack([sharpness * means, constants.vote * votes])
+        weights = _refitted(state.weights, terms, evidence, constants.persistence)
+        scores = temperature * jnp.sum(weights[:, None, None] * terms[..., linked:], axis=0)
+        prior, potentials = _class_shares(scores, state, balance, constants)
+        assignment = (state.assignment + jax.nn.softmax(scores + prior, axis=0)) / 2
+        return _State(assignment, scores + prior, weights, potentials), None
+
+    start = jax.nn.softmax(constants.first_temperature * sharpness * to_anchors, axis=0)
+    first = _State(start, nobody, jnp.ones(2, start.dtype), nobody[:, :1])
+    rounds = _ROUNDS if points > 2 * ways else 1  # So few points have nothing to tell each other.
+    cooling = jnp.linspace(0, 0.5, rounds, dtype=start.dtype)[::-1]
+    last, _ = jax.lax.scan(step, first, constants.first_temperature**cooling)
+    probabilities = _probabilities(last.scores, sharpness * to_anchors, constants.confidence)
+    return probabilities, _novelty(evidence, last.assignment, to_anchors)

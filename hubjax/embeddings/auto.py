@@ -1,0 +1,87 @@
+"""The default embedding for one's own data: whatever suits the classifier."""
+
+import dataclasses
+import functools
+from typing import ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from hubjax.core.context import BaseStatistic, BaseStatistics, Context, Task
+from hubjax.core.methods import Classifier, Embedding
+from hubjax.core.records import Embedded
+from hubjax.embeddings.cl2 import CL2
+from hubjax.math.geometry import matmul, normalize
+
+# With so few columns, the features are taken for measurements, each in a unit of its own.
+MAX_TABLE_COLUMNS = 32
+
+_FREQUENCIES = 256
+_WILD = 10  # Times the distance from the median within which nine values in ten lie.
+
+
+def robustly_standardised(x: Array) -> Array:
+    """Gives each of (n, D) columns median 0 and deviation 1, not counting its wild values."""
+    deviations = x - jnp.median(x, axis=0)
+    sizes = jnp.abs(deviations)
+    limits = _WILD * jnp.quantile(sizes, 0.9, axis=0, method="lower")
+    scales = jnp.sqrt(jnp.mean(deviations**2, axis=0, where=(sizes <= limits) | (limits == 0)))
+    return deviations / jnp.where(scales > 0, scales, 1)
+
+
+@functools.cache
+def _frequencies(columns: int) -> np.ndarray:
+    """Draws (D, F) Gaussian frequencies in orthogonal blocks, each block with its own width."""
+    random = np.random.RandomState(0)  # NumPy keeps this one's numbers the same in every release.
+    blocks = -(-_FREQUENCIES // columns)
+    frames = np.linalg.qr(random.standard_normal((blocks, columns, columns)))[0]
+    lengths = np.sqrt(random.chisquare(columns, (blocks, 1, columns)) / columns)
+    widths = 0.1 ** ((np.arange(blocks) + 0.5) / blocks)
+    return np.hstack(list(frames * lengths * widths[:, None, None]))
+
+
+def fourier_features(x: Array) -> Array:
+    """Maps (n, D) standardised rows to unit points whose cosine falls with the rows' distance.
+
+    They are random Fourier features (Rahimi and Recht, NeurIPS 2007) of a mixture of Gaussian
+    kernels, from wide to narrow. A wild row lands at right angles to all others.
+    """
+    phases = matmul(x, jnp.asarray(_frequencies(x.shape[1]), x.dtype))
+    return normalize(jnp.hstack([jnp.cos(phases), jnp.sin(phases)]))
+
+
+class Auto(Embedding, name="auto"):
+    """Prepares the points for `anchored`, and gives way to `cl2` for any other classifier.
+
+    Embeddings get unit length, about the base mean if there is one. A table's few columns are
+    standardised and lifted to the sphere, since their length matters too.
+    """
+
+    keeps_axes: ClassVar[bool] = True
+
+    def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
+        if x.shape[1] > MAX_TABLE_COLUMNS:
+            return Embedded(normalize(x if context.base.mean is None else x - context.base.mean))
+        # Classes often differ in their rows' proportions, which take three columns to tell.
+        columns = jnp.hstack([x, normalize(x)]) if x.shape[1] > 2 else x
+        return Embedded(fourier_features(robustly_standardised(columns)))
+
+    def before(self, classifier: Classifier) -> Embedding:
+        return self if classifier.name == "anchored" else CL2()
+
+    def context_after(self, context: Context) -> Context:
+        if context.base.mean is None or len(context.base.mean) > MAX_TABLE_COLUMNS:
+            return context
+        return dataclasses.replace(context, base=BaseStatistics())
+
+    def base_statistics(self) -> tuple[BaseStatistic, ...]:
+        return ("mean",)
+
+    def notes(self, task: Task) -> list[str]:
+        if task.has_base and task.dimensions <= MAX_TABLE_COLUMNS:
+            return [f"{task.dimensions} columns are read as a table, which uses no base features."]
+        return []
+
+    def working_bytes(self, task: Task) -> int:
+        return super().working_bytes(task) + 24 * _FREQUENCIES * task.points
