@@ -8,7 +8,7 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from hubjax.classifiers.anchored.constants import Constants
-from hubjax.math.geometry import gram, matmul, normalize, subtract_max
+from hubjax.math.geometry import class_means, gram, matmul, normalize, subtract_max
 
 _HUB_NEIGHBOURS = 10  # As in CSLS (Conneau et al., ICLR 2018).
 
@@ -23,6 +23,7 @@ class Evidence(NamedTuple):
         shots: (K, 1) how many supports each class has in all.
         to_supports: (K, m) each point's summed cosines to all other supports of each class.
         among_supports: (K, 1) the same, summed over the class's own supports.
+        plain: (K, n_Q) cosines to the supports' class means, without whitening.
     """
 
     labelled: Array
@@ -31,6 +32,7 @@ class Evidence(NamedTuple):
     shots: Array
     to_supports: Array
     among_supports: Array
+    plain: Array
 
 
 def _inverse_root(products: Array, z: Array, ridge: float) -> tuple[Array, Array]:
@@ -83,12 +85,30 @@ def _evenly_chosen(members: Array, count: int) -> Array:
     return jnp.sort(jnp.argsort(turns)[:count])
 
 
+def _centre(z: Array, supports: int) -> Array:
+    """Finds the task's mean, moved towards the supports' as far as the two differ beyond chance.
+
+    The mean of a task that one class dominates is that class's, which would be left no direction.
+    """
+    offset = z[:supports].mean(0) - z.mean(0)
+    by_chance = z.var(0).sum() * (1 / supports - 1 / len(z))
+    return z.mean(0) + offset * jnp.maximum(1 - by_chance / (jnp.sum(offset**2) + 1e-12), 0)
+
+
+def _plain_cosines(z: Array, support_labels: Array, ways: int) -> Array:
+    """Measures about the middle of the class means, which foreign rows cannot move."""
+    support, queries = jnp.split(z, [len(support_labels)])
+    centre = (means := class_means(support, support_labels, ways)).mean(0)
+    return matmul(normalize(means - centre), normalize(queries - centre).T)
+
+
 def gather_evidence(
     z: Array, support_labels: Array, ways: int, linked_supports: int, constants: Constants
 ) -> Evidence:
     """Measures (n, d) unit points. All supports count in the means, and so many in the graph."""
     n, supports = len(z), len(support_labels)
-    z = normalize(z - z.mean(0))
+    plain = _plain_cosines(z, support_labels, ways)
+    z = normalize(z - _centre(z, supports))
     members = jnp.pad(
         jax.nn.one_hot(support_labels, ways, dtype=z.dtype, axis=0), ((0, 0), (0, n - supports))
     )
@@ -105,4 +125,5 @@ def gather_evidence(
         shots=members.sum(1, keepdims=True),
         to_supports=sums[:, rows],
         among_supports=jnp.sum(members * sums, axis=1, keepdims=True),
+        plain=plain,
     )

@@ -13,6 +13,7 @@ from hubjax.core.context import too_few_queries
 from hubjax.math.geometry import matmul
 
 _ROUNDS = 8
+_RARITY = 0.2  # The weight in novelty of a class's log share, beside a cosine of typical size.
 _POOLED_PAIRS = 5  # A class with few pairs of points is taken to be as tight as the others.
 
 
@@ -103,9 +104,13 @@ def _probabilities(scores: Array, anchored: Array, confidence: float) -> Array:
 def _novelty(evidence: Evidence, assignment: Array, cosines: Array) -> Array:
     """Scores how badly each query, and its neighbours, fit the supports of their classes."""
     linked = evidence.labelled.shape[1]
-    fit = jnp.sum(assignment * cosines, axis=0)
-    nearby = matmul(jnp.hstack([jnp.full(linked, fit.mean() + fit.std()), fit]), evidence.walk)
-    return 1 - (2 * fit + nearby[linked:]) / 3
+    fits = [c * jax.lax.rsqrt(jnp.mean(c**2) + 1e-6) for c in (cosines, evidence.plain)]
+    fit = jnp.sum(assignment * (fits[0] + fits[1]), axis=0) / 2
+    nearby = matmul(jnp.hstack([jnp.full(linked, fit.mean()), fit]), evidence.walk)[linked:]
+    # By Bayes' rule, a loose fit to a rare class is likelier to be a foreign row.
+    counts = assignment.sum(1, keepdims=True) + 1
+    rarity = jnp.sum(assignment * jnp.log(counts.mean() / counts), axis=0)
+    return _RARITY * rarity - (fit + nearby) / 2
 
 
 def infer(
