@@ -6,7 +6,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 ROOT = Path(__file__).parent
-FORMATS = ["h5py>=3.11", "pyarrow>=17"]
+FORMATS = ["pillow-heif", "python-calamine", "h5py>=3.11", "pyarrow>=17"]
 
 setup(
     name="hubjax",
