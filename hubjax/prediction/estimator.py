@@ -1,11 +1,13 @@
 """The scikit-learn interface."""
 
+import dataclasses
 import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -13,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from hubjax.core.context import NO_BASE
 from hubjax.core.methods import Classifier, Embedding
 from hubjax.core.parameters import parameters_of
+from hubjax.errors import InputError
 from hubjax.features import FeatureSet, FeatureSource, check_features, load_base
 from hubjax.files.versions import check_version
 from hubjax.prediction import plain_data
@@ -20,6 +23,11 @@ from hubjax.prediction.task import PredictorSettings
 from hubjax.runtime.compiling import Precision
 
 _FLOATS = (np.float32, np.float64)
+
+
+def _as_matrix(X: Any) -> Any:
+    """Makes sparse rows dense and drops axes of length one, which scikit-learn would refuse."""
+    return check_features(X, "X") if sparse.issparse(X) or getattr(X, "ndim", 2) > 2 else X
 
 
 class TransductiveClassifier(ClassifierMixin, BaseEstimator):
@@ -37,12 +45,15 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
         class_prior: Each label's weight among the queries, for classifiers that balance them.
         unknown: The label that `predict` gives to queries that fit no class, if any.
         reject_rate: The share of the known classes' queries that may wrongly get that label.
+        unlabelled: The label, such as -1, of the rows in `fit` that have none. They join the
+            queries of every call.
         seed: Seeds a random start.
         precision: "fast" lets a GPU or TPU round the operands of products.
 
     Attributes:
         classes_: (K,) sorted labels, in the order of `predict_proba`'s columns.
         n_features_in_: D.
+        transduction_: With `unlabelled`, the given or inferred label of each row in `fit`.
     """
 
     __module__ = "hubjax"  # So pickles name the public path, which stays.
@@ -57,6 +68,7 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
         class_prior: Mapping[Any, float] | None = None,
         unknown: str | int | None = None,
         reject_rate: float = PredictorSettings.reject_rate,
+        unlabelled: str | int | None = None,
         seed: int = 0,
         precision: Precision = "exact",
     ) -> None:
@@ -67,26 +79,41 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
         self.class_prior = class_prior
         self.unknown = unknown
         self.reject_rate = reject_rate
+        self.unlabelled = unlabelled
         self.seed = seed
         self.precision = precision
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Keeps a copy of the (n_S, D) supports and their (n_S,) labels."""
-        features, labels = validate_data(self, X, y, dtype=_FLOATS, copy=True)
+        rows, given = validate_data(self, _as_matrix(X), y, dtype=_FLOATS, copy=True)
+        marks = () if self.unlabelled is None else (self.unlabelled, str(self.unlabelled))
+        missing = np.array([label in marks for label in given.tolist()])
+        if missing.all():
+            raise InputError(f"Every label is {self.unlabelled}. Label some rows of each class.")
+        labels = given[~missing]
         with warnings.catch_warnings():
             # One example of each class is the point here, not a sign of a regression problem.
             warnings.filterwarnings("ignore", "The number of unique classes")
             check_classification_targets(labels)
-        support = FeatureSet(features, labels.copy(), source="the support set")
+        support = FeatureSet(rows[~missing], labels, source="the support set")
         settings = {name: getattr(self, name) for name in parameters_of(PredictorSettings)}
         base = load_base(self.base_features, support)
         self.predictor_ = PredictorSettings(**settings).for_supports(support, base)
         self.classes_ = np.unique(labels)
+        for note in self.predictor_.standing_notes:
+            warnings.warn(note, stacklevel=2)
+        if self.unlabelled is not None:
+            self.transduction_ = given.copy()
+        if missing.any():
+            pool = check_features(rows[missing], "The unlabelled rows")
+            self.predictor_ = dataclasses.replace(self.predictor_, unlabelled=pool)
+            self.transduction_[missing] = self.classes_[self.predictor_.classify(pool).winners]
         return self
 
     def _queries(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        queries = check_features(validate_data(self, X, dtype=_FLOATS, reset=False), "The queries")
+        rows = validate_data(self, _as_matrix(X), dtype=_FLOATS, reset=False)
+        queries = check_features(rows, "The queries")
         for note in self.predictor_.notes(queries):
             if self.base_features is not None or NO_BASE not in note:
                 warnings.warn(note, stacklevel=3)
@@ -118,6 +145,11 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
         """
         queries = self._queries(X)
         return self.predictor_.plausible_classes(queries, coverage)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: plain_data.to_plain(value) for name, value in vars(self).items()}

@@ -35,6 +35,11 @@ def _jitted(function: Callable[..., Any]) -> Any:
     return jax.jit(function, compiler_options=compiler_options(jax.default_backend()))
 
 
+def _as_bytes(rows: np.ndarray) -> np.ndarray:
+    """Views each of (n, D) rows as one value, which can be sorted and compared."""
+    return np.ascontiguousarray(rows).view(f"V{rows.itemsize * rows.shape[1]}")[:, 0]
+
+
 def _log_odds_against(found: Answers) -> np.ndarray:
     """Scores each class by its best rival, which still tells sure answers apart as they near 1."""
     logs = np.log(np.maximum(found.probabilities, 1e-300))
@@ -83,6 +88,11 @@ class PredictorSettings(Configurable):
         prior = None if self.class_prior is None else class_weights(self.class_prior, support)
         if prior is not None and not pipeline.classifier.takes_prior:
             notes.append("class_prior has no effect on this classifier.")
+        if len(support.classes) > 2 and {-1, "-1"} & set(support.classes.tolist()):
+            notes.append(
+                "The label -1 is taken for a class. If it marks unlabelled rows, pass unlabelled=-1 "
+                "in Python, or give `hubjax predict` this table with no --query."
+            )
         rate = None if self.unknown is None else self.reject_rate
         if rate is not None:
             conformal.check_supports(support, rate, f"reject_rate={rate:g}")
@@ -106,6 +116,7 @@ class Predictor:
     standing_notes: tuple[str, ...] = ()
     precision: Precision = "exact"
     reject_rate: float | None = None
+    unlabelled: np.ndarray | None = None  # Rows that join the queries of every call.
 
     @functools.cached_property
     def _contexts(self) -> tuple[Context, Context]:
@@ -143,6 +154,12 @@ class Predictor:
     def notes(self, queries: np.ndarray) -> list[str]:
         """Says what the user should know about the task with these queries."""
         notes = [*method_notes(self.pipeline.methods, self._task(queries)), *self.standing_notes]
+        # In one or two dimensions, zero is a value like any other.
+        if queries.shape[1] > 2 and len(zeros := np.flatnonzero(~queries.any(1))):
+            notes.append(
+                f"Query {zeros[0]} (from 0) is all zeros ({len(zeros):,} in all). If that marks a "
+                "missing or failed embedding, its label means nothing: remove such rows."
+            )
         if self.prior is None and self.pipeline.classifier.assumes_balance:
             notes.append(
                 f"{self.pipeline.classifier.name}: assumes equally many queries of each class. If "
@@ -157,10 +174,14 @@ class Predictor:
 
     def classify(self, queries: np.ndarray, kept: np.ndarray | slice = _ALL) -> Answers:
         """Answers for checked (n_Q, D) queries, from all supports or those that a mask keeps."""
+        count = len(queries)
+        if self.unlabelled is not None:
+            # A row that is also a query would be its own nearest neighbour.
+            others = ~np.isin(_as_bytes(self.unlabelled), _as_bytes(queries))
+            queries = np.vstack([queries, self.unlabelled[others]])
         # In an order of their own, so that not even rounding or ties depend on the user's.
-        queries = np.ascontiguousarray(queries)
-        order = queries.view(f"V{queries.itemsize * queries.shape[1]}")[:, 0].argsort(kind="stable")
-        episode, back = self._episode(queries[order], kept), order.argsort()
+        order = _as_bytes(queries).argsort(kind="stable")
+        episode, back = self._episode(queries[order], kept), order.argsort()[:count]
         found, novelty = self._run(Pipeline.__call__, self.pipeline, self._contexts, episode)
         probabilities = found.probabilities[back].astype(np.float64)
         probabilities /= probabilities.sum(1, keepdims=True)

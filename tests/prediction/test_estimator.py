@@ -4,6 +4,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.neighbors import NearestCentroid
 from sklearn.pipeline import make_pipeline
@@ -90,3 +91,25 @@ def test_a_pickle_is_plain_versioned_data():
     np.testing.assert_array_equal(again.predict_proba(QUERY), fitted.predict_proba(QUERY))
     with pytest.raises(InputError, match=r"format version 2\. Upgrade"):
         again.__setstate__(fitted.__getstate__() | {"format_version": 2})
+
+
+def test_minus_one_is_a_class_unless_it_is_declared_unlabelled():
+    y = np.r_[LABELS, np.full(len(QUERY), -1)]
+    with pytest.warns(UserWarning, match="unlabelled=-1"):
+        assert TransductiveClassifier().fit(X, y).classes_.tolist() == [-1, 0, 1, 2]
+    model = pickle.loads(pickle.dumps(TransductiveClassifier(unlabelled=-1).fit(X, y)))
+    plain = TransductiveClassifier().fit(SUPPORT, LABELS)
+    np.testing.assert_array_equal(model.transduction_, np.r_[LABELS, plain.predict(QUERY)])
+    np.testing.assert_array_equal(model.predict_proba(QUERY[:2]), plain.predict_proba(QUERY)[:2])
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, lambda x: x[:, None], lambda x: x[..., None]])
+def test_sparse_rows_and_axes_of_length_one_change_nothing(form):
+    found = TransductiveClassifier().fit(form(SUPPORT), LABELS).predict_proba(form(QUERY))
+    expected = TransductiveClassifier().fit(SUPPORT, LABELS).predict_proba(QUERY)
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_a_query_of_zeros_is_pointed_out():
+    with pytest.warns(UserWarning, match=r"Query 6 \(from 0\) is all zeros \(1 in all\)"):
+        TransductiveClassifier().fit(SUPPORT, LABELS).predict(QUERY * (np.c_[:75] != 6))

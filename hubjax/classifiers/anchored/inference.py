@@ -80,7 +80,9 @@ def _class_shares(
     """
     ways, queries = scores.shape
     others = state.assignment.sum(1, keepdims=True) - state.assignment
-    counted = jnp.log(jnp.maximum(others, 0) + constants.absent_queries)
+    # Among a handful of queries, a count of none says little about a class.
+    credit = constants.absent_queries + (2 * ways / queries) ** 3
+    counted = jnp.log(jnp.maximum(others, 0) + credit)
     if too_few_queries(queries, ways):
         return counted, state.potentials
 
