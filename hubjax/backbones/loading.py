@@ -14,7 +14,14 @@ from hubjax.backbones import weight_files
 from hubjax.backbones.catalogue import ARCHITECTURES, abstract_network, architecture_named
 from hubjax.backbones.checkpoints import has_checkpoint, load_checkpoint
 from hubjax.backbones.layers import Network, seed_dropout
-from hubjax.backbones.tensors import Tensors, assign, check_tensors, likeliest_backbone, tensors_of
+from hubjax.backbones.tensors import (
+    Tensors,
+    assign,
+    check_tensors,
+    likeliest_backbone,
+    tensors_of,
+    warn_of_unused_batch_norm,
+)
 from hubjax.errors import InputError
 from hubjax.files.paths import user_path
 from hubjax.images.preprocessing import DEVIATION, MEAN, Preprocessing
@@ -115,8 +122,10 @@ def load_backbone(
         heads = saved.arrays["heads"] if checkpoint == "last" else {}
         return Backbone(name, network, preprocessing, source, heads)
     path = weight_files.find_weight_file(path)
-    tensors = weight_files.read_tensors(path)
+    tensors = weight_files.read_tensors(path, name)
     if not (name := name or likeliest_backbone(tensors)):
         raise InputError(f"{path} looks like none of {', '.join(ARCHITECTURES)}.")
     source = str(path) if weights else f"https://huggingface.co/{name}"
-    return Backbone(name, _build(name, tensors, path), ARCHITECTURES[name].preprocessing, source)
+    network = _build(name, tensors, path)
+    warn_of_unused_batch_norm(name, tensors, path)
+    return Backbone(name, network, ARCHITECTURES[name].preprocessing, source)

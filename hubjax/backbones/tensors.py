@@ -1,6 +1,8 @@
 """Converts a module's weights to and from PyTorch's names and layouts."""
 
 import functools
+import re
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -15,7 +17,7 @@ Tensors = Mapping[str, np.ndarray]
 
 _TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
 _UNUSED = ("num_batches_tracked", "mask_token")
-_ALIKE = 0.5
+ALIKE = 0.5  # Tensors with a smaller share of mismatches resemble an architecture.
 
 
 def _variables(module: nnx.Module) -> Iterator[tuple[str, Any, tuple[int, ...]]]:
@@ -48,6 +50,14 @@ def _shapes(backbone: str) -> dict[str, tuple[int, ...]]:
     return {name: tuple(v.shape[axis] for axis in axes) for name, v, axes in variables}
 
 
+@functools.cache
+def _next_block(backbone: str) -> frozenset[str]:
+    """The names that one more block would have, as `conv5.0.weight` follows `conv4.0.weight`."""
+    shapes = _shapes(backbone)
+    numbered = (re.fullmatch(r"([a-z]+)([2-9])(\..+)", name) for name in shapes)
+    return frozenset(f"{m[1]}{int(m[2]) + 1}{m[3]}" for m in numbered if m)
+
+
 def _mismatches(backbone: str, tensors: Tensors) -> list[str]:
     """Lists missing, misshapen and extra tensors. Parts that the backbone lacks are heads."""
     shapes, mismatches = _shapes(backbone), []
@@ -57,17 +67,26 @@ def _mismatches(backbone: str, tensors: Tensors) -> list[str]:
         elif tensors[name].shape != shape:
             mismatches.append(f"{name} has the shape {tensors[name].shape}, not {shape}")
     parts = {name.partition(".")[0] for name in shapes}
-    extra = (n for n in tensors if n.partition(".")[0] in parts and n not in shapes)
+    unknown = [name for name in tensors if name not in shapes]
+    deeper = [n for n in unknown if n in _next_block(backbone) and n.partition(".")[0] not in parts]
+    mismatches += [f"{name} belongs to a deeper network" for name in deeper[:1]]
+    extra = (name for name in unknown if name.partition(".")[0] in parts)
     return mismatches + [
         f"{name} has no place in it" for name in extra if not name.endswith(_UNUSED)
     ]
 
 
+def misfit(tensors: Tensors, backbone: str | None) -> float:
+    """Mismatches as a share of the backbone's tensors; if None, of the nearest architecture's."""
+    names = [backbone] if backbone else ARCHITECTURES
+    return min(len(_mismatches(name, tensors)) / len(_shapes(name)) for name in names)
+
+
 def likeliest_backbone(tensors: Tensors) -> str | None:
     """The architecture that the tensors come nearest to, unless none is near."""
-    wrong = {name: len(_mismatches(name, tensors)) / len(_shapes(name)) for name in ARCHITECTURES}
+    wrong = {name: misfit(tensors, name) for name in ARCHITECTURES}
     best = min(wrong, key=lambda name: wrong[name])
-    return best if wrong[best] < _ALIKE else None
+    return best if wrong[best] < ALIKE else None
 
 
 def check_tensors(backbone: str, tensors: Tensors, source: object) -> None:
@@ -88,3 +107,20 @@ def check_tensors(backbone: str, tensors: Tensors, source: object) -> None:
             raise InputError(
                 f"{name} in {source} is not all finite floats. Use another checkpoint."
             )
+
+
+def warn_of_unused_batch_norm(backbone: str, tensors: Tensors, source: object) -> None:
+    """Warns if layers still have the statistics that they were created with."""
+    layers = [n.removesuffix("_mean") for n in _shapes(backbone) if n.endswith(".running_mean")]
+    unused = sum(
+        bool((tensors[f"{layer}_mean"] == 0).all() and (tensors[f"{layer}_var"] == 1).all())
+        for layer in layers
+    )
+    if unused:
+        warnings.warn(
+            f"The batch-norm statistics in {source} were never updated in {unused} of "
+            f"{len(layers)} layers: every mean is 0 and every variance 1. The network is untrained "
+            "or, as in MAML, normalised each batch by itself, so these features may be poor. Run "
+            "it over training images in training mode, and save it again.",
+            stacklevel=3,
+        )

@@ -1,26 +1,15 @@
 """Weights as the field publishes them: PyTorch checkpoints, safetensors, and Hugging Face."""
 
-import re
-from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
-
+from hubjax.backbones.state_dicts import find_tensors
+from hubjax.backbones.tensors import Tensors
 from hubjax.errors import InputError
-from hubjax.features.formats.objects import CHECKPOINT_KEYS, is_checkpoint
 from hubjax.files.reading import read_errors
-from hubjax.files.stored_objects import as_array, is_array, read_object
+from hubjax.files.stored_objects import read_object
 
 # Those of Hugging Face, of SimpleShot's family, and of S2M2.
 _FILE_NAMES = ("model.safetensors", "pytorch_model.bin", "model_best.pth.tar", "best.tar")
-_WRAPPERS = re.compile(r"^((module|feature|backbone|_orig_mod)\.)+")
-_CLOSER_LOOK = re.compile(r"^trunk\.(\d)\.(C|BN)\.")
-
-
-def _plain_name(name: str) -> str:
-    return _CLOSER_LOOK.sub(
-        lambda match: f"conv{int(match[1]) + 1}.{int(match[2] == 'BN')}.", _WRAPPERS.sub("", name)
-    )
 
 
 def find_weight_file(path: Path) -> Path:
@@ -33,19 +22,10 @@ def find_weight_file(path: Path) -> Path:
     raise InputError(f"{path} has none of {', '.join(_FILE_NAMES)}. Name the checkpoint itself.")
 
 
-def read_tensors(path: Path) -> dict[str, np.ndarray]:
+def read_tensors(path: Path, backbone: str | None = None) -> Tensors:
     """Reads a checkpoint's tensors, without the wrappers and prefixes of training code."""
     with read_errors(path):
-        stored = read_object(path)
-    if not is_checkpoint(stored):
-        raise InputError(f"{path} holds no network's weights. Pass a PyTorch or safetensors file.")
-    inner = (stored.get(key) for key in CHECKPOINT_KEYS)
-    state = next((found for found in inner if isinstance(found, Mapping)), stored)
-    return {
-        _plain_name(name): as_array(value, path)
-        for name, value in state.items()
-        if isinstance(name, str) and is_array(value)
-    }
+        return find_tensors(read_object(path, pass_over=True), backbone, path)
 
 
 def download(repository: str) -> Path:

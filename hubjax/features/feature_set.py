@@ -12,12 +12,15 @@ from numpy.typing import ArrayLike
 
 from hubjax.errors import InputError
 from hubjax.features.contents import Contents, network_id
+from hubjax.features.shapes import one_label_per_row, without_extra_axes
+from hubjax.files.sparse_matrices import densify
 
 # Outside this range of magnitudes, squared distances leave float32.
 _SMALLEST_SCALE, _LARGEST_SCALE = 1e-10, 1e15
 
 
 def _as_array(values: ArrayLike, what: str) -> np.ndarray:
+    values = densify(values, what)
     try:
         return np.asarray(values)
     except ValueError:
@@ -26,7 +29,7 @@ def _as_array(values: ArrayLike, what: str) -> np.ndarray:
 
 def check_features(values: ArrayLike, what: str = "The features") -> np.ndarray:
     """Returns (N, D) finite float32 features, or raises an error that begins with `what`."""
-    features = _as_array(values, what)
+    features = without_extra_axes(_as_array(values, what))
     if not np.can_cast(features.dtype, np.float64, "same_kind"):
         raise InputError(f"{what} must be real numbers, not {features.dtype}.")
     if features.ndim != 2 or 0 in features.shape:
@@ -53,11 +56,7 @@ def check_features(values: ArrayLike, what: str = "The features") -> np.ndarray:
 
 def check_labels(values: ArrayLike, rows: int, what: str = "The labels") -> np.ndarray:
     """Returns (rows,) integer or text labels, or raises an error that begins with `what`."""
-    labels = _as_array(values, what)
-    if labels.ndim == 2 and labels.shape[1] == 1:
-        labels = labels[:, 0]
-    if labels.ndim != 1:
-        raise InputError(f"{what} must be one class per row, but have the shape {labels.shape}.")
+    labels = one_label_per_row(_as_array(values, what), rows, what)
     if len(labels) != rows:
         raise InputError(
             f"{what} number {len(labels)}, but there are {rows} rows of features. "

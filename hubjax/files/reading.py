@@ -72,7 +72,10 @@ def zip_entries(path: Path) -> list[zipfile.ZipInfo]:
     size = path.stat().st_size
     for entry in entries:
         if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise damaged(path, f"{entry.filename} has an unusual compression")
+            raise InputError(
+                f"{entry.filename} in {path} has a compression other than deflate, which is not "
+                "read. Unpack it, and zip it again in the usual way."
+            )
         ratio = 1 if entry.compress_type == zipfile.ZIP_STORED else _MAX_DEFLATE_RATIO
         if entry.compress_size > size or entry.file_size > entry.compress_size * ratio:
             raise damaged(path, f"{entry.filename} claims {entry.file_size} bytes")

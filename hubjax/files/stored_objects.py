@@ -14,20 +14,25 @@ from hubjax.files.pickled_arrays import PickledArray
 from hubjax.files.reading import check_fits_memory, parsing
 from hubjax.files.recognition import format_of
 from hubjax.files.safe_pickle import load_pickle
+from hubjax.files.sparse_matrices import densify
 from hubjax.files.torch_files import TORCH_NAMES, Tensor, read_legacy, read_torch_zip
 
 _SAFETENSORS_TYPES = {
     "BF16": jnp.bfloat16,
+    "F8_E4M3": jnp.float8_e4m3fn,
+    "F8_E5M2": jnp.float8_e5m2,
     "BOOL": "?",
     **{f"F{8 * size}": f"<f{size}" for size in (2, 4, 8)},
     **{f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "IU" for size in (1, 2, 4, 8)},
 }
 
 
-def _read_pickle(path: Path) -> Any:
+def _read_pickle(path: Path, pass_over: bool) -> Any:
     # A tensor in a plain pickle carries its storage as a whole torch.save stream of its own.
     nested = {"torch.storage._load_from_bytes": lambda data: read_legacy(data, path)}
-    return load_pickle(io.BytesIO(path.read_bytes()), path, {**TORCH_NAMES, **nested})
+    return load_pickle(
+        io.BytesIO(path.read_bytes()), path, {**TORCH_NAMES, **nested}, pass_over=pass_over
+    )
 
 
 def _read_safetensors(path: Path) -> dict[str, np.ndarray]:
@@ -44,22 +49,25 @@ def _read_safetensors(path: Path) -> dict[str, np.ndarray]:
         }
 
 
-_READERS: dict[str, Callable[[Path], Any]] = {
-    "npz": NpzFile,
-    "npy": read_npy,
-    "torch": read_torch_zip,
-    "legacy_torch": lambda path: read_legacy(path.read_bytes(), path),
+_READERS: dict[str, Callable[[Path, bool], Any]] = {
+    "npz": lambda path, _: NpzFile(path),
+    "npy": lambda path, _: read_npy(path),
+    "torch": lambda path, others: read_torch_zip(path, pass_over=others),
+    "legacy_torch": lambda path, others: read_legacy(path.read_bytes(), path, pass_over=others),
     "pickle": _read_pickle,
-    "safetensors": _read_safetensors,
+    "safetensors": lambda path, _: _read_safetensors(path),
 }
 
 
-def read_object(path: Path) -> Any:
-    """Returns what a file holds, or None if it has another format. `as_array` gives its arrays."""
+def read_object(path: Path, *, pass_over: bool = False) -> Any:
+    """Returns what a file holds, or None if it has another format. `as_array` gives its arrays.
+
+    Objects that are not plain data are refused, or with `pass_over` become `Unread`.
+    """
     if (reader := _READERS.get(format_of(path))) is None:
         return None
     check_fits_memory(path.stat().st_size, path)
-    return reader(path)
+    return reader(path, pass_over)
 
 
 def is_array(value: Any) -> bool:
@@ -67,12 +75,23 @@ def is_array(value: Any) -> bool:
     return isinstance(value, np.ndarray | Tensor | PickledArray)
 
 
+def is_readable_array(value: Any) -> bool:
+    """Whether a stored value is an array or a tensor of a type that is read."""
+    return value.values is not None if isinstance(value, PickledArray) else is_array(value)
+
+
 def as_array(value: Any, path: Path) -> np.ndarray:
     """A stored array, tensor, number or text as an array that shares the file's bytes."""
     if isinstance(value, Tensor):
         return value.to_array(path)
     if isinstance(value, PickledArray):
+        if value.values is None:
+            raise InputError(
+                f"{path} has an array of something other than NumPy's real numbers or text. "
+                "Convert it, for example with astype(float) or astype(str)."
+            )
         return value.values
+    value = densify(value, str(path))
     if not isinstance(value, np.ndarray | np.generic | str | bytes | int | float):
         raise InputError(
             f"{path} has a {type(value).__name__} in place of an array. Store a NumPy array there."

@@ -1,6 +1,5 @@
 """Finds the features in a pickle, a PyTorch file or named arrays, by their structure."""
 
-import dataclasses
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +10,11 @@ import numpy as np
 from hubjax.errors import InputError
 from hubjax.features.contents import Contents, ReadRequest
 from hubjax.features.formats.easy import from_easy
+from hubjax.features.formats.pairs import examples_as_rows, labels_beside
+from hubjax.features.shapes import without_extra_axes
+from hubjax.files.numpy_files import NpzFile
 from hubjax.files.reading import check_size, damaged, parsing
+from hubjax.files.sparse_matrices import is_saved_sparse, read_sparse
 from hubjax.files.stored_objects import as_array, is_array, read_object
 from hubjax.files.versions import check_version
 
@@ -21,7 +24,7 @@ FEATURES_FORMAT_VERSION = 1
 FEATURE_KEYS = ("features", "concat_features", "all_feats", "embeddings", "embedding")
 LABEL_KEYS = ("labels", "concat_labels", "all_labels", "label")
 CHECKPOINT_KEYS = ("state_dict", "state", "model_state_dict", "model", "optimizer")
-_WEIGHT_ENDINGS = (".weight", ".bias", ".running_mean")
+WEIGHT_ENDINGS = (".weight", ".bias", ".running_mean")
 
 
 def _is_list(value: Any) -> bool:
@@ -35,7 +38,9 @@ def _rows(value: Any, path: Path) -> list[np.ndarray]:
     if value and all(_is_list(row) for row in value):
         _check_repeats(8 * sum(map(len, value)), path)
         if not all(isinstance(cell, int | float) for row in value for cell in row):
-            raise damaged(path, "a row holds something other than numbers")
+            raise InputError(
+                f"A row of {path} holds something other than numbers. Store each row as a vector."
+            )
         return [np.array([row]) for row in value]
     return [as_array(row, path)[None] for row in value]
 
@@ -64,7 +69,7 @@ def _by_class(stored: Mapping[Any, Any], path: Path, base_mean: Any = None) -> C
     _check_repeats(8 * sum(len(rows) for rows in stored.values() if _is_list(rows)), path)
     labels, sizes, parts = [], [], []
     for label, rows in stored.items():
-        own, key = _rows(rows, path), as_array(label, path)
+        own, key = [*map(without_extra_axes, _rows(rows, path))], as_array(label, path)
         if key.size != 1 or not own or any(part.ndim != 2 for part in own):
             raise _unknown_layout(stored, path)
         labels.append(key.item())
@@ -102,18 +107,73 @@ def read_provenance(stored: Mapping[Any, Any], path: Path) -> dict[str, Any] | N
     return provenance
 
 
+def _keyed_rows(rows: Mapping[Any, Any], path: Path) -> Contents:
+    """Reads {name: vector}."""
+    names = [as_array(name, path) for name in rows]
+    if any(name.size != 1 for name in names):
+        raise _unknown_layout(rows, path)
+    features = without_extra_axes(_join(_rows(list(rows.values()), path), path))
+    return Contents(
+        features=features,
+        names=np.array([name.item() for name in names]),
+        no_labels="Store {'features': {name: vector}, 'labels': {name: label}}.",
+    )
+
+
+def _is_vector(value: Any, path: Path) -> bool:
+    if _is_list(value):
+        return bool(value) and isinstance(value[0], float)
+    return as_array(value, path).ndim == 1
+
+
+def _unnamed(stored: Mapping[Any, Any], path: Path) -> Contents:
+    """Reads `numpy.savez(path, features, labels)`, in either order, or the features alone."""
+    features, *rest = (as_array(stored[key], path) for key in sorted(stored))
+    labels = rest[0] if rest else None
+    if labels is not None and labels.ndim > 1 and _could_be_labels(features):
+        features, labels = (features, labels) if _could_be_labels(labels) else (labels, features)
+    return Contents(features=without_extra_axes(features), labels=labels)
+
+
+def _could_be_labels(array: np.ndarray) -> bool:
+    if array.size == max(array.shape, default=1) or array.dtype.kind not in "biuf":
+        return True
+    return bool(np.isin(array, (0, 1)).all() and (array.sum(-1) == 1).all())
+
+
 def _by_name(stored: Mapping[Any, Any], path: Path) -> Contents:
+    def value_of(*keys: str) -> Any:
+        return next((stored[key] for key in keys if key in stored), None)
+
     def first(*keys: str) -> np.ndarray | None:
-        key = next((key for key in keys if key in stored), None)
-        value = None if key is None else stored[key]
+        value = value_of(*keys)
+        if isinstance(value, Mapping) and keys == LABEL_KEYS:
+            value = labels_in_order(value)
         return None if value is None else _join(_rows(value, path), path)
 
+    def labels_in_order(labels: Mapping[Any, Any]) -> list[Any]:
+        if names is None:
+            raise InputError(
+                f"The labels in {path} are keyed by name, but its features are not. Key both by "
+                "name, or give the labels in the order of the rows."
+            )
+        order = list(rows) if isinstance(rows, Mapping) else names.ravel().tolist()
+        for name in (name for name in order if name not in labels):
+            raise InputError(f"{path} has no label for {name!r}. Give every row one.")
+        return [labels[name] for name in order]
+
+    if isinstance(rows := value_of(*FEATURE_KEYS), Mapping):
+        keyed = _keyed_rows(rows, path)
+        features, names = keyed.features, keyed.names
+    else:
+        features = None if rows is None else without_extra_axes(_join(_rows(rows, path), path))
+        names = first("names")
     provenance = read_provenance(stored, path)
     others = [key for key in stored if isinstance(key, str) and key not in FEATURE_KEYS][:8]
     return Contents(
-        features=first(*FEATURE_KEYS),
+        features=features,
         labels=first(*LABEL_KEYS),
-        names=first("names"),
+        names=names,
         class_names=first("class_names"),
         base_mean=first("base_mean"),
         provenance=provenance,
@@ -124,7 +184,7 @@ def _by_name(stored: Mapping[Any, Any], path: Path) -> Contents:
 def _from_list(stored: list[Any], path: Path) -> Contents:
     """Reads SimpleShot's [mean, logits' mean, {label: rows}, {label: logits}], or a part of it."""
     if len(stored) in (2, 4) and is_array(stored[0]):
-        first = as_array(stored[0], path)
+        first = without_extra_axes(as_array(stored[0], path))
         classes = next((item for item in stored[1:3] if isinstance(item, Mapping)), None)
         if first.ndim == 1 and classes is not None:
             return _by_class(classes, path, base_mean=first)
@@ -139,7 +199,7 @@ def is_checkpoint(stored: Any) -> bool:
     """Whether a stored object holds a network's weights."""
     return isinstance(stored, Mapping) and (
         any(isinstance(stored.get(key), Mapping) for key in CHECKPOINT_KEYS)
-        or any(isinstance(key, str) and key.endswith(_WEIGHT_ENDINGS) for key in stored)
+        or any(isinstance(key, str) and key.endswith(WEIGHT_ENDINGS) for key in stored)
     )
 
 
@@ -162,25 +222,32 @@ def find_features(stored: Any, path: Path, *, named_arrays: bool = False) -> Con
             f"{path} is a network's checkpoint, not features. Make features with "
             f"`hubjax extract --images=DIR --backbone=NAME --weights={path}`."
         )
+    if named_arrays and set(stored) in ({"arr_0"}, {"arr_0", "arr_1"}):
+        return _unnamed(stored, path)
     if not isinstance(stored, Mapping) or named_arrays:
         raise _unknown_layout(stored, path)
     if not all(_is_list(rows) or is_array(rows) for rows in stored.values()):
         raise _unknown_layout(stored, path)
+    if len(stored) > 1 and all(_is_vector(row, path) for row in stored.values()):
+        return _keyed_rows(stored, path)
     return _by_class(stored, path)
 
 
 def read_objects(path: Path, request: ReadRequest, *, named_arrays: bool = False) -> Contents:
-    """Reads a stored object. A bare `X_features.npy` takes its labels from `X_labels.npy`."""
-    found = find_features(stored := read_object(path), path, named_arrays=named_arrays)
+    """Reads a stored object. A bare array takes its labels from the file that goes with it."""
+    stored = read_object(path)
+    if isinstance(stored, NpzFile) and is_saved_sparse(stored):
+        stored = read_sparse(stored, path)
     if not is_array(stored):
-        return found
-    other = path.with_name("labels".join(path.name.rsplit("features", 1)))
-    if other != path and other.is_file():
-        if not is_array(labels := read_object(other)):
-            raise InputError(f"{other} does not hold a single array. Save the labels alone in it.")
-        return dataclasses.replace(found, labels=as_array(labels, other), files=(other,))
-    if found.features.ndim == 3:
-        return from_easy(found.features, path, request.split, request.options.easy_splits)
-    pair = f"test_features{path.suffix} and test_labels{path.suffix}"
+        return find_features(stored, path, named_arrays=named_arrays)
+    array = as_array(stored, path)
+    other, labels = labels_beside(path) or (None, None)
+    features = examples_as_rows(without_extra_axes(array), labels, path)
+    if other:
+        return Contents(features=features, labels=labels, files=(other,))
+    if array.ndim == 3 and (features.ndim == 3 or request.options.easy_splits):
+        return from_easy(array, path, request.split, request.options.easy_splits)
+    ending = ".npy" if path.suffix == ".npz" else path.suffix
+    pair = f"test_features{path.suffix} and test_labels{ending}"
     hint = f"Name a pair of files like {pair}, in one folder, and pass the first."
-    return dataclasses.replace(found, no_labels=hint)
+    return Contents(features=features, no_labels=hint)
