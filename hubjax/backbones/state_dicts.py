@@ -50,8 +50,8 @@ def _dictionaries(
         return
     seen[id(stored)] = stored
     items = dict(stored.items() if isinstance(stored, Mapping) else enumerate(stored))
-    for key in CHECKPOINT_KEYS:
-        yield from _dictionaries(items.get(key), (*place, key), seen)
+    for name in CHECKPOINT_KEYS:
+        yield from _dictionaries(items.get(name), (*place, name), seen)
     yield place, items
     for key, value in items.items():
         yield from _dictionaries(
