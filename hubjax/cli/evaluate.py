@@ -9,6 +9,7 @@ from pathlib import Path
 
 from hubjax import evaluation
 from hubjax.cli.flag_sets import READING, CommandLine, FlagSet
+from hubjax.cli.inputs import describe_input
 from hubjax.cli.progress import print_notes, progress_bar
 from hubjax.cli.runtime import Runtime
 from hubjax.cli.tables import format_results, format_study
@@ -88,6 +89,8 @@ def run(line: CommandLine) -> None:
         return
     with contextlib.ExitStack() as stack:
         folder = _claim(stack, study)
+        if (found := study.plans[0].protocol.data.contents).taken:
+            print(f"Read {describe_input(found)}")
         print(format_study(study), flush=True)
         if folder and folder.unfinished.exists():
             print(f"Resuming the unfinished run in {folder.path}", flush=True)

@@ -1,10 +1,12 @@
 """`hubjax hubness`."""
 
+import dataclasses
 from typing import Literal
 
 import numpy as np
 
 from hubjax.cli.flag_sets import READING, CommandLine, FlagSet
+from hubjax.cli.inputs import describe_input
 from hubjax.cli.progress import print_notes, printable
 from hubjax.cli.runtime import Cache
 from hubjax.cli.tables import align
@@ -47,7 +49,7 @@ def run(line: CommandLine) -> None:
     if not request.features:
         raise InputError(f"Give --features: {line.program} {USAGE}")
     line.build(Cache).start()
-    labelled = bool(options.label_column)
+    labelled = bool(options.label_column or options.labels)
     found = read_contents(request.features, request.split, options, labelled=labelled)
     if found.features is not None and "split" in line.values and not found.splits:
         raise InputError(f"{found.source} has no splits. Drop --split, or pass a folder of splits.")
@@ -59,7 +61,7 @@ def run(line: CommandLine) -> None:
         notes.append("Many distances are tied, as between duplicates; all tied points count.")
     print_notes(notes)
 
-    print(f"{found.source}: {len(points):,} points, {points.shape[1]} dimensions, ", end="")
+    print(describe_input(dataclasses.replace(found, features=points)))
     print(f"{request.metric} distance, k = {k}\n")
     measures = summarise_occurrences(counts, k)
     for (title, meaning), value in zip(_MEASURES.items(), measures, strict=True):

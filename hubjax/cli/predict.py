@@ -1,5 +1,6 @@
 """`hubjax predict`."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hubjax.cli.flag_sets import READING, CommandLine, FlagSet
+from hubjax.cli.inputs import describe_input
 from hubjax.cli.networks import NetworkChoice
 from hubjax.cli.progress import print_notes, printable
 from hubjax.cli.runtime import Cache
@@ -14,6 +16,7 @@ from hubjax.cli.tables import align
 from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError
 from hubjax.features import Contents, FeatureSet, ReadOptions, load_base, names_of, read_contents
+from hubjax.features.partly_labelled import has_blank_labels, split_by_label
 from hubjax.features.splits import split_files
 from hubjax.files import spreadsheets
 from hubjax.files.paths import user_path
@@ -29,7 +32,7 @@ from hubjax.images.splits import split_folders
 from hubjax.prediction.conformal import Answers
 from hubjax.prediction.task import PredictorSettings
 
-USAGE = "--support=PATH --query=PATH [--output=predictions.csv] [--flag=value ...]"
+USAGE = "--support=PATH [--query=PATH] [--output=predictions.csv] [--flag=value ...]"
 
 _CLASSES_SHOWN = 20
 _DEFAULT_BACKBONE = "facebook/dinov2-small"
@@ -43,7 +46,8 @@ class Request(Configurable):
     )
     query: str | None = parameter(
         default=None,
-        help="The examples to label: a feature file, or a folder of images. Labels are not used.",
+        help="The examples to label: a feature file, or a folder of images. Labels are not used. "
+        "If unset, the rows of --support whose label is blank or -1.",
     )
     output: str = parameter(
         default="predictions.csv",
@@ -126,10 +130,14 @@ def _holds_images(path: Path) -> bool:
     return files[0].suffix.lower() in (".csv", ".tsv") and any(map(is_image, files_under(path)))
 
 
-def _read_task(support: str, query: str, request: Request, line: CommandLine) -> list[Contents]:
+def _read_task(
+    support: str, query: str | None, request: Request, line: CommandLine
+) -> list[Contents]:
     """Reads the supports and the queries. Both are listed before any image is decoded."""
     found: list[Contents | ImageSet] = []
-    for source, labelled in ((support, True), (query, False)):
+    if not query and _holds_images(user_path(support)):
+        raise InputError(f"Give both --support and --query for images: {line.program} {USAGE}")
+    for source, labelled in [(support, True), *([(query, False)] if query else [])]:
         if _holds_images(path := user_path(source)):
             if labelled and (splits := split_folders(path)):
                 example = next(iter(splits.values()))
@@ -150,13 +158,22 @@ def _read_task(support: str, query: str, request: Request, line: CommandLine) ->
     ]
 
 
+def _supports_and_queries(parts: list[Contents]) -> tuple[Contents, Contents]:
+    """Splits a file that was given alone, or that was given twice and has blank labels."""
+    first, last = parts[0], parts[-1]
+    twice = first.files and last.files and first.files[0].samefile(last.files[0])
+    if len(parts) == 1 or (twice and has_blank_labels(first)):
+        return split_by_label(first)
+    return first, last
+
+
 def run(line: CommandLine) -> None:
     """Labels the queries and writes the table."""
     request, options = line.build(Request), line.build(ReadOptions)
-    if not request.support or not request.query:
+    if not request.support:
         raise InputError(f"Give both --support and --query: {line.program} {USAGE}")
     output = user_path(request.output)
-    named = filter(None, (request.support, request.query, request.base_features))
+    named = filter(None, (request.support, request.query, request.base_features, options.labels))
     _check_output(output, [*map(user_path, named), *line.flagfiles])
     line.build(Cache).start()
 
@@ -165,9 +182,15 @@ def run(line: CommandLine) -> None:
     settings.pipeline()  # A typo should not wait for the images.
     if request.base_features and not user_path(request.base_features).exists():
         raise InputError(f"{request.base_features} does not exist. Correct --base_features.")
-    labelled, query = _read_task(request.support, request.query, request, line)
+    if options.labels and _holds_images(user_path(request.support)):
+        raise InputError("--labels goes with a feature file; images take their folders' names.")
+    parts = _read_task(request.support, request.query, request, line)
+    labelled, query = _supports_and_queries(parts)
     support = FeatureSet.from_contents(labelled)
     queries = support.align(query)
+    print(f"Supports  {describe_input(support.contents)}")
+    asked = dataclasses.replace(query, features=queries)
+    print(f"Queries   {describe_input(asked, classes=False)}\n", flush=True)
     base = load_base(request.base_features or None, support, options)
     _check_output(output, [*support.contents.files, *query.files, *base.files])
     predictor = settings.for_supports(support, base)

@@ -32,6 +32,16 @@ class ReadOptions(Configurable):
         default=None,
         help="How many of the classes in one of EASY's tensors are train, val and test: 64,16,20.",
     )
+    keep_columns: str | None = parameter(
+        default=None,
+        help="A table's columns that are features whatever they look like, separated by commas.",
+        added=True,
+    )
+    labels: str | None = parameter(
+        default=None,
+        help="A second file with the labels: names and labels, or a label for each row in order.",
+        added=True,
+    )
 
 
 class ReadRequest(NamedTuple):
@@ -59,6 +69,8 @@ class Contents:
         splits: The splits that the same folder or file offers.
         notes: What the user should know about how it was read.
         no_labels: If there are no labels, why, and how to add them.
+        some_labels: (N,) a masked array in place of `labels`, if some rows have none.
+        taken: What became of the columns that are not features: "labels from column 3".
     """
 
     features: Any
@@ -73,6 +85,8 @@ class Contents:
     splits: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     no_labels: str = "Save them beside the features, under the name `labels`."
+    some_labels: Any = None
+    taken: tuple[str, ...] = ()
 
 
 def network_id(provenance: dict[str, Any]) -> str:

@@ -13,6 +13,7 @@ from hubjax.features.contents import Contents, ReadOptions, ReadRequest
 from hubjax.features.feature_set import FeatureSet
 from hubjax.features.formats import read_file
 from hubjax.features.formats.objects import find_features
+from hubjax.features.label_files import with_labels
 from hubjax.features.splits import SPLIT_NAMES, find_split, split_files
 from hubjax.files.paths import user_path
 from hubjax.files.reading import read_errors
@@ -62,7 +63,8 @@ def read_contents(
         return Contents(features=features, labels=labels, source=DIGITS)
     location = user_path(source)
     with read_errors(location):
-        return _read_path(location, ReadRequest(split, options, labelled))
+        request = ReadRequest(split, options, labelled)
+        return with_labels(lambda asked: _read_path(location, asked), request)
 
 
 def read_labelled(source: FeatureSource, split: str, options: ReadOptions) -> FeatureSet:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from hubjax.errors import InputError
 from hubjax.files.reading import read_errors
 from hubjax.files.text import decode_text
+from hubjax.files.vector_text import is_vector
 
 DELIMITERS = {"tab": "\t", "semicolon": ";", "comma": ",", "bar": "|", "space": " "}
 SAMPLE_LINES = 200
@@ -36,7 +37,7 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-def _split(text: str, delimiter: str, path: Path) -> Iterator[Line]:
+def _split(text: str, delimiter: str, path: Path, empty: list[int] | None = None) -> Iterator[Line]:
     stream = io.StringIO(text, newline="")
     reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=False)
     try:
@@ -44,6 +45,8 @@ def _split(text: str, delimiter: str, path: Path) -> Iterator[Line]:
             cells = [cell.strip(_INVISIBLE) for cell in row]
             if any(cells) and cells != ["\x1a"]:  # DOS's end of file.
                 yield Line(reader.line_num, cells)
+            elif empty is not None and (len(row) > 1 or row == [""]) and delimiter != " ":
+                empty.append(reader.line_num)
     except csv.Error as error:
         raise InputError(
             f"Line {reader.line_num} of {path} cannot be read ({error}). Close its quotes."
@@ -51,25 +54,31 @@ def _split(text: str, delimiter: str, path: Path) -> Iterator[Line]:
 
 
 def _guess_delimiter(text: str, path: Path) -> str:
-    """Picks the delimiter that yields the most numbers, or else the most lines of several cells."""
+    """Picks the delimiter that yields the most vectors, or numbers, or lines of several cells."""
     head = "".join(itertools.islice(io.StringIO(text, newline=""), 30))
 
-    def score(delimiter: str) -> tuple[int, int]:
+    def score(delimiter: str) -> tuple[int, int, int]:
         try:
             lines = list(_split(head, delimiter, path))
         except InputError:
-            return -1, -1
+            return -1, -1, -1
         split = [line.cells for line in lines if len(line.cells) > 1]
         numbers = sum(is_number(cell) for cells in split for cell in cells)
         if delimiter == " " and any(mark in head.splitlines()[-1] for mark in "\t;,|"):
-            return -1, -1
-        return numbers, len(split)
+            return -1, -1, -1
+        vectors = sum(is_vector(cell, bracketed=True) for line in lines for cell in line.cells)
+        return vectors, numbers, len(split)
 
     return max(DELIMITERS.values(), key=score)
 
 
-def read_lines(path: Path, delimiter: str | None = None) -> tuple[str, Iterator[Line]]:
-    """Returns the delimiter and the non-blank lines. `delimiter` is a key of `DELIMITERS`."""
+def read_lines(
+    path: Path, delimiter: str | None = None, empty: list[int] | None = None
+) -> tuple[str, Iterator[Line]]:
+    """Returns the delimiter and the non-blank lines. `delimiter` is a key of `DELIMITERS`.
+
+    As lines are read, the numbers of those whose cells are all empty are added to `empty`.
+    """
     with read_errors(path):
         text = decode_text(path.read_bytes())
     if text is None:
@@ -86,7 +95,7 @@ def read_lines(path: Path, delimiter: str | None = None) -> tuple[str, Iterator[
             text[hint.end() :],
         )
     mark = mark or _guess_delimiter(text, path)
-    return mark, _split(text, mark, path)
+    return mark, _split(text, mark, path, empty)
 
 
 def guess_decimal(numbers: Iterable[str], delimiter: str, path: Path) -> str:

@@ -10,11 +10,23 @@ import numpy as np
 from hubjax.errors import InputError, unknown_name
 from hubjax.features.contents import ReadOptions
 
-NO_LABEL_COLUMN = "Give a column the title `label`, or say which it is with --label_column."
+NO_LABEL_COLUMN = (
+    "Give a column the title `label`, say which it is with --label_column, or name a second file "
+    "with --labels."
+)
 
 LABEL_TITLE = re.compile(r"(labels?|class(es)?|category|target)(_?(name|id|label))?")
-_NAME_TITLE = re.compile(r"((file|image|img|sample|item|row)_?)?(name|id|path)|file|image|\w+_id")
-_INDEX_TITLE = re.compile(r"|index|unnamed_\d+|index_level_\d+")
+_THING = (
+    "(file|image|img|photo|sample|item|row|record|example|instance|case|subject|patient|user"
+    "|customer|participant|specimen|object|obs|observation|entry|doc|document|product|serial"
+    "|unique|id)"
+)
+_NAME_TITLE = re.compile(
+    r"((file|image|img|sample|item|row)_?)?(name|id|path)|file|image|id_[a-z]+"
+    rf"|(\w+_)?(id|uid|uuid|guid|identifier)|{_THING}_?(id|no|nr|num|number|idx|index|key)"
+)
+_INDEX_TITLE = re.compile(r"|index|idx|level_0|unnamed(_\d+)+|index_level_\d+")
+_CAMEL_ID = re.compile(r"(?<=[a-z])(?=I[Dd]$)")
 _MIN_COUNTED_ROWS = 4
 
 
@@ -36,11 +48,16 @@ def describe_column(titles: Sequence[str] | None, column: int) -> str:
     return f"column {column + 1}" + (f" ({titles[column]!r})" if titles and titles[column] else "")
 
 
-def _find(wanted: str, titles: Sequence[str] | None, width: int) -> int | None:
+def find_column(wanted: str, titles: Sequence[str] | None, width: int) -> int | None:
+    """The column with a title, or with a number from 1."""
     folded, wanted = [title.casefold() for title in titles or ()], wanted.strip().casefold()
     if wanted in folded:
         return folded.index(wanted)
     return int(wanted) - 1 if wanted.isdecimal() and 0 < int(wanted) <= width else None
+
+
+def _listed(columns: str | None) -> list[str]:
+    return list(filter(str.strip, (columns or "").split(",")))
 
 
 def assign_roles(
@@ -62,9 +79,10 @@ def assign_roles(
             lone column of text holds names.
     """
     free = list(range(len(numeric)))
+    plain = [plain_title(_CAMEL_ID.sub("_", title)) for title in titles or ()]
 
     def take(flag: str, wanted: str) -> int | None:
-        column = _find(wanted, titles, len(numeric))
+        column = find_column(wanted, titles, len(numeric))
         # A number that suits the supports may point at a feature of the queries.
         by_number = not titles or wanted.casefold() not in map(str.casefold, titles)
         if not labelled and flag == "label_column" and by_number:
@@ -78,12 +96,13 @@ def assign_roles(
         return column
 
     def titled(pattern: re.Pattern[str]) -> list[int]:
-        found = [c for c in free if titles and pattern.fullmatch(plain_title(titles[c]))]
+        found = [c for c in free if titles and pattern.fullmatch(plain[c])]
         free[:] = [c for c in free if c not in found]
         return found
 
-    for wanted in filter(str.strip, (options.ignore_columns or "").split(",")):
+    for wanted in _listed(options.ignore_columns):
         take("ignore_columns", wanted)
+    kept = {take("keep_columns", wanted) for wanted in _listed(options.keep_columns)}
     label = take("label_column", options.label_column) if options.label_column else None
     name = take("name_column", options.name_column) if options.name_column else None
 
@@ -103,6 +122,7 @@ def assign_roles(
     else:
         indices = []
 
+    free[:] = sorted({*free, *(c for c in kept if c is not None)})
     text = [c for c in free if not numeric[c]]
     if len(text) == 1 and label is None and labelled:
         label = text.pop()
@@ -123,12 +143,61 @@ def assign_roles(
     return Roles(label, next(iter(indices), None) if name is None else name, features)
 
 
+def describe_roles(roles: Roles, titles: Sequence[str] | None, width: int) -> tuple[str, ...]:
+    """What became of the columns that are not features, for `Contents.taken`."""
+    unused = sorted(set(range(width)) - {roles.label, roles.name, *roles.features})
+    parts = {"labels from": [roles.label], "names from": [roles.name], "left out": unused}
+    return tuple(
+        f"{role} {', '.join(describe_column(titles, c) for c in columns if c is not None)}"
+        for role, columns in parts.items()
+        if columns not in ([], [None])
+    )
+
+
+def _identifiers(features: np.ndarray) -> list[int]:
+    """The features that count the rows, or whose distinct whole numbers dwarf the others."""
+    if (rows := len(features)) < _MIN_COUNTED_ROWS:
+        return []
+    first = features[:, 0].astype(float)
+    found = [0] if first[0] in (0, 1) and (np.diff(first) == 1).all() else []
+    maybe = np.flatnonzero((features[:100] % 1 == 0).all(0))
+    whole = [int(c) for c in maybe if (features[:, c] % 1 == 0).all()]
+    distinct = [c for c in whole if len(np.unique(features[:, c])) >= 0.9 * rows]
+    spread = features.max(0).astype(float) - features.min(0)
+    if not distinct or not len(others := np.delete(spread, distinct)):
+        return found
+    # Among counts, a column of whole numbers is no surprise, and has to stand out further.
+    counts = 2 * len(whole) > features.shape[1]
+    limit = (20 if counts else 2) * others.max()
+    return found + [
+        c for c in distinct if spread[c] > limit or (not counts and spread[c] == rows - 1)
+    ]
+
+
+def _doubtful(column: str, path: Path) -> InputError:
+    return InputError(
+        f"In {path}, {column} looks like row numbers or IDs, which would outweigh the features. "
+        "Name it with --name_column or --ignore_columns, or with --keep_columns if it is a feature."
+    )
+
+
+def check_no_identifiers(
+    features: np.ndarray,
+    roles: Roles,
+    titles: Sequence[str] | None,
+    options: ReadOptions,
+    path: Path,
+) -> None:
+    """Refuses a feature, of any title, whose values look like identifiers of the rows."""
+    width = max(roles.features) + 1
+    kept = {find_column(wanted, titles, width) for wanted in _listed(options.keep_columns)}
+    for position in _identifiers(features) if options.name_column != "" else ():
+        if (column := roles.features[position]) not in kept:
+            raise _doubtful(describe_column(titles, column), path)
+
+
 def check_not_counting(features: np.ndarray, column: str, options: ReadOptions, path: Path) -> None:
-    """Refuses a first feature that only numbers the rows: it would outweigh the real ones."""
-    first = features[:, 0]
-    counts = len(first) >= _MIN_COUNTED_ROWS and first[0] in (0, 1) and (np.diff(first) == 1).all()
-    if counts and options.name_column is None:
-        raise InputError(
-            f"In {path}, {column} looks like row numbers. Name it with --name_column, or pass an "
-            "empty --name_column= to use it as a feature."
-        )
+    """`check_no_identifiers` for a caller that describes only the first feature's column."""
+    if options.name_column is None and not options.keep_columns:
+        for position in _identifiers(features):
+            raise _doubtful(f"feature {position + 1}" if position else column, path)

@@ -4,8 +4,7 @@ import array
 import itertools
 import math
 import re
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,21 +16,29 @@ from hubjax.features.formats.columns import (
     NO_LABEL_COLUMN,
     Roles,
     assign_roles,
-    check_not_counting,
+    check_no_identifiers,
     describe_column,
+    describe_roles,
     plain_title,
+)
+from hubjax.features.formats.label_cells import (
+    WHOLE_NUMBER,
+    case_notes,
+    look_like_names,
+    parse_cells,
+    parse_labels,
 )
 from hubjax.files import delimited
 from hubjax.files.delimited import Line, is_number
 from hubjax.files.reading import check_fits_memory
+from hubjax.files.vector_text import is_vector, parse_vector
 
-_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _MARKS = {"point": ".", "comma": ","}
 _BYTES_PER_CHARACTER = 6  # The bytes, the text, and the reader's four-byte copy of it.
 
 
 def _numbers_in(line: Line) -> list[str]:
-    return [cell for cell in line.cells if is_number(cell)]
+    return [cell for cell in line.cells if is_number(cell) or is_vector(cell)]
 
 
 def _filled(line: Line) -> int:
@@ -45,7 +52,7 @@ def _counts_columns(line: Line, below: Sequence[Line], path: Path) -> bool:
         return False
     if not line.cells[0] or any(LABEL_TITLE.fullmatch(plain_title(c)) for c in line.cells):
         return True
-    fractions = any(not _WHOLE_NUMBER.fullmatch(n) for row in below for n in _numbers_in(row))
+    fractions = any(not WHOLE_NUMBER.fullmatch(n) for row in below for n in _numbers_in(row))
     if fractions and len(numbers) > 2:
         return True
     raise InputError(
@@ -68,6 +75,26 @@ def _find_header(sample: list[Line], header: bool | None, path: Path) -> tuple[L
     if header or (header is None and _counts_columns(sample[start], sample[start + 1 :], path)):
         return sample[start], start + 1
     return None, start
+
+
+def _is_comment(line: Line) -> bool:
+    return line.cells[0].startswith("#") and not _numbers_in(line)
+
+
+def _uncomment(sample: list[Line], delimiter: str) -> tuple[Line | None, list[Line]]:
+    """Takes off the comments that `numpy.savetxt` puts first, one of which may be the titles."""
+    if sample[-1].cells[0].startswith("#") and not _is_comment(sample[-1]):
+        return None, sample  # The rows themselves begin with the sign.
+    marked = (_is_comment(line) or line.cells[0].split(" ")[0] == "#" for line in sample)
+    start = next((i for i, comment in enumerate(marked) if not comment), 0)
+    width = _width(sample[start])
+    for line in reversed(sample[:start]):
+        cells = [line.cells[0].lstrip("# "), *line.cells[1 : _width(line)]]
+        words = re.split(r"[\s,;]+", delimiter.join(cells).strip())
+        for titles in (words, cells) if delimiter == " " else (cells, words):
+            if len(titles) == width:
+                return Line(line.number, titles), sample[start:]
+    return None, sample[start:]
 
 
 def _width(line: Line) -> int:
@@ -101,33 +128,92 @@ def _bad_cell(
     )
 
 
-def _parse_labels(cells: list[str]) -> np.ndarray:
-    """Returns integers if all cells are written as such, or else text: `007` and `NA` stay."""
-    if all(map(_WHOLE_NUMBER.fullmatch, cells)):
-        return np.array(list(map(int, cells)))
-    return np.array([unicodedata.normalize("NFC", cell) for cell in cells])
+def _check_quotes(line: Line, others: Sequence[int], delimiter: str, path: Path) -> None:
+    """Refuses a cell of several lines that holds a row's worth of cells and numbers."""
+    for text in (line.cells[c] for c in others if "\n" in line.cells[c] or "\r" in line.cells[c]):
+        pieces = [piece.strip() for piece in re.split(rf"[\r\n{delimiter}]", text)]
+        numbers = sum(is_number(piece) or is_vector(piece) for piece in pieces)
+        if len(pieces) > len(line.cells) and numbers >= len(line.cells) - len(others):
+            raise InputError(
+                f"A cell that ends on line {line.number} of {path} swallows other rows. Close its "
+                "quotes."
+            )
 
 
-def _case_notes(labels: Iterable[str], path: Path) -> list[str]:
-    seen: dict[str, str] = {}
-    for label in labels:
-        if (other := seen.setdefault(label.casefold(), label)) != label:
-            return [f"{path} has the labels {other!r} and {label!r}, which are two classes."]
-    return []
+def _vector(line: Line, column: int, length: int | None, path: Path) -> list[float]:
+    try:
+        row = parse_vector(line.cells[column])
+    except ValueError:
+        row = [math.nan]
+    if "..." in line.cells[column]:
+        problem = "was cut short with `...` when it was printed. Save it with .tolist() instead"
+    elif not all(map(math.isfinite, row)):
+        problem = "is not a list of finite numbers. Mend or remove that line"
+    elif length not in (None, len(row)):
+        problem = f"has {len(row)} numbers, where the first has {length}. Mend or remove that line"
+    else:
+        return row
+    raise InputError(f"The vector on line {line.number} of {path} {problem}.")
+
+
+def _numbers(
+    line: Line, roles: Roles, titles: list[str] | None, mark: str, path: Path
+) -> list[float]:
+    try:
+        row = delimited.parse_numbers([line.cells[c] for c in roles.features], mark)
+    except ValueError:
+        row = [math.nan]
+    if not all(map(math.isfinite, row)):
+        raise _bad_cell(line, roles, titles, mark, path)
+    return row
+
+
+def _mostly(test: Callable[[str], bool], cells: Sequence[str]) -> bool:
+    return 2 * sum(map(test, cells)) >= max(len(cells), 1)
+
+
+def _roles(
+    titles: list[str] | None, cells: list[list[str]], request: ReadRequest, path: Path
+) -> tuple[Roles, bool]:
+    """The roles of columns with these first cells, and whether the features are one of vectors."""
+    options = request.options
+    vectors = [_mostly(is_vector, column[:5]) for column in cells]
+    numeric = [v or _mostly(is_number, column) for v, column in zip(vectors, cells, strict=True)]
+    roles = assign_roles(titles, numeric, options, path, labelled=request.labelled)
+    if (label := roles.label) is not None and not options.label_column:
+        titled = titles and LABEL_TITLE.fullmatch(plain_title(titles[label]))
+        if not titled and cells[label] and look_like_names(cells[label]):
+            roles = Roles(None, label if roles.name is None else roles.name, roles.features)
+    listed = [c for c in roles.features if vectors[c]]
+    if listed and len(roles.features) > 1:
+        other = next(c for c in roles.features if c != listed[0])
+        raise InputError(
+            f"{path} has numbers in {describe_column(titles, other)} beside the vectors in "
+            f"{describe_column(titles, listed[0])}. Say what they are with --label_column, "
+            "--name_column or --ignore_columns."
+        )
+    return roles, bool(listed)
 
 
 def read_table(path: Path, request: ReadRequest) -> Contents:
     """Reads a table's features, with its labels and names if it has any."""
     options, labelled = request.options, request.labelled
     check_fits_memory(_BYTES_PER_CHARACTER * path.stat().st_size, path)
-    delimiter, lines = delimited.read_lines(path, options.delimiter)
+    empty: list[int] = []
+    delimiter, lines = delimited.read_lines(path, options.delimiter, empty)
     if not (sample := list(itertools.islice(lines, delimited.SAMPLE_LINES))):
         raise InputError(f"{path} has only empty cells. Write it again.")
-    header, start = _find_header(sample, options.header, path)
+    commented, sample = _uncomment(sample, delimiter)
+    header: Line | None
+    if commented and options.header is not False and _numbers_in(sample[0]):
+        header, start, sample = commented, 1, [commented, *sample]
+    else:
+        header, start = _find_header(sample, options.header, path)
     notes = []
     if skipped := start - (header is not None) if start < len(sample) else 0:
         notes.append(f"{skipped} line{'s' * (skipped > 1)} above the table in {path}: skipped.")
-    if not (sample := sample[start:]):
+    lines = itertools.filterfalse(_is_comment, lines)
+    if not (sample := list(itertools.filterfalse(_is_comment, sample[start:]))):
         raise InputError(
             f"{path} has no rows of numbers. If it lists images, run `hubjax extract` first; if "
             "its cells were not told apart, give the --delimiter."
@@ -144,46 +230,58 @@ def read_table(path: Path, request: ReadRequest) -> Contents:
     cells = [[cell for line in sample if (cell := line.cells[c])] for c in range(width)]
     # A margin of empty columns is no part of the table.
     used = [c for c in range(width) if cells[c] or (titles and titles[c])]
-    numeric = [2 * sum(map(is_number, cells[c])) >= max(len(cells[c]), 1) for c in used]
     titles = titles and [titles[c] for c in used]
-    roles = assign_roles(titles, numeric, options, path, labelled=labelled)
+    roles, vectors = _roles(titles, [cells[c] for c in used], request, path)
+    others = sorted(set(range(len(used))) - set(roles.features))
     numbers = (cell for c in roles.features for cell in cells[used[c]] if is_number(cell))
-    mark = _MARKS.get(options.decimal or "") or delimited.guess_decimal(numbers, delimiter, path)
+    mark = "." if vectors else _MARKS.get(options.decimal or "")
+    mark = mark or delimited.guess_decimal(numbers, delimiter, path)
 
-    values, labels, names = array.array("d"), [], []
+    values, labels, names, read = array.array("d"), [], [], list[int]()
     for whole in itertools.chain(sample, (_fit_to_width(line, width, path) for line in lines)):
         line = whole if len(used) == width else Line(whole.number, [whole.cells[c] for c in used])
         if line.cells == titles:  # Files joined with `cat` repeat their header.
             continue
-        texts = [line.cells[c] for c in (roles.label, roles.name) if c is not None]
-        if any(delimiter in text.partition("\n")[2] for text in texts):
-            raise InputError(
-                f"A cell that ends on line {line.number} of {path} swallows other rows. Close its "
-                "quotes."
-            )
-        try:
-            row = delimited.parse_numbers([line.cells[c] for c in roles.features], mark)
-        except ValueError:
-            row = [math.nan]
-        if not all(map(math.isfinite, row)):
-            raise _bad_cell(line, roles, titles, mark, path)
-        values.extend(row)
+        _check_quotes(line, others, delimiter, path)
+        if vectors:
+            length = len(values) // len(read) if read else None
+            values.extend(_vector(line, roles.features[0], length, path))
+        else:
+            values.extend(_numbers(line, roles, titles, mark, path))
+        read.append(line.number)
         if roles.label is not None:
-            if labelled and not line.cells[roles.label]:
-                raise InputError(
-                    f"Line {line.number} of {path} has no label. Add one, or remove it."
-                )
             labels.append(line.cells[roles.label])
         if roles.name is not None:
             names.append(line.cells[roles.name])
-    features = np.frombuffer(values).reshape(-1, len(roles.features))
-    if len(features):
-        check_not_counting(features, describe_column(titles, roles.features[0]), options, path)
+    features = np.frombuffer(values).reshape(len(read), -1 if read else len(roles.features))
+    if not vectors:
+        check_no_identifiers(features, roles, titles, options, path)
+
+    parsed = parse_labels(labels, mark) if labels else None
+    partly, no_labels = np.ma.is_masked(parsed), NO_LABEL_COLUMN
+    if parsed is not None and partly:
+        no_labels = (
+            f"Line {read[parsed.mask.argmax()]} of {path} has no label. Add one, or remove it; or "
+            "give `hubjax predict` this table as --support alone, to label such rows."
+        )
+    elif parsed is None and roles.name is not None:
+        no_labels = f"Its {describe_column(titles, roles.name)} names the rows. {no_labels}"
+    row_names = parse_cells(names) if names else None
+    empty = [number for number in empty if number > (header.number if header else 0)]
+    if empty and (not labelled or partly):
+        notes.append(
+            f"Line {empty[0]} of {path} has only empty cells. Such rows are left out "
+            f"({len(empty)} in all), and the others keep their numbers."
+        )
+        if row_names is None:
+            row_names = np.arange(len(read)) + np.searchsorted(empty, read)
     return Contents(
         features=features,
-        labels=_parse_labels(labels) if labels and all(labels) else None,
-        names=_parse_labels(names) if names else None,
-        columns=tuple(titles[c] for c in roles.features) if titles else (),
-        notes=(*notes, *_case_notes(labels if labelled else (), path)),
-        no_labels=NO_LABEL_COLUMN,
+        labels=None if parsed is None or partly else parsed.data,
+        some_labels=parsed if partly else None,
+        names=row_names,
+        columns=tuple(titles[c] for c in roles.features) if titles and not vectors else (),
+        notes=(*notes, *case_notes(labels if labelled else (), path)),
+        no_labels=no_labels,
+        taken=describe_roles(roles, titles, len(used)),
     )
