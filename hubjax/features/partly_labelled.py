@@ -25,7 +25,7 @@ def split_by_label(found: Contents) -> tuple[Contents, Contents]:
     """The labelled rows, and those whose label is blank or, if none is blank, -1."""
     features, names = features_of(found), np.array(names_of(found))
     labels, blank = _labels_and_blanks(found)
-    if not len(labels):
+    if not len(labels) or (found.some_labels is not None and blank.all()):
         raise InputError(f"{found.source} has features but no labels. {found.no_labels}")
     # Beside a single other class, -1 is itself a class.
     if not blank.any() and len(set(labels.astype(str))) > 2:

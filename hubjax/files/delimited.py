@@ -66,7 +66,9 @@ def _guess_delimiter(text: str, path: Path) -> str:
         numbers = sum(is_number(cell) for cells in split for cell in cells)
         if delimiter == " " and any(mark in head.splitlines()[-1] for mark in "\t;,|"):
             return -1, -1, -1
-        vectors = sum(is_vector(cell, bracketed=True) for line in lines for cell in line.cells)
+        # A line that is not cut looks like a vector without brackets.
+        bare = delimiter in "\t;" and len(split) == len(lines)
+        vectors = sum(is_vector(cell, bracketed=not bare) for line in lines for cell in line.cells)
         return vectors, numbers, len(split)
 
     return max(DELIMITERS.values(), key=score)

@@ -93,3 +93,23 @@ def test_bad_requests(capsys, tmp_path, arguments, message):
     assert cli.main([*TASK, *arguments]) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "predictions.csv").exists()
+
+
+@pytest.mark.parametrize(("blank", "query"), [(None, ""), (None, "all.csv"), (-1, "")])
+def test_one_table_has_its_unlabelled_rows_labelled(capsys, blank, query):
+    pd.DataFrame(X).assign(label=[*LABELS, *[blank] * 75]).to_csv("all.csv", index=False)
+    assert cli.main(["predict", "--support=all.csv", f"--query={query}"]) == 0
+    found = pd.read_csv("predictions.csv")
+    assert list(found) == ["name", "label", "p(0)", "p(1)", "p(2)"]
+    assert found["name"].tolist() == list(range(7, 82))
+    assert np.mean(found["label"] == TRUTH) > 0.95
+    read = f"all.csv: 7 rows, {X.shape[1]} dimensions, 3 classes; labels from column"
+    assert read in capsys.readouterr().out
+
+
+def test_an_empty_query_row_is_named_and_the_others_keep_their_numbers(capsys):
+    rows = np.insert(X[7:], 2, np.nan, axis=0)
+    pd.DataFrame(rows).add_prefix("f").to_csv("query.csv", index=False)
+    assert cli.main(TASK) == 0
+    assert pd.read_csv("predictions.csv")["name"][:4].tolist() == [0, 1, 3, 4]
+    assert "Line 4 of query.csv has only empty cells" in capsys.readouterr().err

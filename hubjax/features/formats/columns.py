@@ -146,7 +146,11 @@ def assign_roles(
 def describe_roles(roles: Roles, titles: Sequence[str] | None, width: int) -> tuple[str, ...]:
     """What became of the columns that are not features, for `Contents.taken`."""
     unused = sorted(set(range(width)) - {roles.label, roles.name, *roles.features})
-    parts = {"labels from": [roles.label], "names from": [roles.name], "left out": unused}
+    parts: dict[str, Sequence[int | None]] = {
+        "labels from": [roles.label],
+        "names from": [roles.name],
+        "left out": unused,
+    }
     return tuple(
         f"{role} {', '.join(describe_column(titles, c) for c in columns if c is not None)}"
         for role, columns in parts.items()

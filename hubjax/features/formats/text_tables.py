@@ -41,6 +41,12 @@ def _numbers_in(line: Line) -> list[str]:
     return [cell for cell in line.cells if is_number(cell) or is_vector(cell)]
 
 
+def _weight(line: Line) -> int:
+    """How many numbers a line has. A vector outweighs the cells beside it."""
+    numbers = _numbers_in(line)
+    return len(numbers) + len(line.cells) * any(map(is_vector, numbers[:3]))
+
+
 def _filled(line: Line) -> int:
     return sum(map(bool, line.cells))
 
@@ -62,7 +68,7 @@ def _counts_columns(line: Line, below: Sequence[Line], path: Path) -> bool:
 
 def _find_header(sample: list[Line], header: bool | None, path: Path) -> tuple[Line | None, int]:
     """The row of titles, if there is one, and the position of the first example."""
-    numbers = [len(_numbers_in(line)) for line in sample]
+    numbers = list(map(_weight, sample))
     start = next(
         i for i, count in enumerate(numbers) if 2 * count > max(numbers) or not max(numbers)
     )
