@@ -1,4 +1,4 @@
-"""Loads features from a path, a dictionary or a name."""
+"""Loads features from a path, a dictionary, a data frame or a name."""
 
 import dataclasses
 import os
@@ -12,34 +12,43 @@ from hubjax.errors import InputError, MissingDataError, unknown_name
 from hubjax.features.contents import Contents, ReadOptions, ReadRequest
 from hubjax.features.feature_set import FeatureSet
 from hubjax.features.formats import read_file
+from hubjax.features.formats.frames import DataFrame, read_frame
 from hubjax.features.formats.objects import find_features
+from hubjax.features.formats.parquet import read_shards
+from hubjax.features.formats.svmlight import SparseContents, same_indices
 from hubjax.features.splits import SPLIT_NAMES, find_split, split_files
 from hubjax.files.paths import user_path
 from hubjax.files.reading import read_errors
 
-FeatureSource = str | os.PathLike[str] | Mapping[Any, Any] | FeatureSet
+FeatureSource = str | os.PathLike[str] | Mapping[Any, Any] | DataFrame | FeatureSet
 
 DIGITS = "digits"
 
 
 def _read_path(location: Path, request: ReadRequest) -> Contents:
     split = request.split
-    file = location if location.is_file() else None
+    files = [location] if location.is_file() else []
     if location.is_dir():
-        file = find_split(location, split)
-    elif file is None and location.exists():
+        files = find_split(location, split)
+    elif not files and location.exists():
         raise InputError(f"{location} is not a regular file. Save the data to one first.")
-    if file is None:
+    if not files:
         problem = f"has no {split} split" if location.is_dir() else "does not exist"
         raise MissingDataError(
             f"{location} {problem}. Expected a feature file, or a folder with a file such as "
             f"{split}.npz, {split}.csv or {split}_features.pt."
         )
-    found = read_file(file, request)
+    found = read_shards(files, request) if files[1:] else read_file(files[0], request)
+    file = f"{files[0]} to {files[-1].name}" if files[1:] else files[0]
     splits, source = found.splits, f"{file}:{split}" if found.splits else str(file)
     if location.is_dir() and not splits:
         splits = tuple(name for name in SPLIT_NAMES if split_files(location, name))
-    return dataclasses.replace(found, source=source, files=(file, *found.files), splits=splits)
+    found = dataclasses.replace(found, source=source, files=(*files, *found.files), splits=splits)
+    if isinstance(found, SparseContents):  # Another split may reach a higher index.
+        others = [path for name in splits for path in split_files(location, name)]
+        alike = [path for path in others if path.suffix == files[0].suffix and path not in files]
+        return same_indices([found, *(read_file(path, request) for path in alike)])[0]
+    return found
 
 
 def read_contents(
@@ -51,9 +60,11 @@ def read_contents(
     if isinstance(source, Mapping):
         name = "a dictionary in memory"
         return dataclasses.replace(find_features(source, Path(name)), source=name)
+    if isinstance(source, DataFrame):
+        return read_frame(source, ReadRequest(split, options, labelled))
     if not isinstance(source, str | os.PathLike) or source == "":
         raise InputError(
-            "Give features as a path, 'digits' or hubjax.FeatureSet(features, labels)."
+            "Give features as a path, 'digits', a table or hubjax.FeatureSet(features, labels)."
         )
     if source == DIGITS:
         from sklearn.datasets import load_digits  # Slow to import, and seldom needed.
@@ -76,8 +87,8 @@ def load_features(path: FeatureSource, split: str = "test", **options: Any) -> F
     """Loads labelled features. Reading never runs code from a file.
 
     Args:
-        path: A folder of splits, one file, "digits" for scikit-learn's 8 x 8 digits, or a
-            dictionary that has `features` and `labels`, or each label's rows.
+        path: A folder of splits, one file, "digits" for scikit-learn's 8 x 8 digits, a pandas
+            DataFrame, or a dictionary that has `features` and `labels`, or each label's rows.
         split: Which split to take from a folder, or from one of EASY's files.
         **options: What settles an ambiguous file: `label_column`, `name_column`,
             `ignore_columns`, `header`, `delimiter`, `decimal` and `easy_splits`.

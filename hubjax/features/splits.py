@@ -1,5 +1,7 @@
 """Finds the file of each split in a folder, under the names that the field uses."""
 
+import re
+from collections.abc import Collection
 from pathlib import Path
 
 from hubjax.errors import InputError
@@ -10,16 +12,28 @@ SPLIT_NAMES = {
     "val": ("val", "validation", "valid"),
     "test": ("test", "novel"),
 }
+_RANKS = {ending: known.rank for known in FORMATS.values() for ending in known.endings}
+# As Hugging Face, Spark, Dask and Arrow number them: train-00000-of-00002, part-0, 0000.
+_SHARD = re.compile(
+    r"(?P<stem>[a-z_]*?)[-_.]?(?P<number>\d+)(-of-(?P<count>\d+))?([-_.].*)?\.parquet", re.I
+)
+_SHARD_STEMS = ("", "part", "shard", "chunk", "data")
 
 
 def _data_files(folder: Path) -> list[Path]:
     files = [p for p in sorted(folder.iterdir()) if p.is_file() and not p.name.startswith(".")]
-    endings = tuple(ending for known in FORMATS.values() for ending in known.endings)
-    return [p for p in files if p.name.lower().endswith(endings)]
+    return [p for p in files if p.name.lower().endswith(tuple(_RANKS))]
+
+
+def _shards(files: list[Path], stems: Collection[str] | None = None) -> list[re.Match[str]]:
+    """The names of numbered Parquet files, in the order of their numbers."""
+    names = filter(None, (_SHARD.fullmatch(path.name) for path in files))
+    kept = [name for name in names if stems is None or name["stem"].lower() in stems]
+    return sorted(kept, key=lambda name: int(name["number"]))
 
 
 def split_files(folder: Path, split: str) -> list[Path]:
-    """The files that could hold a split: SPLIT.*, SPLIT_features.*, or those in SPLIT/."""
+    """The files that could hold a split: SPLIT.*, SPLIT_features.*, those in SPLIT/, or shards."""
     names = SPLIT_NAMES.get(split, (split,))
     stems = {*names, *(f"{name}_features" for name in names)}
     found = [path for path in _data_files(folder) if path.name.lower().partition(".")[0] in stems]
@@ -28,17 +42,39 @@ def split_files(folder: Path, split: str) -> list[Path]:
             found += [p for p in _data_files(folder / name) if "labels" not in p.name]
     if not found and split == "test":
         found = [p for p in _data_files(folder) if p.stem in ("output", "features")]
-    # Lists of images go by the same names as tables of features.
-    arrays = [path for path in found if path.suffix.lower() not in FORMATS["text"].endings]
-    return arrays or found
+    for place in (folder, folder / "data"):
+        if not found and place.is_dir():
+            found = [place / shard.string for shard in _shards(_data_files(place), stems)]
+    if not found and split == "test":
+        found = [folder / shard.string for shard in _shards(_data_files(folder), _SHARD_STEMS)]
+    ranks = [_RANKS.get(path.suffix.lower(), 0) for path in found]
+    best = min(ranks, default=0)
+    return [path for path, rank in zip(found, ranks, strict=True) if rank == best]
 
 
-def find_split(folder: Path, split: str) -> Path | None:
-    """The one file that holds a split, if there is any."""
-    if len(found := split_files(folder, split)) > 1:
+def _check_complete(shards: list[re.Match[str]], folder: Path) -> None:
+    counts = {int(shard["count"]) for shard in shards if shard["count"]}
+    numbers = {int(shard["number"]) for shard in shards}
+    if counts and (counts != {len(shards)} or len(numbers) != len(shards)):
+        raise InputError(
+            f"{folder} has {len(shards)} of the shards that go with {shards[0].string}, but their "
+            f"names count {' and '.join(map(str, sorted(counts)))}. Download the missing ones, or "
+            "move away those of another version."
+        )
+
+
+def find_split(folder: Path, split: str) -> list[Path]:
+    """The one file that holds a split, or its Parquet shards in order, or nothing."""
+    found = split_files(folder, split)
+    shards = _shards(found)
+    series = {(path.parent, shard["stem"]) for path, shard in zip(found, shards, strict=False)}
+    if len(shards) == len(found) and len(series) == 1:
+        _check_complete(shards, found[0].parent)
+        return [found[0].with_name(shard.string) for shard in shards]
+    if len(found) > 1:
         first, second = (path.relative_to(folder) for path in found[:2])
         raise InputError(
             f"{folder} has the {split} split twice: {first} and {second}. Move one away, or name "
             "the file itself."
         )
-    return found[0] if found else None
+    return found

@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from hubjax.files.reading import parsing
 from hubjax.files.torch_files import LEGACY_MAGIC
 
 _HEAD_BYTES = 1024
+_JOBLIB_SEARCH_BYTES = 2**24
 _SIGNATURES = {
     "npy": rb"\x93NUMPY",
     # A length, then JSON. It comes before pickle, whose first byte a length can share.
@@ -25,7 +27,7 @@ _WRONG_FILES = {
     rb"version https://git-lfs": "a Git LFS pointer, not the data. Run `git lfs pull`.",
     rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd": f"compressed. {_UNPACK}",
     rb".{257}ustar": f"a tar archive. {_UNPACK}",
-    rb"\xd0\xcf\x11\xe0": "an Office document. Save it as CSV.",
+    rb"\xd0\xcf\x11\xe0": "an Office document. Save it as CSV or .xlsx, with no password.",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "an image. Pass a folder of images to `hubjax extract`.",
 }
 
@@ -35,11 +37,30 @@ def _zip_format(path: Path) -> str:
         names = archive.namelist()
     if any(name.endswith("/data.pkl") for name in names):
         return "torch"
-    if "xl/workbook.xml" in names or "content.xml" in names:
-        raise InputError(f"{path} is a spreadsheet. Save it as CSV.")
+    if "xl/workbook.xml" in names:
+        return "xlsx"
+    if "xl/workbook.bin" in names or "content.xml" in names:
+        raise InputError(f"{path} is a spreadsheet. Save it as CSV or .xlsx.")
     if names and not all(name.endswith(".npy") for name in names):
         raise InputError(f"{path} is a zip archive that holds {names[0]!r}. {_UNPACK}")
     return "npz"
+
+
+def _is_joblib(path: Path, head: bytes) -> bool:
+    """joblib writes arrays between a pickle's instructions, and may compress the whole."""
+    if re.match(rb"BZh\d1AY|\xfd7zXZ|\x5d\0\0|\x04\x22\x4d\x18", head):
+        return path.suffix.lower() == ".joblib"
+    if not head.startswith((b"\x80", b"\x1f\x8b", b"x\x01", b"x^", b"x\x9c", b"x\xda")):
+        return False
+    with path.open("rb") as file:
+        start = file.read(_JOBLIB_SEARCH_BYTES)
+    if not head.startswith(b"\x80"):
+        try:
+            start = zlib.decompressobj(32 + zlib.MAX_WBITS).decompress(start, _JOBLIB_SEARCH_BYTES)
+        except zlib.error:
+            return False
+    bare_zlib = head.startswith(b"x")
+    return start.startswith(b"\x80") and (bare_zlib or b"joblib.numpy_pickle" in start)
 
 
 def format_of(path: Path, more: Mapping[str, bytes] | None = None) -> str:
@@ -52,6 +73,12 @@ def format_of(path: Path, more: Mapping[str, bytes] | None = None) -> str:
         return _zip_format(path)
     if LEGACY_MAGIC in head[:32]:
         return "legacy_torch"
+    if _is_joblib(path, head):
+        raise InputError(
+            f"{path} is in joblib's format, which cannot be read without running code. If you "
+            "trust it, open it with joblib.load, and save the arrays with "
+            "numpy.savez(path, features=..., labels=...)."
+        )
     for name, signature in {**(more or {}), **_SIGNATURES}.items():
         if re.match(signature, head, re.DOTALL):
             return name

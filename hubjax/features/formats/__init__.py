@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hubjax.features.contents import Contents, ReadRequest
+from hubjax.features.formats import json_lines, matlab, svmlight
 from hubjax.features.formats.hdf5 import read_hdf5
 from hubjax.features.formats.objects import read_objects
 from hubjax.features.formats.parquet import read_parquet
 from hubjax.features.formats.text_tables import read_table
+from hubjax.features.formats.workbooks import read_workbook
 from hubjax.files.recognition import format_of
 
 
@@ -20,11 +22,13 @@ class Format(NamedTuple):
         read: Its reader.
         endings: Those of the files that may be splits in a folder.
         signature: A pattern for its first bytes, unless `format_of` already knows it.
+        rank: Of several files for one split, those of the lowest rank are taken.
     """
 
     read: Callable[[Path, ReadRequest], Contents]
     endings: tuple[str, ...]
     signature: bytes = b""
+    rank: int = 0
 
 
 _read_named_arrays = functools.partial(read_objects, named_arrays=True)
@@ -36,9 +40,17 @@ FORMATS = {
     "torch": Format(read_objects, (".pt", ".pth")),
     "legacy_torch": Format(read_objects, (".pt", ".pth")),
     "pickle": Format(read_objects, (".plk", ".pkl", ".pickle")),
+    # Before HDF5, which the newest MATLAB files are too.
+    "matlab": Format(matlab.read_matlab, (".mat",), matlab.SIGNATURE, rank=2),
     "hdf5": Format(read_hdf5, (".hdf5", ".h5"), rb"(?:.{512})?\x89HDF\r\n"),
     "parquet": Format(read_parquet, (".parquet", ".parquet.gzip"), rb"PAR1\x15"),
-    "text": Format(read_table, (".csv", ".tsv")),
+    # Lists of images go by the same names as tables of features.
+    "text": Format(read_table, (".csv", ".tsv"), rank=1),
+    "xlsx": Format(read_workbook, (".xlsx", ".xlsm"), rank=2),
+    "json": Format(json_lines.read_json_lines, (".jsonl", ".ndjson"), json_lines.SIGNATURE, rank=2),
+    "svmlight": Format(
+        svmlight.read_svmlight, (".svm", ".svmlight", ".libsvm"), svmlight.SIGNATURE, rank=2
+    ),
 }
 
 

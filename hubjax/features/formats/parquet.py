@@ -1,5 +1,7 @@
-"""Parquet files: a column of lists, as easyfsl writes, or a column for each feature."""
+"""Parquet files: a column of lists or tensors, or a column for each feature."""
 
+import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,69 +9,100 @@ import numpy as np
 
 from hubjax.errors import InputError, import_extra
 from hubjax.features.contents import Contents, ReadRequest
-from hubjax.features.formats.columns import (
-    NO_LABEL_COLUMN,
-    assign_roles,
-    check_not_counting,
-    describe_column,
-)
+from hubjax.features.formats.columns import assign_roles
+from hubjax.features.formats.typed_tables import TypedTable
 from hubjax.files.reading import check_fits_memory, parsing
+
+
+def _modules(path: Path) -> list[Any]:
+    reason = f"{path} is a Parquet file"
+    return [import_extra(name, reason) for name in ("pyarrow", "pyarrow.parquet")]
+
+
+def _is_list(arrow: Any, kind: Any) -> bool:
+    return arrow.types.is_nested(kind) and hasattr(kind, "value_type")
+
+
+def _is_numeric(arrow: Any, kind: Any) -> bool:
+    kind = getattr(kind, "storage_type", kind)
+    while _is_list(arrow, kind):
+        kind = kind.value_type
+    tests = (arrow.types.is_floating, arrow.types.is_integer, arrow.types.is_boolean)
+    return arrow.types.is_decimal(kind) or any(test(kind) for test in tests)
+
+
+def _to_numpy(arrow: Any, column: Any) -> np.ndarray:
+    """Even lists become a matrix; uneven ones stay objects, so that the bad row can be named."""
+    data = column.combine_chunks()
+    flat = data = getattr(data, "storage", data)
+    while _is_list(arrow, flat.type):
+        if flat.null_count or len(flat.value_lengths().unique()) > 1:
+            return np.fromiter(data.to_pylist(), object, len(data))
+        flat = flat.flatten()
+    if arrow.types.is_decimal(flat.type):
+        flat = flat.cast(arrow.float64() if flat.type.scale else arrow.int64())
+    if arrow.types.is_dictionary(flat.type):
+        flat = flat.dictionary_decode()
+    values = np.asarray(flat.to_numpy(zero_copy_only=False))
+    if not _is_list(arrow, data.type):
+        return values
+    if values.dtype.kind == "O":
+        return np.fromiter(data.to_pylist(), object, len(data))
+    return values.reshape(len(data), len(values) // len(data))
+
+
+def _declared(path: Path) -> tuple[int, int]:
+    """The rows that a file declares, and their bytes once unpacked."""
+    arrow, parquet = _modules(path)
+    with parsing(path, arrow.ArrowException), parquet.ParquetFile(path) as file:
+        groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
+        chunks = [group.column(j) for group in groups for j in range(group.num_columns)]
+        rows = max(part.num_rows for part in (file.metadata, *groups))
+    size = sum(max(4 * chunk.num_values, chunk.total_uncompressed_size) for chunk in chunks)
+    return rows, max(size, 4 * rows)
 
 
 def read_parquet(path: Path, request: ReadRequest) -> Contents:
     """Reads a table's features, with its labels and names if it has any."""
-    options, labelled = request.options, request.labelled
-    arrow, parquet = (
-        import_extra(name, f"{path} is a Parquet file") for name in ("pyarrow", "pyarrow.parquet")
-    )
-
-    def is_list(kind: Any) -> bool:
-        return arrow.types.is_nested(kind) and hasattr(kind, "value_type")
-
-    def is_numeric(kind: Any) -> bool:
-        kind = kind.value_type if is_list(kind) else kind
-        return bool(arrow.types.is_floating(kind) or arrow.types.is_integer(kind))
-
-    def values(column: int) -> np.ndarray:
-        with parsing(path, arrow.ArrowException):
-            data = table.column(column).combine_chunks()
-            lengths = data.value_lengths().unique() if is_list(data.type) else ()
-            flat = (data.flatten() if is_list(data.type) else data).to_numpy(zero_copy_only=False)
-        if data.null_count or len(lengths) > 1:
-            problem = "missing values" if data.null_count else "lists of different lengths"
-            raise InputError(
-                f"In {path}, {describe_column(titles, column)} has {problem}. Mend those rows."
-            )
-        return np.asarray(flat.reshape(len(data), -1) if is_list(data.type) else flat)
-
-    with parsing(path, arrow.ArrowException), parquet.ParquetFile(path) as file:
-        titles, kinds = file.schema_arrow.names, file.schema_arrow.types
-        groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
-        chunks = [group.column(j) for group in groups for j in range(group.num_columns)]
-        rows = [part.num_rows for part in (file.metadata, *groups)]
-    declared = sum(max(4 * chunk.num_values, chunk.total_uncompressed_size) for chunk in chunks)
-    check_fits_memory(max(declared, 4 * max(rows)), path)
-    roles = assign_roles(titles, list(map(is_numeric, kinds)), options, path, labelled=labelled)
-    lists = [column for column in roles.features if is_list(kinds[column])]
-    if lists and len(roles.features) > 1:
-        others = ", ".join(titles[c] for c in roles.features if c != lists[0])
-        raise InputError(
-            f"{path} has numbers in {others} beside the lists in {titles[lists[0]]}. Say what "
-            "they are with --label_column, --name_column or --ignore_columns."
-        )
+    arrow, parquet = _modules(path)
+    check_fits_memory(_declared(path)[1], path)
     with parsing(path, arrow.ArrowException), parquet.ParquetFile(path) as file:
         table = file.read()
+        titles, kinds = table.schema.names, table.schema.types
     if not table.num_rows:
         raise InputError(f"{path} has no rows. Write it again.")
-    features = np.column_stack([values(column) for column in roles.features])
-    if not lists:
-        check_not_counting(features, describe_column(titles, roles.features[0]), options, path)
-    label = roles.label
-    usable = label is not None and (labelled or not table.column(label).null_count)
-    return Contents(
-        features=features,
-        labels=values(label) if label is not None and usable else None,
-        names=None if roles.name is None else values(roles.name),
-        columns=() if lists else tuple(titles[column] for column in roles.features),
-        no_labels=NO_LABEL_COLUMN,
+
+    def column(number: int) -> np.ndarray:
+        with parsing(path, arrow.ArrowException):
+            return _to_numpy(arrow, table.column(number))
+
+    numeric = [_is_numeric(arrow, kind) for kind in kinds]
+    roles = assign_roles(titles, numeric, request.options, path, labelled=request.labelled)
+    return TypedTable(titles, roles, column, path).contents(request)
+
+
+def _layout(found: Contents) -> tuple[Any, ...]:
+    text = None if found.labels is None else found.labels.dtype.kind == "U"
+    return found.features.shape[1], found.columns, found.names is None, text
+
+
+def read_shards(paths: Sequence[Path], request: ReadRequest) -> Contents:
+    """Reads the files of one table, and joins their rows in the given order."""
+    declared = {path: _declared(path) for path in paths}
+    check_fits_memory(sum(size for _, size in declared.values()), paths[0].parent)
+    filled = [path for path in paths if declared[path][0]] or [paths[0]]
+    parts = [read_parquet(path, request) for path in filled]
+    for path, part in zip(filled, parts, strict=True):
+        if _layout(part) != _layout(parts[0]):
+            raise InputError(
+                f"The shards {filled[0]} and {path} differ in their columns, dimensions or kind "
+                "of labels. Write them alike, or move one away."
+            )
+
+    def joined(field: str) -> np.ndarray | None:
+        arrays = [getattr(part, field) for part in parts]
+        return None if arrays[0] is None else np.concatenate(arrays)
+
+    return dataclasses.replace(
+        parts[0], features=joined("features"), labels=joined("labels"), names=joined("names")
     )
