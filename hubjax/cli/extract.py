@@ -1,10 +1,8 @@
 """`hubjax extract`."""
 
-import functools
-
 from hubjax.cli.flag_sets import CommandLine, FlagSet
-from hubjax.cli.networks import NetworkChoice, show_batch
-from hubjax.cli.progress import print_notes, progress_bar
+from hubjax.cli.networks import NetworkChoice, showing_batches
+from hubjax.cli.progress import print_notes, printable
 from hubjax.cli.runtime import Cache
 from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError, unknown_name
@@ -61,18 +59,15 @@ def run(line: CommandLine) -> None:
         options = {"skip_corrupt": source.skip_corrupt, "overwrite": output.overwrite}
         done = [split for split in splits if folder.is_done(split, splits[split], **options)]
         for split, images in splits.items():
+            print(printable(f"Read {split}: {images.describe()}"), flush=True)
             print_notes(images.notes)
             if split in done:
                 print(f"{folder.path(split)} is already done.")
                 continue
             extractor = choice.extractor
-            with progress_bar(len(images), "images", desc=split) as bar:
+            with showing_batches(images, desc=split) as show:
                 skipped = folder.extract(
-                    split,
-                    images,
-                    extractor,
-                    skip_corrupt=source.skip_corrupt,
-                    progress=functools.partial(show_batch, bar),
+                    split, images, extractor, skip_corrupt=source.skip_corrupt, progress=show
                 )
             kind = f"{len(set(images.labels))} classes" if images.labels else "unlabelled"
             lost = f", {len(skipped):,} skipped" if skipped else ""

@@ -3,15 +3,16 @@
 import contextlib
 import dataclasses
 import functools
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-import tqdm
 
 from hubjax.cli.progress import print_notes, progress_bar
 from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError
 from hubjax.features import Contents
+from hubjax.images.decoding import SHOWN_WARNINGS, more_warnings
 from hubjax.images.image_set import ImageSet
 from hubjax.runtime.compiling import PRECISION_HELP, Precision
 
@@ -79,10 +80,10 @@ class NetworkChoice(Configurable):
         """The images' features, in memory."""
         print_notes(images.notes)
         parts, batches = [], self.extractor.batches(images, skip_corrupt=skip_corrupt)
-        with contextlib.closing(batches), progress_bar(len(images), "images") as bar:
+        with contextlib.closing(batches), showing_batches(images) as show:
             for batch in batches:
                 parts.append(batch.features)
-                show_batch(bar, batch)
+                show(batch)
         features = np.vstack(parts)
         if not (kept := ~np.isnan(features[:, 0])).any():
             raise InputError(f"None of the images in {images.root} can be read.")
@@ -95,7 +96,17 @@ class NetworkChoice(Configurable):
         )
 
 
-def show_batch(bar: tqdm.tqdm, batch: "Batch") -> None:
-    """Advances the bar, and names the batch's corrupt images."""
-    print_notes(batch.notes)
-    bar.update(batch.rows.stop - bar.n)
+@contextlib.contextmanager
+def showing_batches(images: ImageSet, **options: Any) -> Iterator[Callable[["Batch"], None]]:
+    """Yields what advances a bar, and names each corrupt image and the first few dark ones."""
+    warned = 0
+
+    def show(batch: "Batch") -> None:
+        nonlocal warned
+        print_notes([*batch.notes, *batch.warnings[: max(SHOWN_WARNINGS - warned, 0)]])
+        warned += len(batch.warnings)
+        bar.update(batch.rows.stop - bar.n)
+
+    with progress_bar(len(images), "images", **options) as bar:
+        yield show
+    print_notes(more_warnings(warned))

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from hubjax.cli.flag_sets import CommandLine, FlagSet
-from hubjax.cli.progress import print_notes, progress_bar
+from hubjax.cli.progress import print_notes, printable, progress_bar
 from hubjax.cli.runtime import Cache
 from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError
@@ -57,6 +57,8 @@ def _splits(source: ImageSource, recipe: Recipe) -> tuple[ImageSet, ImageSet | N
     used = ["train", "val"] if recipe.validate_every else ["train"]
     print(f"Checking {sum(len(splits[name]) for name in used):,} images", file=sys.stderr)
     checked = {name: readable(splits[name], skip_corrupt=source.skip_corrupt) for name in used}
+    read = "; ".join(f"{name}: {images.describe()}" for name, images in checked.items())
+    print(printable(f"Read {read}"), flush=True)
     print_notes(note for images in checked.values() for note in images.notes)
     return checked["train"], checked.get("val")
 

@@ -14,7 +14,7 @@ from hubjax.evaluation.journal import revisions_of
 from hubjax.evaluation.results import Rank, Results, Row
 from hubjax.evaluation.study import Study
 from hubjax.evaluation.tuning import Choice
-from hubjax.files.reading import damaged, parsing
+from hubjax.files.reading import read_errors
 from hubjax.files.versions import check_version
 from hubjax.version import __version__
 
@@ -80,17 +80,24 @@ def summary_text(study: Study, results: Results) -> str:
     return json.dumps(document, indent=2, allow_nan=False, default=_plain) + "\n"
 
 
+def _damaged(path: Path, detail: object) -> InputError:
+    return InputError(
+        f"{path} is truncated or damaged ({detail}). Copy it again, or repeat its `hubjax "
+        "evaluate` command with --overwrite."
+    )
+
+
 def _records(kind: Any, document: dict[str, Any], key: str, path: Path) -> list[Any]:
     """Builds a dataclass from each entry. A field that an older file lacks takes its default."""
     if not isinstance(entries := document.get(key), list) or {*map(type, entries)} - {dict}:
-        raise damaged(path, f"it has no list of {key}")
+        raise _damaged(path, f"it has no list of {key}")
     values: list[dict[str, Any]] = [{} for _ in entries]
     for name, hint in typing.get_type_hints(kind).items():
         allowed = typing.get_origin(hint) if typing.get_origin(hint) in (dict, list) else hint
         for entry, own in zip(entries, values, strict=True):
             own[name] = entry.get(name, getattr(kind, name, ...))
             if not isinstance(0.0 if type(own[name]) is int else own[name], allowed):
-                raise damaged(path, f"an entry of its {key} has no valid {name}")
+                raise _damaged(path, f"an entry of its {key} has no valid {name}")
     return [kind(**own) for own in values]
 
 
@@ -101,14 +108,18 @@ def read_summary(folder: Path) -> tuple[dict[str, Any], Results]:
             f"{folder} has no {SUMMARY}. Pass an --output_dir of `hubjax evaluate`; if that run "
             "was interrupted, repeat its command first."
         )
-    with parsing(path):
-        saved = dict(json.loads(path.read_bytes()))
+    with read_errors(path):
+        data = path.read_bytes()
+    try:
+        saved = dict(json.loads(data))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise _damaged(path, error) from None
     check_version(saved.get("format_version"), FORMAT_VERSION, path)
     for key, inner in _NEEDED.items():
         if not isinstance(saved.get(key), dict) or not inner <= saved[key].keys():
-            raise damaged(path, f"its {key} are incomplete")
+            raise _damaged(path, f"its {key} are incomplete")
     if not (rows := _records(Row, saved, "results", path)):
-        raise damaged(path, "it has no rows")
+        raise _damaged(path, "it has no rows")
     return saved, Results(
         rows=rows,
         ranking=_records(Rank, saved, "ranking", path),

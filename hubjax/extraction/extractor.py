@@ -39,6 +39,7 @@ class Batch(NamedTuple):
     features: np.ndarray
     stamps: list[bytes]
     notes: list[str]
+    warnings: list[str]
 
 
 @functools.cache
@@ -141,7 +142,8 @@ class Extractor:
             )
         features[list(corrupt)] = np.nan
         stamps = [stamp for piece in pieces for stamp in piece.stamps]
-        return Batch(rows, features, stamps, list(corrupt.values()))
+        warnings = [warning for piece in pieces for warning in piece.warnings]
+        return Batch(rows, features, stamps, list(corrupt.values()), warnings)
 
     def batches(
         self, images: ImageSet, *, start: int = 0, skip_corrupt: bool = False

@@ -34,6 +34,11 @@ def changes_in_csv(cell: Cell) -> bool:
     return isinstance(cell, str) and bool(_FORMULA.match(cell) or _NUMBER_OR_DATE.fullmatch(cell))
 
 
+def _encodable(cell: Cell) -> Cell:
+    """Spells out the bytes of a file name that are not UTF-8, as `csv_bytes` does."""
+    return cell.encode(errors="backslashreplace").decode() if isinstance(cell, str) else cell
+
+
 def xlsx_bytes(rows: Iterable[Sequence[Cell]]) -> bytes:
     """Writes one Excel sheet, whose cells have the types of the values."""
     import xlsxwriter
@@ -42,7 +47,8 @@ def xlsx_bytes(rows: Iterable[Sequence[Cell]]) -> bytes:
     with xlsxwriter.Workbook(stream) as book:
         book.set_properties({"created": datetime.datetime(2000, 1, 1)})  # Equal rows, equal bytes.
         sheet = book.add_worksheet()
-        for i, row in enumerate(rows):
+        for i, cells in enumerate(rows):
+            row = list(map(_encodable, cells))
             longest = max(len(str(cell)) for cell in row)
             if i >= _XLSX_ROWS or len(row) > _XLSX_COLUMNS or longest > _XLSX_CHARACTERS:
                 raise InputError("The table is too large for an .xlsx file. Write a .csv file.")

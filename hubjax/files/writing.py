@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import os
 import tempfile
 import zipfile
 from collections.abc import Iterator
@@ -13,6 +14,8 @@ from numpy.lib import format as npy
 
 from hubjax.errors import InputError
 
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 @contextlib.contextmanager
 def write_errors(place: Path, flag: str) -> Iterator[None]:
@@ -21,8 +24,9 @@ def write_errors(place: Path, flag: str) -> Iterator[None]:
         yield
     except OSError as error:
         blocked = isinstance(error, FileExistsError | NotADirectoryError)
-        reason = "a file is in the way" if blocked else error.strerror or error
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        # Some libraries pass on the system's words without their number.
+        full = [os.strerror(n) for n in _FULL if error.errno == n or os.strerror(n) in str(error)]
+        reason = "a file is in the way" if blocked else full[0] if full else error.strerror or error
         fix = "Make room and run the same command again" if full else f"Choose another {flag}"
         raise InputError(f"Cannot write to {place}: {reason}. {fix}.") from None
 

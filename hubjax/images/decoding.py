@@ -4,25 +4,16 @@ import struct
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from hubjax.errors import InputError
+from hubjax.images.opening import MAX_PIXELS, load_upright
 
-# Raster formats only: Pillow would hand PostScript to an interpreter.
-_SUFFIXES = {
-    "JPEG": "jpg jpeg jpe jfif",
-    "PNG": "png",
-    "BMP": "bmp",
-    "GIF": "gif",
-    "TIFF": "tif tiff",
-    "WEBP": "webp",
-    "PPM": "ppm pgm pbm pnm",
-    "AVIF": "avif",
-    "JPEG2000": "jp2",
-}
-IMAGE_SUFFIXES = frozenset(f".{s}" for suffixes in _SUFFIXES.values() for s in suffixes.split())
-
-_ERRORS = (OSError, SyntaxError, ValueError, EOFError, struct.error, Image.DecompressionBombError)
+_ERRORS = (OSError, SyntaxError, ValueError, EOFError, struct.error, RuntimeError, TypeError)
+# Where the white of 14 bits lands when 16 are scaled to 8.
+_DIM_WHITE = 64
+_BRIGHTEST = "hubjax.brightest"
+SHOWN_WARNINGS = 3
 
 
 class CorruptImageError(InputError):
@@ -44,18 +35,50 @@ def _eight_bits(image: Image.Image) -> Image.Image:
     return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
 
 
+def _rgb(image: Image.Image) -> Image.Image:
+    if image.mode[0] in "IF":
+        image = _eight_bits(image)
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _brightest(image: Image.Image) -> float:
+    """The highest value, from 0 to 255, of an image that was stored with 16 bits."""
+    if image.mode[0] == "I":
+        return float(np.max(image)) / 257
+    return float(np.max(image.convert("RGB")))
+
+
 def open_rgb(path: Path) -> Image.Image:
     """Opens an image as a viewer shows it. What is transparent becomes white."""
     try:
-        with Image.open(path, formats=list(_SUFFIXES)) as stored:
-            image = ImageOps.exif_transpose(stored)
-        if image.mode[0] in "IF":
-            image = _eight_bits(image)
-        if image.has_transparency_data:
-            white = Image.new("RGBA", image.size, "white")
-            image = Image.alpha_composite(white, image.convert("RGBA"))
-        return image if image.mode == "RGB" else image.convert("RGB")
+        stored, deep = load_upright(path)
+        image = _rgb(stored)
+        image.info[_BRIGHTEST] = _brightest(stored) if deep else None
+        return image
+    except InputError:  # A missing decoder is no fault of the image.
+        raise
+    except Image.DecompressionBombError:
+        reason = f"it has more than the limit of {MAX_PIXELS // 10**6} megapixels"
+    except UnidentifiedImageError:
+        reason = "it is not an image"
     except _ERRORS as error:
-        unknown = isinstance(error, UnidentifiedImageError)
-        reason = "it is not an image" if unknown else getattr(error, "strerror", None) or error
-        raise CorruptImageError(f"Cannot read {path}: {str(reason).rstrip('.')}.") from None
+        reason = str(getattr(error, "strerror", None) or error).strip().rstrip(".")
+    raise CorruptImageError(f"Cannot read {path}: {reason}.")
+
+
+def dimness_note(image: Image.Image, path: Path) -> str | None:
+    """Warns if `open_rgb` read a 16-bit file that uses 14 bits or fewer."""
+    if (brightest := image.info.get(_BRIGHTEST)) is None or brightest > _DIM_WHITE:
+        return None
+    return (
+        f"{path} is a 16-bit image that comes out dark: its brightest value is {brightest:.0f} of "
+        "255. If it and others hold 10, 12 or 14 bits, multiply their values by 64, 16 or 4."
+    )
+
+
+def more_warnings(count: int) -> list[str]:
+    """Sums up the warnings of dark images beyond the `SHOWN_WARNINGS`."""
+    return [f"In all, {count:,} 16-bit images come out dark."] if count > SHOWN_WARNINGS else []

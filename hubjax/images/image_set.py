@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hubjax.errors import InputError
 from hubjax.files.reading import read_errors
-from hubjax.images.decoding import IMAGE_SUFFIXES
+from hubjax.images.opening import IMAGE_SUFFIXES
 
 _CLUTTER = re.compile(r"\..*|__MACOSX|@eaDir|Thumbs\.db|desktop\.ini", re.IGNORECASE)
 
@@ -23,6 +23,7 @@ class ImageSet:
     names: list[str]
     labels: list[str] | None = None
     notes: tuple[str, ...] = ()
+    labelled_by: str = "the folders' names"
 
     def __len__(self) -> int:
         return len(self.names)
@@ -34,6 +35,13 @@ class ImageSet:
     def part(self, rows: Iterable[int]) -> "ImageSet":
         """Some of the images, without labels or notes."""
         return ImageSet(self.root, [self.names[row] for row in rows])
+
+    def describe(self) -> str:
+        """Says how many images and classes there are, and where the labels came from."""
+        if not self.labels:
+            return f"{len(self):,} images in {self.root}, unlabelled"
+        classes = f"{len(set(self.labels)):,} classes from {self.labelled_by}"
+        return f"{len(self):,} images in {self.root}, {classes}"
 
     def stamp(self, row: int) -> bytes:
         """Eight bytes that change when an image is renamed, replaced or edited."""

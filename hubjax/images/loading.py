@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from hubjax.images.decoding import CorruptImageError, open_rgb
+from hubjax.images.decoding import CorruptImageError, dimness_note, open_rgb
 from hubjax.images.image_set import ImageSet
 from hubjax.runtime.machine import usable_cores
 from hubjax.runtime.threads import map_ahead
@@ -25,16 +25,20 @@ class Piece(NamedTuple):
 
 
 class Decoded(NamedTuple):
-    """A piece's pixels and stamps. A corrupt image is black, with an error under its position."""
+    """A piece's pixels and stamps. A corrupt image is black, with an error under its position.
+
+    `warnings` are about images that were read, but may not be what was meant.
+    """
 
     pixels: np.ndarray
     stamps: list[bytes]
     errors: dict[int, CorruptImageError]
+    warnings: list[str]
 
 
 def _decode(piece: Piece) -> Decoded:
     images, transform, side = piece
-    decoded = Decoded(np.zeros((len(images), side, side, 3), np.uint8), [], {})
+    decoded = Decoded(np.zeros((len(images), side, side, 3), np.uint8), [], {}, [])
     for row in range(len(images)):
         decoded.stamps.append(images.stamp(row))
         try:
@@ -42,6 +46,8 @@ def _decode(piece: Piece) -> Decoded:
         except CorruptImageError as error:
             decoded.errors[row] = error
             continue
+        if note := dimness_note(image, images.path(row)):
+            decoded.warnings.append(note)
         if transform:
             decoded.pixels[row] = transform(image)
     return decoded

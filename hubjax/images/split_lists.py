@@ -1,15 +1,20 @@
 """The field's split files: a `filename,label` line for each image, with or without a header."""
 
+import itertools
+import os
 import re
 import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 
 from hubjax.errors import InputError
 from hubjax.features.formats.columns import LABEL_TITLE, plain_title
+from hubjax.features.splits import SPLIT_NAMES
 from hubjax.files.delimited import Line, read_lines
-from hubjax.images.image_set import ImageSet, is_image
+from hubjax.images.image_set import ImageSet, entries, is_image
 
 _IMAGE_FOLDERS = ("images", "data", "")
+_ELSEWHERE = re.compile(r"/|\w:/|\.\./|~/")
 
 
 def _columns(above: list[Line], rows: list[Line], path: Path) -> tuple[int, int]:
@@ -51,21 +56,56 @@ def _entries(path: Path) -> dict[str, str]:
     return found
 
 
+def _places(
+    found: dict[str, str], path: Path, folder: Path
+) -> Iterator[list[tuple[Path, list[str]]]]:
+    """Groups of a root and the names under it that a list may mean, the likeliest first."""
+    names, in_classes = list(found), [f"{label}/{name}" for name, label in found.items()]
+    usual = [folder / subfolder for subfolder in (*_IMAGE_FOLDERS, path.stem)]
+    yield [(root, spelled) for root in usual for spelled in (names, in_classes)]
+    # Another split's folder may hold other images of the same names.
+    splits = {name for known in SPLIT_NAMES.values() for name in known}
+    others = [folder / e.name for e in entries(folder) if e.is_dir() and e.name not in splits]
+    # A list from another machine starts with folders that are not here.
+    shared = os.path.commonprefix([name.split("/")[:-1] for name in names])  # noqa: RUF071
+    for cut in range(len(shared) + 1 if _ELSEWHERE.match(names[0]) else 1):
+        tails = [name.split("/", cut)[-1] for name in names]
+        yield [(root, tails) for root in usual]
+        holding = [root for root in others if (root / tails[0]).is_file()]
+        if len(holding) > 1:
+            raise InputError(
+                f"{path} lists {names[0]}, which is in both {holding[0]} and {holding[1]}. Pass "
+                "the right one as --images, and the list's folder as --split_dir."
+            )
+        yield [(root, tails) for root in holding]
+
+
+def located(found: dict[str, str], path: Path, folder: Path) -> ImageSet:
+    """The images that the list at `path` labels, which lie in `folder` or in a subfolder of it."""
+    sample = range(0, len(found), -(-len(found) // 20))
+    for places in _places(found, path, folder):
+        present = [sum((root / names[row]).is_file() for row in sample) for root, names in places]
+        if any(present):
+            root, names = places[present.index(max(present))]
+            return ImageSet(root, names, list(found.values()), labelled_by=path.name)
+    raise InputError(
+        f"{path} lists {next(iter(found))}, which is not in {folder}, nor in a folder there. "
+        "Pass the images' folder as --images, and that of the lists as --split_dir."
+    )
+
+
 def listed_images(path: Path, folder: Path) -> ImageSet:
-    """The images that a split file lists, which lie in `folder` or in a usual subfolder of it."""
-    found = _entries(path)
-    names, labels = list(found), list(found.values())
-    in_classes = [f"{label}/{name}" for name, label in found.items()]
-    sample = range(0, len(names), -(-len(names) // 20))
-    candidates = [
-        ImageSet(folder / subfolder, spelled, labels)
-        for subfolder in (*_IMAGE_FOLDERS, path.stem)
-        for spelled in (names, in_classes)
-    ]
-    present = [sum(images.path(row).is_file() for row in sample) for images in candidates]
-    if not any(present):
-        raise InputError(
-            f"{path} lists {names[0]}, which is not in {folder}, nor in images/ or data/ there. "
-            "Pass the images' folder as --images, and that of the lists as --split_dir."
-        )
-    return candidates[present.index(max(present))]
+    """The images that a split file lists."""
+    return located(_entries(path), path, folder)
+
+
+def is_label_table(path: Path) -> bool:
+    """Whether a table of any name has a column titled as labels, above a row with an image."""
+    try:
+        lines = list(itertools.islice(read_lines(path)[1], 2))
+    except InputError:
+        return False
+    if len(lines) < 2 or not any(map(is_image, lines[1].cells)):
+        return False
+    titled = any(LABEL_TITLE.fullmatch(plain_title(title)) for title in lines[0].cells)
+    return titled or path.stem.lower() == "labels"

@@ -10,6 +10,7 @@ import numpy as np
 
 from hubjax.errors import InputError
 from hubjax.images.augmentation import augment
+from hubjax.images.decoding import SHOWN_WARNINGS, more_warnings
 from hubjax.images.image_set import ImageSet
 from hubjax.images.loading import Piece, decode_ahead
 from hubjax.images.preprocessing import Preprocessing
@@ -23,18 +24,22 @@ def readable(images: ImageSet, *, skip_corrupt: bool) -> ImageSet:
     """Finds the corrupt images before training, since a run cannot resume on a changed list."""
     parts = chunks(range(len(images)), _IMAGES_PER_CHECK)
     pieces = (Piece(images.part(rows)) for rows in parts)
+    problems: list[str] = []
+    warnings: list[str] = []
     with contextlib.closing(decode_ahead(pieces, len(images))) as checked:
-        problems = [
-            piece.errors[i].skip_or_raise(skip_corrupt) if i in piece.errors else ""
-            for piece in checked
-            for i in range(len(piece.pixels))
-        ]
+        for piece in checked:
+            warnings += piece.warnings
+            problems += [
+                piece.errors[i].skip_or_raise(skip_corrupt) if i in piece.errors else ""
+                for i in range(len(piece.pixels))
+            ]
+    dark = (*warnings[:SHOWN_WARNINGS], *more_warnings(len(warnings)))
     sound = [not text for text in problems]
     return dataclasses.replace(
         images,
         names=list(itertools.compress(images.names, sound)),
         labels=list(itertools.compress(images.labels or (), sound)),
-        notes=(*images.notes, *filter(None, problems)),
+        notes=(*images.notes, *filter(None, problems), *dark),
     )
 
 

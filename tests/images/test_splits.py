@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from hubjax import InputError
@@ -19,12 +21,12 @@ def splits_of(tmp_path):
 
 def test_clutter_is_ignored_and_what_might_matter_is_named(splits_of):
     clutter = [".DS_Store", "base/a/._1.jpg", "base/__MACOSX/a/1.jpg", "base/a/Thumbs.db"]
-    found = splits_of(*clutter, "base/a/1.JPG", "base/a/2.heic", "base/x.png", "novel/b/deep/1.png")
+    found = splits_of(*clutter, "base/a/1.JPG", "base/a/2.mov", "base/x.png", "novel/b/deep/1.png")
     assert {split: (s.names, s.labels) for split, s in found.items()} == {
         "train": (["a/1.JPG"], ["a"]),
         "test": (["b/deep/1.png"], ["b"]),
     }
-    assert [note.rpartition(": ")[2] for note in found["train"].notes] == ["a/2.heic.", "x.png."]
+    assert [note.rpartition(": ")[2] for note in found["train"].notes] == ["a/2.mov.", "x.png."]
 
 
 def test_a_split_of_another_name_is_named(splits_of):
@@ -64,3 +66,56 @@ def test_a_list_as_people_save_it(splits_of, tmp_path, data):
 def test_a_bad_list_is_explained(splits_of, data, message):
     with pytest.raises(InputError, match=message):
         splits_of("a.jpg", "b.jpg", lists={"test.csv": data})
+
+
+def test_one_table_labels_a_folder_and_unlisted_images_are_named(splits_of):
+    table = b"SUPER_CATEGORY,FILE_NAME,CATEGORY\ntree,b.jpg,oak\ntree,a.jpg,elm\n"
+    files = [f"pics/{name}.jpg" for name in "abc"]
+    found = splits_of(*files, lists={"index.csv": table})["test"]
+    assert (found.names, found.labels) == (["b.jpg", "a.jpg"], ["oak", "elm"])
+    assert found.notes[0].endswith("left out: c.jpg.")
+    assert found.describe().endswith("2 classes from index.csv")
+
+
+def test_class_folders_outrank_a_table(splits_of):
+    lists = {"labels.csv": b"file,label\na/1.png,x\nb/1.png,y\n", "train.json": b'{"lr": 1}'}
+    assert splits_of("a/1.png", "b/1.png", lists=lists)["test"].labels == ["a", "b"]
+
+
+def test_earlier_predictions_are_not_labels(splits_of):
+    lists = {"predictions.csv": b"name,label\n1.png,x\n"}
+    assert splits_of("1.png", lists=lists)["test"].labels is None
+
+
+def test_closerlook_lists_from_another_machine(splits_of, tmp_path):
+    files = ["/home/x/CUB/images/b/1.jpg", "/home/x/CUB/images/a/1.jpg"]
+    saved = {"label_names": ["ant", "-", "bee"], "image_names": files, "image_labels": [2, 0]}
+    lists = {"novel.json": json.dumps(saved).encode()}
+    found = splits_of("images/a/1.jpg", "images/b/1.jpg", lists=lists)["test"]
+    assert (found.path(0), found.labels) == (tmp_path / "images/b/1.jpg", ["bee", "ant"])
+    with pytest.raises(InputError, match="one label for each image"):
+        splits_of(lists={"novel.json": json.dumps({**saved, "image_labels": [0]}).encode()})
+
+
+def test_coop_keeps_classes_of_one_name_apart(splits_of, tmp_path):
+    saved = {"train": [["1.jpg", 0, "crane"], ["2.jpg", 5, "crane"]], "val": []}
+    data = json.dumps({**saved, "test": [["3.jpg", 1, "owl"]]}).encode()
+    found = splits_of("jpg/1.jpg", "jpg/2.jpg", "jpg/3.jpg", lists={"split_zhou_X.json": data})
+    labels = {split: images.labels for split, images in found.items()}
+    assert labels == {"train": ["crane (0)", "crane (5)"], "test": ["owl"]}
+    assert found["test"].path(0) == tmp_path / "jpg/3.jpg"
+    with pytest.raises(InputError, match="truncated"):
+        splits_of(lists={"split_zhou_X.json": data[:-9]})
+
+
+@pytest.mark.parametrize("with_test", [False, True])
+@pytest.mark.parametrize("with_lists", [False, True])
+def test_inat_supports_come_first(splits_of, tmp_path, with_test, with_lists):
+    parts = {"repr": "3", "query": "0124"} | ({"test": "01234"} if with_test else {})
+    files = {part: [f"{part}/7/{i}.bmp" for i in ids] for part, ids in parts.items()}
+    lists = {f"{p}.csv": "".join(f"{n},7\n" for n in names).encode() for p, names in files.items()}
+    every = [name for names in files.values() for name in names]
+    found = splits_of(*every, lists=lists if with_lists else None)["test"]
+    assert [found.path(row).stem for row in range(len(found))] == list("30124")
+    assert found.path(0) == tmp_path / ("test" if with_test else "repr") / "7/3.bmp"
+    assert ["makes that task again" in note for note in found.notes] == [True]

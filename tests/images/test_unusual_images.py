@@ -1,0 +1,91 @@
+import io
+import struct
+import sys
+import zipfile
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from hubjax import InputError
+from hubjax.files.spreadsheets import xlsx_bytes
+from hubjax.images import opening
+from hubjax.images.decoding import CorruptImageError, dimness_note, open_rgb
+from hubjax.images.image_set import unlabelled_images
+from hubjax.training.batches import readable
+
+RAMP = np.linspace(0, 1, 16 * 24).reshape(16, 24)
+PICTURE = Image.fromarray(np.uint8(255 * RAMP)).convert("RGB")
+
+
+@pytest.mark.parametrize("orientation", range(10))
+@pytest.mark.parametrize("suffix", ["jpg", "tif"])
+def test_images_are_turned_as_pillow_turns_them(tmp_path, orientation, suffix):
+    exif, path = Image.Exif(), tmp_path / f"x.{suffix}"
+    exif[0x0112] = orientation
+    PICTURE.save(path, exif=exif)
+    with Image.open(path) as stored:
+        np.testing.assert_array_equal(open_rgb(path), ImageOps.exif_transpose(stored))
+
+
+@pytest.mark.parametrize("text", [b"7\0", b"72\0", b"\0"])
+def test_resolutions_written_as_text_do_not_matter(tmp_path, text):
+    tags = struct.pack("<HHII", 0x0112, 3, 1, 6)
+    tags += b"".join(struct.pack("<HHI4s", tag, 2, len(text), text) for tag in (0x011A, 0x0128))
+    PICTURE.save(tmp_path / "odd.jpg", exif=b"Exif\0\0II*\0\x08\0\0\0\x03\0" + tags + bytes(4))
+    PICTURE.save(tmp_path / "plain.jpg")
+    expected = np.rot90(open_rgb(tmp_path / "plain.jpg"), -1)
+    np.testing.assert_array_equal(open_rgb(tmp_path / "odd.jpg"), expected)
+
+
+def test_few_bits_in_sixteen_are_named_and_counted(tmp_path):
+    for bits in (8, 10, 12, 14, 16):
+        Image.fromarray(np.uint16(RAMP * (2**bits - 1))).save(tmp_path / f"{bits:02}.png")
+    Image.new("L", (4, 4), 3).save(tmp_path / "night.png")
+    *named, count = readable(unlabelled_images(tmp_path), skip_corrupt=False).notes
+    assert "12.png is a 16-bit image that comes out dark: its brightest value is 16" in named[2]
+    assert count.startswith("In all, 4 ")
+
+
+@pytest.mark.parametrize(("value", "dark"), [(4095, True), (60000, False)])
+def test_so_are_few_bits_of_colour(tmp_path, value, dark):
+    header = b"IHDR" + struct.pack(">IIBBBBB", 1, 1, 16, 2, 0, 0, 0)
+    pixel = b"IDAT" + zlib.compress(struct.pack(">B3H", 0, 0, value, 0))
+    chunks = (
+        struct.pack(f">I{len(c)}sI", len(c) - 4, c, zlib.crc32(c)) for c in (header, pixel, b"IEND")
+    )
+    (path := tmp_path / "x.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(chunks))
+    assert bool(dimness_note(open_rgb(path), path)) == dark
+
+
+def test_heic_is_known_by_its_content_and_needs_the_extra(tmp_path, monkeypatch):
+    pytest.importorskip("pillow_heif").from_pillow(PICTURE).save(tmp_path / "x.jpg", quality=95)
+    assert np.abs(np.array(open_rgb(tmp_path / "x.jpg"), int) - PICTURE).max() < 8
+    opening._register_heif.cache_clear()
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    with pytest.raises(InputError, match="`formats` extra"):
+        readable(unlabelled_images(tmp_path), skip_corrupt=True)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_phone_photo_is_within_the_limit(tmp_path):
+    def declaring(width, height):
+        PICTURE.save(path := tmp_path / "x.jpg")
+        sizes = (
+            b"\xff\xc0\0\x11\x08" + struct.pack(">HH", *s) for s in ((16, 24), (height, width))
+        )
+        path.write_bytes(path.read_bytes().replace(*sizes))
+        return path
+
+    assert open_rgb(declaring(16320, 12240)).size == (4080, 3060)
+    for side in (16000, 60000):
+        with pytest.raises(CorruptImageError, match="limit of 250 megapixels"):
+            open_rgb(declaring(side, side))
+
+
+def test_a_name_that_is_not_utf8_is_spelled_out_in_a_workbook():
+    with zipfile.ZipFile(io.BytesIO(xlsx_bytes([["n\udcfc.png", "é"]]))) as book:
+        text = book.read("xl/sharedStrings.xml").decode()
+    assert ">n\\udcfc.png<" in text
+    assert ">é<" in text
