@@ -47,8 +47,8 @@ def _rgb(image: Image.Image) -> Image.Image:
 def _brightest(image: Image.Image) -> float:
     """The highest value, from 0 to 255, of an image that was stored with 16 bits."""
     if image.mode[0] == "I":
-        return float(np.max(image)) / 257
-    return float(np.max(image.convert("RGB")))
+        return float(np.asarray(image).max()) / 257
+    return float(np.asarray(image.convert("RGB")).max())
 
 
 def open_rgb(path: Path) -> Image.Image:
