@@ -16,6 +16,7 @@ from hubjax.cli.tables import align
 from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError
 from hubjax.features import Contents, FeatureSet, ReadOptions, load_base, names_of, read_contents
+from hubjax.features.formats.svmlight import same_indices
 from hubjax.features.partly_labelled import has_blank_labels, split_by_label
 from hubjax.features.splits import split_files
 from hubjax.files import spreadsheets
@@ -185,7 +186,7 @@ def run(line: CommandLine) -> None:
     if options.labels and _holds_images(user_path(request.support)):
         raise InputError("--labels goes with a feature file; images take their folders' names.")
     parts = _read_task(request.support, request.query, request, line)
-    labelled, query = _supports_and_queries(parts)
+    labelled, query = _supports_and_queries(same_indices(parts))
     support = FeatureSet.from_contents(labelled)
     queries = support.align(query)
     print(f"Supports  {describe_input(support.contents)}")

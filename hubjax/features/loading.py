@@ -14,9 +14,9 @@ from hubjax.features.feature_set import FeatureSet
 from hubjax.features.formats import read_file
 from hubjax.features.formats.frames import DataFrame, read_frame
 from hubjax.features.formats.objects import find_features
-from hubjax.features.label_files import with_labels
 from hubjax.features.formats.parquet import read_shards
 from hubjax.features.formats.svmlight import SparseContents, same_indices
+from hubjax.features.label_files import with_labels
 from hubjax.features.splits import SPLIT_NAMES, find_split, split_files
 from hubjax.files.paths import user_path
 from hubjax.files.reading import read_errors
@@ -93,7 +93,8 @@ def load_features(path: FeatureSource, split: str = "test", **options: Any) -> F
             DataFrame, or a dictionary that has `features` and `labels`, or each label's rows.
         split: Which split to take from a folder, or from one of EASY's files.
         **options: What settles an ambiguous file: `label_column`, `name_column`,
-            `ignore_columns`, `header`, `delimiter`, `decimal` and `easy_splits`.
+            `ignore_columns`, `keep_columns`, `labels`, `header`, `delimiter`, `decimal` and
+            `easy_splits`.
 
     Raises:
         InputError: The file is missing, damaged, or does not hold usable features.

@@ -198,10 +198,3 @@ def check_no_identifiers(
     for position in _identifiers(features) if options.name_column != "" else ():
         if (column := roles.features[position]) not in kept:
             raise _doubtful(describe_column(titles, column), path)
-
-
-def check_not_counting(features: np.ndarray, column: str, options: ReadOptions, path: Path) -> None:
-    """`check_no_identifiers` for a caller that describes only the first feature's column."""
-    if options.name_column is None and not options.keep_columns:
-        for position in _identifiers(features):
-            raise _doubtful(f"feature {position + 1}" if position else column, path)

@@ -15,8 +15,9 @@ from hubjax.features.formats.columns import (
     NO_LABEL_COLUMN,
     Roles,
     assign_roles,
-    check_not_counting,
+    check_no_identifiers,
     describe_column,
+    describe_roles,
 )
 from hubjax.files.reading import check_fits_memory
 
@@ -136,14 +137,14 @@ class TypedTable:
             )
         features = np.column_stack(list(parts.values()))
         if not lists:
-            first = describe_column(titles, roles.features[0])
-            check_not_counting(features, first, request.options, path)
+            check_no_identifiers(features, roles, titles, request.options, path)
         return Contents(
             features=features,
             labels=self._labels(request.labelled),
             names=None if roles.name is None else _of_one_type(self.column(roles.name)),
             columns=() if lists else tuple(titles[column] for column in parts),
             no_labels=NO_LABEL_COLUMN,
+            taken=describe_roles(roles, titles, len(titles)),
         )
 
 

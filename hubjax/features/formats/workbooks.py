@@ -78,4 +78,5 @@ def read_workbook(path: Path, request: ReadRequest) -> Contents:
         except InputError as error:
             raise InputError(str(error).replace(str(saved), str(path))) from None
     notes = tuple(note.replace(str(saved), str(path)) for note in found.notes)
-    return dataclasses.replace(found, notes=notes)
+    no_labels = found.no_labels.replace(str(saved), str(path))
+    return dataclasses.replace(found, notes=notes, no_labels=no_labels)
