@@ -55,7 +55,8 @@ def load_base(
             base = BaseSet(data.align(found), mean, found.source, classes=_classes_of(found))
         base = dataclasses.replace(base, files=found.files)
     elif source is not None:
-        base = BaseSet(check_features(source, "The base features"), mean, "arrays in memory")
+        rows: Any = source  # An array, or a data frame of features alone.
+        base = BaseSet(check_features(rows, "The base features"), mean, "arrays in memory")
     dimensions = data.features.shape[1]
     for part in (base.features, base.mean):
         if part is not None and part.shape[-1] != dimensions:

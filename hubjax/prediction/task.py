@@ -90,8 +90,8 @@ class PredictorSettings(Configurable):
             notes.append("class_prior has no effect on this classifier.")
         if len(support.classes) > 2 and {-1, "-1"} & set(support.classes.tolist()):
             notes.append(
-                "The label -1 is taken for a class. If it marks unlabelled rows, pass unlabelled=-1 "
-                "in Python, or give `hubjax predict` this table with no --query."
+                "The label -1 is taken for a class. If it marks unlabelled rows, pass "
+                "unlabelled=-1 in Python, or give `hubjax predict` this table with no --query."
             )
         rate = None if self.unknown is None else self.reject_rate
         if rate is not None:

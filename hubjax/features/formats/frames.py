@@ -25,7 +25,9 @@ class DataFrame(Protocol):
 def _to_numpy(series: Any) -> np.ndarray:
     if (values := np.asarray(series)).dtype.kind in "biuf":
         return values
-    return np.where(np.asarray(series.isna()), None, series.to_numpy(dtype=object))
+    cells: np.ndarray = series.to_numpy(dtype=object, copy=True)
+    cells[np.asarray(series.isna())] = None
+    return cells
 
 
 def read_frame(frame: DataFrame, request: ReadRequest) -> Contents:

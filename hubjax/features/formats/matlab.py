@@ -105,9 +105,11 @@ def read_matlab(path: Path, request: ReadRequest) -> Contents:
     if (features := take("features", _FEATURES, matrices or numeric)) is None:
         raise InputError(f"{path} has no matrix of numbers; it has {listing}. {_FIX}")
 
+    sizes = features.shape
+
     def vectors() -> list[str]:
         fitting = (n for n, v in variables.items() if v.size == max(v.shape) > 1)
-        return [name for name in fitting if variables[name].size in features.shape]
+        return [name for name in fitting if variables[name].size in sizes]
 
     names = take("names", _NAMES, vectors(), by_shape=False)
     by_row = [name for name in vectors() if variables[name].size == len(features)] or vectors()
