@@ -118,7 +118,7 @@ def test_tip_adapter_caches_in_newer_types(tmp_path, dtype):
         (pickle.dumps({"features": X * 1j, "labels": Y}), "other than NumPy's real numbers"),
         (pickle.dumps({"features": X, "labels": np.array([{}] * 4)}), "other than NumPy's"),
         (pickle.dumps({"features": [["a"]], "labels": [0]}), "other than numbers"),
-        (b"\x80\2cjoblib.numpy_pickle\nNumpyArrayWrapper\n\xff\xff", "written by joblib"),
+        (b"\x80\2cjoblib.numpy_pickle\nNumpyArrayWrapper\n\xff\xff", "joblib's format"),
     ],
     ids=["complex", "objects", "text", "joblib"],
 )
