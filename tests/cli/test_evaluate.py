@@ -41,7 +41,7 @@ def test_the_quickstart_gives_the_figures_in_the_readme(tmp_path, monkeypatch, c
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--embeddings=nohubs"], "Did you mean nohub_s? Choose from: bpa, cl2,"),
+        (["--embeddings=nohubs"], "Did you mean nohub_s? Choose from: auto, bpa,"),
         (["--nohub.alpha=2"], "nohub.alpha must be a number at least 0 and at most 1"),
         (["--nohub.alhpa=0.1"], "Did you mean --nohub.alpha"),
         (["--shots=0"], "shots must be a whole number at least 1"),

@@ -46,7 +46,7 @@ def test_only_a_broken_assumption_is_warned_about(feature_dir, protocol, warned)
 def test_all_skips_what_cannot_run_and_says_so():
     study = make_study(embeddings="all")
     assert {
-        row.embedding.name for row in study.plans[0].variants
+        row.group for row in study.plans[0].variants
     } == hubjax.Embedding.registered().keys() - {"tcpr"}
     assert study.notes[0].startswith("tcpr is skipped: it needs base features")
 
