@@ -4,6 +4,7 @@ Machines are noisy, so all contenders take turns, and each keeps its median roun
 """
 
 import collections
+import importlib.util
 import json
 import statistics
 import subprocess
@@ -69,7 +70,7 @@ def _pipelines(features: Path, baseline: Path) -> Timings:
     for name, (on_cpu, on_accelerator, settings) in _PIPELINES.items():
         if episodes := on_cpu if _on_cpu() else on_accelerator:
             yield name, measures.end_to_end_ms(features, episodes, **settings)
-    if baseline.is_file() and _on_cpu():
+    if baseline.is_file() and _on_cpu() and importlib.util.find_spec("torch"):
         times = (measures.baseline_ms(baseline, features, batch) for batch in (16, 32, 64))
         yield "noHub-S in batched PyTorch", min(times)
 
