@@ -1,6 +1,7 @@
 """`hubjax train`."""
 
 import contextlib
+import logging
 import sys
 from typing import Any
 
@@ -71,6 +72,8 @@ def run(line: CommandLine) -> None:
     if recipe.objective == "mixup" and not recipe.start_from:
         print_notes(["S2M2 starts mixup from its rotation stage; there is no --start_from."])
     line.build(Cache).start()
+    # orbax logs a traceback before it raises the error that we report, such as a full disk.
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
     from hubjax.backbones.catalogue import architecture_named
     from hubjax.training.run import TrainingRun
 

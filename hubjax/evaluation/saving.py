@@ -44,8 +44,11 @@ class ResultsFolder:
         self.path, self._study = path, study
         self.unfinished = path / f"{_UNFINISHED}{study.fingerprint[:16]}"
         saved: dict[str, Any] = {}
-        with contextlib.suppress(InputError):
+        try:
             saved, _ = read_summary(path)
+        except InputError:
+            if (path / SUMMARY).exists() and not study.settings.overwrite:
+                raise
         is_same_run = saved.get("run_fingerprint") == study.fingerprint
         others = [p for p in path.glob(f"{_UNFINISHED}*") if p != self.unfinished]
         others = [p for p in others if any(p.glob("*.npz"))]

@@ -12,6 +12,7 @@ from hubjax.core.base import BaseSet
 from hubjax.errors import InputError
 from hubjax.features.contents import Contents, ReadOptions
 from hubjax.features.feature_set import FeatureSet, check_features, check_labels
+from hubjax.features.formats.svmlight import same_indices
 from hubjax.features.loading import FeatureSource, read_contents
 
 
@@ -52,6 +53,7 @@ def load_base(
         if found.features is None:
             base = BaseSet(None, _checked_mean(found.base_mean, found.source), found.source)
         else:
+            found = same_indices([own, found])[1]
             base = BaseSet(data.align(found), mean, found.source, classes=_classes_of(found))
         base = dataclasses.replace(base, files=found.files)
     elif source is not None:

@@ -172,7 +172,7 @@ def with_labels(read: Callable[[ReadRequest], Contents], request: ReadRequest) -
         path: Path | None = user_path(chosen)
     else:
         has_own = found.labels is not None or found.some_labels is not None
-        path = None if has_own else _companion(found.files[0])
+        path = None if has_own or not found.files else _companion(found.files[0])
     if path is None:
         return found
     with read_errors(path):

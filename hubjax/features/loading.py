@@ -58,11 +58,13 @@ def read_contents(
     """Reads a source without checking it. `labelled` says whether the caller needs labels."""
     if isinstance(source, FeatureSet):
         return source.contents
+    request = ReadRequest(split, options, labelled)
     if isinstance(source, Mapping):
         name = "a dictionary in memory"
-        return dataclasses.replace(find_features(source, Path(name)), source=name)
+        found = dataclasses.replace(find_features(source, Path(name)), source=name)
+        return with_labels(lambda _: found, request)
     if isinstance(source, DataFrame):
-        return read_frame(source, ReadRequest(split, options, labelled))
+        return with_labels(lambda asked: read_frame(source, asked), request)
     if not isinstance(source, str | os.PathLike) or source == "":
         raise InputError(
             "Give features as a path, 'digits', a table or hubjax.FeatureSet(features, labels)."
@@ -74,7 +76,6 @@ def read_contents(
         return Contents(features=features, labels=labels, source=DIGITS)
     location = user_path(source)
     with read_errors(location):
-        request = ReadRequest(split, options, labelled)
         return with_labels(lambda asked: _read_path(location, asked), request)
 
 

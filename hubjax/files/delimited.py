@@ -37,16 +37,22 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
+def filled_lines(rows: Iterable[tuple[int, list[str]]], empty: list[int] | None) -> Iterator[Line]:
+    """Trims numbered rows, and adds to `empty` the numbers of those with only empty cells."""
+    for number, row in rows:
+        cells = [cell.strip(_INVISIBLE) for cell in row]
+        if any(cells) and cells != ["\x1a"]:  # DOS's end of file.
+            yield Line(number, cells)
+        elif empty is not None and (len(row) > 1 or row == [""]):
+            empty.append(number)
+
+
 def _split(text: str, delimiter: str, path: Path, empty: list[int] | None = None) -> Iterator[Line]:
     stream = io.StringIO(text, newline="")
     reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=False)
     try:
-        for row in reader:
-            cells = [cell.strip(_INVISIBLE) for cell in row]
-            if any(cells) and cells != ["\x1a"]:  # DOS's end of file.
-                yield Line(reader.line_num, cells)
-            elif empty is not None and (len(row) > 1 or row == [""]) and delimiter != " ":
-                empty.append(reader.line_num)
+        rows = ((reader.line_num, row) for row in reader)
+        yield from filled_lines(rows, None if delimiter == " " else empty)
     except csv.Error as error:
         raise InputError(
             f"Line {reader.line_num} of {path} cannot be read ({error}). Close its quotes."

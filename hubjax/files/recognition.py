@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hubjax.errors import InputError
 from hubjax.files.reading import parsing
+from hubjax.files.safe_pickle import joblib_refusal
 from hubjax.files.torch_files import LEGACY_MAGIC
 
 _HEAD_BYTES = 1024
@@ -46,19 +47,18 @@ def _zip_format(path: Path) -> str:
     return "npz"
 
 
-def _is_joblib(path: Path, head: bytes) -> bool:
-    """joblib writes arrays between a pickle's instructions, and may compress the whole."""
+def _is_packed_joblib(path: Path, head: bytes) -> bool:
+    """joblib may compress its pickles. The unpickler knows those that it did not."""
     if re.match(rb"BZh\d1AY|\xfd7zXZ|\x5d\0\0|\x04\x22\x4d\x18", head):
         return path.suffix.lower() == ".joblib"
-    if not head.startswith((b"\x80", b"\x1f\x8b", b"x\x01", b"x^", b"x\x9c", b"x\xda")):
+    if not head.startswith((b"\x1f\x8b", b"x\x01", b"x^", b"x\x9c", b"x\xda")):
         return False
     with path.open("rb") as file:
-        start = file.read(_JOBLIB_SEARCH_BYTES)
-    if not head.startswith(b"\x80"):
-        try:
-            start = zlib.decompressobj(32 + zlib.MAX_WBITS).decompress(start, _JOBLIB_SEARCH_BYTES)
-        except zlib.error:
-            return False
+        packed = file.read(_JOBLIB_SEARCH_BYTES)
+    try:
+        start = zlib.decompressobj(32 + zlib.MAX_WBITS).decompress(packed, _JOBLIB_SEARCH_BYTES)
+    except zlib.error:
+        return False
     bare_zlib = head.startswith(b"x")
     return start.startswith(b"\x80") and (bare_zlib or b"joblib.numpy_pickle" in start)
 
@@ -73,12 +73,8 @@ def format_of(path: Path, more: Mapping[str, bytes] | None = None) -> str:
         return _zip_format(path)
     if LEGACY_MAGIC in head[:32]:
         return "legacy_torch"
-    if _is_joblib(path, head):
-        raise InputError(
-            f"{path} is in joblib's format, which cannot be read without running code. If you "
-            "trust it, open it with joblib.load, and save the arrays with "
-            "numpy.savez(path, features=..., labels=...)."
-        )
+    if _is_packed_joblib(path, head):
+        raise joblib_refusal(path)
     for name, signature in {**(more or {}), **_SIGNATURES}.items():
         if re.match(signature, head, re.DOTALL):
             return name

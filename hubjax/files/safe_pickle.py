@@ -62,15 +62,20 @@ class _Unpickler(pickle.Unpickler):
         return _StandIn(function)
 
 
+def joblib_refusal(path: Path) -> InputError:
+    """Says what to do with a file that joblib wrote."""
+    return InputError(
+        f"{path} is in joblib's format, which cannot be read without running code. If you trust "
+        "it, open it with joblib.load, and save it with numpy.savez(path, features=..., labels=...)."
+    )
+
+
 def _next_pickle(stream: io.BytesIO, path: Path) -> bytes:
     """Cuts one pickle from the stream, having checked every size that it declares."""
     start, total = stream.tell(), len(stream.getbuffer())
     for count, (opcode, argument, _) in enumerate(pickletools.genops(stream)):
         if isinstance(argument, str) and argument.startswith("joblib.numpy_pickle"):
-            raise InputError(  # Raw arrays follow, which would look like damage.
-                f"{path} was written by joblib, whose files are not read. If you trust it, open "
-                "it with joblib.load, and save it with numpy.savez(path, features=..., labels=...)."
-            )
+            raise joblib_refusal(path)  # Raw arrays follow, which would look like damage.
         # The unpickler allocates its memo up to any index, and a frame at any length.
         if opcode.name.endswith("PUT") and not 0 <= (argument or 0) <= count:
             raise pickle.UnpicklingError(f"memo index {argument} is out of sequence")

@@ -140,3 +140,13 @@ def test_nothing_that_another_revision_saved_stays(run, tmp_path, monkeypatch):
         run()
     assert "predictions.npz" not in contents(tmp_path)
     assert json.loads(contents(tmp_path)["results.json"])["revisions"]["cl2"] == 2
+
+
+def test_a_truncated_summary_is_named_as_such(run, tmp_path):
+    run()
+    summary = tmp_path / "results.json"
+    summary.write_bytes(summary.read_bytes()[:200])
+    with pytest.raises(InputError, match=r"truncated or damaged.*--overwrite"):
+        run()
+    run(overwrite=True)
+    assert json.loads(summary.read_text())["results"]

@@ -1,16 +1,17 @@
 """Decides which of a table's columns are the labels, the row names and the features."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from hubjax.errors import InputError, unknown_name
-from hubjax.features.contents import ReadOptions
+from hubjax.features.contents import Contents, ReadOptions, ReadRequest
+from hubjax.features.formats.label_cells import case_notes, look_like_names
 
-NO_LABEL_COLUMN = (
+_NO_LABEL_COLUMN = (
     "Give a column the title `label`, say which it is with --label_column, or name a second file "
     "with --labels."
 )
@@ -30,12 +31,23 @@ _CAMEL_ID = re.compile(r"(?<=[a-z])(?=I[Dd]$)")
 _MIN_COUNTED_ROWS = 4
 
 
+Kind = Literal["number", "vector", "truth", "text"]
+
+
+class Column(NamedTuple):
+    """What a column holds and, if that is text, its first cells that are not blank."""
+
+    kind: Kind
+    first_cells: Sequence[str] = ()
+
+
 class Roles(NamedTuple):
-    """Column numbers, from 0."""
+    """Column numbers, from 0. With `vectors`, the one column of features holds whole rows."""
 
     label: int | None
     name: int | None
     features: list[int]
+    vectors: bool
 
 
 def plain_title(title: str) -> str:
@@ -60,24 +72,47 @@ def _listed(columns: str | None) -> list[str]:
     return list(filter(str.strip, (columns or "").split(",")))
 
 
-def assign_roles(
-    titles: Sequence[str] | None,
-    numeric: Sequence[bool],
-    options: ReadOptions,
-    path: Path,
-    *,
-    labelled: bool,
-) -> Roles:
-    """Gives each column a role.
+def _untitled_labels(columns: Sequence[Column], free: Sequence[int]) -> int | None:
+    """The only column of text, unless it looks like names; with no text, that of true and false."""
+    text, truths = ([c for c in free if columns[c].kind == kind] for kind in ("text", "truth"))
+    if len(text) == 1 and not look_like_names(columns[text[0]].first_cells):
+        return text[0]
+    return truths[0] if len(truths) == 1 and not text else None
 
-    Args:
-        titles: None for a table without a header.
-        numeric: Whether each column holds numbers.
-        options: The user's choices.
-        path: The file, for messages.
-        labelled: Whether labels are needed. If not, the table may lack the chosen columns, and a
-            lone column of text holds names.
+
+def _check_features(
+    features: Sequence[int], columns: Sequence[Column], titles: Sequence[str] | None, path: Path
+) -> None:
+    say = "with --label_column, --name_column or --ignore_columns"
+    if text := [describe_column(titles, c) for c in features if columns[c].kind == "text"]:
+        raise InputError(
+            f"In {path}, {' and '.join(text[:4])} should hold numbers, but it has text. Say what "
+            f"it is {say}, or give the --decimal mark."
+        )
+    if not features:
+        raise InputError(
+            f"{path} has no columns of numbers. If it lists images, run `hubjax extract` first; "
+            "if its cells were not told apart, give the --delimiter."
+        )
+    vectors = next((c for c in features if columns[c].kind == "vector"), None)
+    if vectors is not None and len(features) > 1:
+        others = ", ".join([describe_column(titles, c) for c in features if c != vectors][:4])
+        raise InputError(
+            f"{path} has numbers in {others} beside the vectors in "
+            f"{describe_column(titles, vectors)}. Say what they are {say}."
+        )
+
+
+def assign_roles(
+    titles: Sequence[str] | None, columns: Sequence[Column], request: ReadRequest, path: Path
+) -> Roles:
+    """Gives each column a role. `titles` is None for a table without a header.
+
+    If labels are not needed, the table may lack the columns that the options name, and a lone
+    column of text holds names.
     """
+    options, labelled = request.options, request.labelled
+    numeric = [column.kind != "text" for column in columns]
     free = list(range(len(numeric)))
     plain = [plain_title(_CAMEL_ID.sub("_", title)) for title in titles or ()]
 
@@ -86,7 +121,8 @@ def assign_roles(
         # A number that suits the supports may point at a feature of the queries.
         by_number = not titles or wanted.casefold() not in map(str.casefold, titles)
         if not labelled and flag == "label_column" and by_number:
-            column = column if column is not None and not numeric[column] else None
+            fits = column is not None and columns[column].kind in ("text", "truth")
+            column = column if fits else None
         if column is None and labelled:
             known = [t for t in titles or () if t] or [f"1 to {len(numeric)}"]
             shown = known if len(known) < 12 else [*known[:5], "...", *known[-5:]]
@@ -122,29 +158,21 @@ def assign_roles(
     else:
         indices = []
 
-    free[:] = sorted({*free, *(c for c in kept if c is not None)})
-    text = [c for c in free if not numeric[c]]
-    if len(text) == 1 and label is None and labelled:
-        label = text.pop()
-    elif len(text) == 1 and name is None and options.name_column is None:
-        name = text.pop()
-    if text:
-        raise InputError(
-            f"In {path}, {' and '.join(describe_column(titles, c) for c in text[:4])} should hold "
-            "numbers, but it has text. Say what it is with --label_column, --name_column or "
-            "--ignore_columns, or give the --decimal mark."
-        )
-    features = [c for c in free if numeric[c]]
-    if not features:
-        raise InputError(
-            f"{path} has no columns of numbers. If it lists images, run `hubjax extract` first; "
-            "if its cells were not told apart, give the --delimiter."
-        )
-    return Roles(label, next(iter(indices), None) if name is None else name, features)
+    if label is None and labelled and (label := _untitled_labels(columns, free)) is not None:
+        free.remove(label)
+    elif len(text := [c for c in free if not numeric[c]]) == 1:
+        is_name = name is None and options.name_column is None
+        # Text that might have been the labels is left out, so that their lack is the error.
+        if is_name or (label is None and labelled):
+            name = text[0] if name is None else name
+            free.remove(text[0])
+    features = sorted({*free, *(c for c in kept if c is not None)})
+    _check_features(features, columns, titles, path)
+    name = next(iter(indices), None) if name is None else name
+    return Roles(label, name, features, columns[features[0]].kind == "vector")
 
 
-def describe_roles(roles: Roles, titles: Sequence[str] | None, width: int) -> tuple[str, ...]:
-    """What became of the columns that are not features, for `Contents.taken`."""
+def _describe_roles(roles: Roles, titles: Sequence[str] | None, width: int) -> tuple[str, ...]:
     unused = sorted(set(range(width)) - {roles.label, roles.name, *roles.features})
     parts: dict[str, Sequence[int | None]] = {
         "labels from": [roles.label],
@@ -178,23 +206,56 @@ def _identifiers(features: np.ndarray) -> list[int]:
     ]
 
 
-def _doubtful(column: str, path: Path) -> InputError:
-    return InputError(
-        f"In {path}, {column} looks like row numbers or IDs, which would outweigh the features. "
-        "Name it with --name_column or --ignore_columns, or with --keep_columns if it is a feature."
-    )
+class Table(NamedTuple):
+    """A table of any format, whose `width` columns have their roles."""
 
+    path: Path
+    titles: Sequence[str] | None
+    width: int
+    roles: Roles
 
-def check_no_identifiers(
-    features: np.ndarray,
-    roles: Roles,
-    titles: Sequence[str] | None,
-    options: ReadOptions,
-    path: Path,
-) -> None:
-    """Refuses a feature, of any title, whose values look like identifiers of the rows."""
-    width = max(roles.features) + 1
-    kept = {find_column(wanted, titles, width) for wanted in _listed(options.keep_columns)}
-    for position in _identifiers(features) if options.name_column != "" else ():
-        if (column := roles.features[position]) not in kept:
-            raise _doubtful(describe_column(titles, column), path)
+    def _check_no_identifiers(self, features: np.ndarray, options: ReadOptions) -> None:
+        """Refuses a feature, of any title, whose values look like identifiers of the rows."""
+        kept = {find_column(c, self.titles, self.width) for c in _listed(options.keep_columns)}
+        for position in _identifiers(features) if options.name_column != "" else ():
+            if (column := self.roles.features[position]) not in kept:
+                raise InputError(
+                    f"In {self.path}, {describe_column(self.titles, column)} looks like row "
+                    "numbers or IDs, which would outweigh the features. Name it with --name_column "
+                    "or --ignore_columns, or with --keep_columns if it is a feature."
+                )
+
+    def contents(
+        self,
+        features: np.ndarray,
+        labels: np.ma.MaskedArray | None,
+        names: Any,
+        request: ReadRequest,
+        describe_row: Callable[[int], str],
+    ) -> Contents:
+        """Checks and describes what was read. `labels` are masked where they are blank."""
+        path, titles, width, roles = self
+        if not roles.vectors:
+            self._check_no_identifiers(features, request.options)
+        partly, no_labels, notes = np.ma.is_masked(labels), _NO_LABEL_COLUMN, []
+        if labels is not None and partly:
+            no_labels = (
+                f"{describe_row(int(labels.mask.argmax()))} has no label. Add one, or remove it; "
+                "or give `hubjax predict` this table as --support alone, to label such rows."
+            )
+        elif labels is None and roles.name is not None:
+            no_labels = f"Its {describe_column(titles, roles.name)} names the rows. {no_labels}"
+        if labels is not None and labels.dtype.kind == "U" and request.labelled:
+            notes = case_notes(labels.compressed().tolist(), path)
+        return Contents(
+            features=features,
+            labels=None if labels is None or partly else labels.data,
+            some_labels=labels if partly else None,
+            names=names,
+            columns=tuple(titles[c] for c in roles.features)
+            if titles and not roles.vectors
+            else (),
+            notes=tuple(notes),
+            no_labels=no_labels,
+            taken=_describe_roles(roles, titles, width),
+        )

@@ -55,7 +55,8 @@ def are_file_names(cells: Sequence[str]) -> bool:
 def look_like_names(cells: Sequence[str]) -> bool:
     """Whether text is more like names of rows than classes: files, or codes that never repeat."""
     distinct = len(set(cells)) == len(cells) >= _MIN_NUMBERED_NAMES
-    return are_file_names(cells) or (distinct and all(re.search(r"[\d/\\]", c) for c in cells))
+    coded = distinct and all(re.search(r"[\d/\\]", cell) for cell in cells)
+    return coded or (bool(cells) and are_file_names(cells))
 
 
 def case_notes(labels: Sequence[str], path: Path) -> list[str]:

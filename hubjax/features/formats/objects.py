@@ -127,12 +127,19 @@ def _is_vector(value: Any, path: Path) -> bool:
 
 
 def _unnamed(stored: Mapping[Any, Any], path: Path) -> Contents:
-    """Reads `numpy.savez(path, features, labels)`, in either order, or the features alone."""
-    features, *rest = (as_array(stored[key], path) for key in sorted(stored))
+    """Reads a matrix and its labels under any names and in either order, or the matrix alone."""
+    features, *rest = (as_array(stored[key], path) for key in sorted(stored, key=str))
     labels = rest[0] if rest else None
     if labels is not None and labels.ndim > 1 and _could_be_labels(features):
         features, labels = (features, labels) if _could_be_labels(labels) else (labels, features)
     return Contents(features=without_extra_axes(features), labels=labels)
+
+
+def _is_matrix_with_labels(stored: Mapping[Any, Any], path: Path) -> bool:
+    if len(stored) != 2 or not all(map(is_array, stored.values())):
+        return False
+    vector, matrix = sorted((as_array(value, path).shape for value in stored.values()), key=len)
+    return len(matrix) > 1 and vector == matrix[:1]
 
 
 def _could_be_labels(array: np.ndarray) -> bool:
@@ -222,9 +229,12 @@ def find_features(stored: Any, path: Path, *, named_arrays: bool = False) -> Con
             f"{path} is a network's checkpoint, not features. Make features with "
             f"`hubjax extract --images=DIR --backbone=NAME --weights={path}`."
         )
-    if named_arrays and set(stored) in ({"arr_0"}, {"arr_0", "arr_1"}):
+    if not isinstance(stored, Mapping):
+        raise _unknown_layout(stored, path)
+    unnamed = named_arrays and (len(stored) == 1 or set(stored) == {"arr_0", "arr_1"})
+    if unnamed or _is_matrix_with_labels(stored, path):
         return _unnamed(stored, path)
-    if not isinstance(stored, Mapping) or named_arrays:
+    if named_arrays:
         raise _unknown_layout(stored, path)
     if not all(_is_list(rows) or is_array(rows) for rows in stored.values()):
         raise _unknown_layout(stored, path)

@@ -9,8 +9,9 @@ import numpy as np
 
 from hubjax.errors import InputError, import_extra
 from hubjax.features.contents import Contents, ReadRequest
-from hubjax.features.formats.columns import assign_roles
-from hubjax.features.formats.typed_tables import TypedTable
+from hubjax.features.formats.columns import Table, assign_roles
+from hubjax.features.formats.typed_tables import TypedTable, column_of
+from hubjax.files.delimited import SAMPLE_LINES
 from hubjax.files.reading import check_fits_memory, parsing
 
 
@@ -21,14 +22,6 @@ def _modules(path: Path) -> list[Any]:
 
 def _is_list(arrow: Any, kind: Any) -> bool:
     return arrow.types.is_nested(kind) and hasattr(kind, "value_type")
-
-
-def _is_numeric(arrow: Any, kind: Any) -> bool:
-    kind = getattr(kind, "storage_type", kind)
-    while _is_list(arrow, kind):
-        kind = kind.value_type
-    tests = (arrow.types.is_floating, arrow.types.is_integer, arrow.types.is_boolean)
-    return arrow.types.is_decimal(kind) or any(test(kind) for test in tests)
 
 
 def _to_numpy(arrow: Any, column: Any) -> np.ndarray:
@@ -68,21 +61,26 @@ def read_parquet(path: Path, request: ReadRequest) -> Contents:
     check_fits_memory(_declared(path)[1], path)
     with parsing(path, arrow.ArrowException), parquet.ParquetFile(path) as file:
         table = file.read()
-        titles, kinds = table.schema.names, table.schema.types
+        titles = table.schema.names
     if not table.num_rows:
         raise InputError(f"{path} has no rows. Write it again.")
 
-    def column(number: int) -> np.ndarray:
+    def column(number: int, rows: int | None = None) -> np.ndarray:
         with parsing(path, arrow.ArrowException):
-            return _to_numpy(arrow, table.column(number))
+            return _to_numpy(arrow, table.column(number).slice(0, rows))
 
-    numeric = [_is_numeric(arrow, kind) for kind in kinds]
-    roles = assign_roles(titles, numeric, request.options, path, labelled=request.labelled)
-    return TypedTable(titles, roles, column, path).contents(request)
+    columns = [column_of(column(number, SAMPLE_LINES)) for number in range(len(titles))]
+    roles = assign_roles(titles, columns, request, path)
+    return TypedTable(Table(path, titles, len(titles), roles), column).contents(request)
+
+
+def _labels_of(found: Contents) -> Any:
+    return found.some_labels if found.labels is None else found.labels
 
 
 def _layout(found: Contents) -> tuple[Any, ...]:
-    text = None if found.labels is None else found.labels.dtype.kind == "U"
+    labels = _labels_of(found)
+    text = None if labels is None else labels.dtype.kind == "U"
     return found.features.shape[1], found.columns, found.names is None, text
 
 
@@ -103,6 +101,9 @@ def read_shards(paths: Sequence[Path], request: ReadRequest) -> Contents:
         arrays = [getattr(part, field) for part in parts]
         return None if arrays[0] is None else np.concatenate(arrays)
 
-    return dataclasses.replace(
-        parts[0], features=joined("features"), labels=joined("labels"), names=joined("names")
-    )
+    # The first shard that lacks a label says which row does.
+    first = next((part for part in parts if part.some_labels is not None), parts[0])
+    found = dataclasses.replace(first, features=joined("features"), names=joined("names"))
+    if first.some_labels is None:
+        return dataclasses.replace(found, labels=joined("labels"))
+    return dataclasses.replace(found, some_labels=np.ma.concatenate(list(map(_labels_of, parts))))

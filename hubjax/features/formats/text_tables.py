@@ -1,10 +1,11 @@
 """CSV and TSV tables as people save them, with a row for each example."""
 
 import array
+import dataclasses
 import itertools
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,27 +14,21 @@ from hubjax.errors import InputError
 from hubjax.features.contents import Contents, ReadRequest
 from hubjax.features.formats.columns import (
     LABEL_TITLE,
-    NO_LABEL_COLUMN,
+    Column,
     Roles,
+    Table,
     assign_roles,
-    check_no_identifiers,
     describe_column,
-    describe_roles,
     plain_title,
 )
-from hubjax.features.formats.label_cells import (
-    WHOLE_NUMBER,
-    case_notes,
-    look_like_names,
-    parse_cells,
-    parse_labels,
-)
+from hubjax.features.formats.label_cells import WHOLE_NUMBER, parse_cells, parse_labels
 from hubjax.files import delimited
 from hubjax.files.delimited import Line, is_number
 from hubjax.files.reading import check_fits_memory
 from hubjax.files.vector_text import is_vector, parse_vector
 
 _MARKS = {"point": ".", "comma": ","}
+_TRUTHS = {"true": "1", "false": "0"}
 _BYTES_PER_CHARACTER = 6  # The bytes, the text, and the reader's four-byte copy of it.
 
 
@@ -178,35 +173,27 @@ def _mostly(test: Callable[[str], bool], cells: Sequence[str]) -> bool:
     return 2 * sum(map(test, cells)) >= max(len(cells), 1)
 
 
-def _roles(
-    titles: list[str] | None, cells: list[list[str]], request: ReadRequest, path: Path
-) -> tuple[Roles, bool]:
-    """The roles of columns with these first cells, and whether the features are one of vectors."""
-    options = request.options
-    vectors = [_mostly(is_vector, column[:5]) for column in cells]
-    numeric = [v or _mostly(is_number, column) for v, column in zip(vectors, cells, strict=True)]
-    roles = assign_roles(titles, numeric, options, path, labelled=request.labelled)
-    if (label := roles.label) is not None and not options.label_column:
-        titled = titles and LABEL_TITLE.fullmatch(plain_title(titles[label]))
-        if not titled and cells[label] and look_like_names(cells[label]):
-            roles = Roles(None, label if roles.name is None else roles.name, roles.features)
-    listed = [c for c in roles.features if vectors[c]]
-    if listed and len(roles.features) > 1:
-        other = next(c for c in roles.features if c != listed[0])
-        raise InputError(
-            f"{path} has numbers in {describe_column(titles, other)} beside the vectors in "
-            f"{describe_column(titles, listed[0])}. Say what they are with --label_column, "
-            "--name_column or --ignore_columns."
-        )
-    return roles, bool(listed)
+def _column(cells: list[str]) -> Column:
+    if _mostly(is_vector, cells[:5]):
+        return Column("vector")
+    if cells and all(cell.casefold() in _TRUTHS for cell in cells):
+        return Column("truth")
+    return Column("number") if _mostly(is_number, cells) else Column("text", cells)
 
 
 def read_table(path: Path, request: ReadRequest) -> Contents:
     """Reads a table's features, with its labels and names if it has any."""
-    options, labelled = request.options, request.labelled
     check_fits_memory(_BYTES_PER_CHARACTER * path.stat().st_size, path)
     empty: list[int] = []
-    delimiter, lines = delimited.read_lines(path, options.delimiter, empty)
+    delimiter, lines = delimited.read_lines(path, request.options.delimiter, empty)
+    return read_cells(lines, empty, delimiter, path, request)
+
+
+def read_cells(
+    lines: Iterator[Line], empty: list[int], delimiter: str, path: Path, request: ReadRequest
+) -> Contents:
+    """Reads a table's filled lines. Once they are read, `empty` has the others' numbers."""
+    options = request.options
     if not (sample := list(itertools.islice(lines, delimited.SAMPLE_LINES))):
         raise InputError(f"{path} has only empty cells. Write it again.")
     commented, sample = _uncomment(sample, delimiter)
@@ -237,10 +224,12 @@ def read_table(path: Path, request: ReadRequest) -> Contents:
     # A margin of empty columns is no part of the table.
     used = [c for c in range(width) if cells[c] or (titles and titles[c])]
     titles = titles and [titles[c] for c in used]
-    roles, vectors = _roles(titles, [cells[c] for c in used], request, path)
+    columns = [_column(cells[c]) for c in used]
+    roles = assign_roles(titles, columns, request, path)
+    truths = [c for c in roles.features if columns[c].kind == "truth"]
     others = sorted(set(range(len(used))) - set(roles.features))
     numbers = (cell for c in roles.features for cell in cells[used[c]] if is_number(cell))
-    mark = "." if vectors else _MARKS.get(options.decimal or "")
+    mark = "." if roles.vectors else _MARKS.get(options.decimal or "")
     mark = mark or delimited.guess_decimal(numbers, delimiter, path)
 
     values, labels, names, read = array.array("d"), [], [], list[int]()
@@ -249,7 +238,9 @@ def read_table(path: Path, request: ReadRequest) -> Contents:
         if line.cells == titles:  # Files joined with `cat` repeat their header.
             continue
         _check_quotes(line, others, delimiter, path)
-        if vectors:
+        for c in truths:
+            line.cells[c] = _TRUTHS.get(line.cells[c].casefold(), line.cells[c])
+        if roles.vectors:
             length = len(values) // len(read) if read else None
             values.extend(_vector(line, roles.features[0], length, path))
         else:
@@ -260,34 +251,20 @@ def read_table(path: Path, request: ReadRequest) -> Contents:
         if roles.name is not None:
             names.append(line.cells[roles.name])
     features = np.frombuffer(values).reshape(len(read), -1 if read else len(roles.features))
-    if not vectors:
-        check_no_identifiers(features, roles, titles, options, path)
-
-    parsed = parse_labels(labels, mark) if labels else None
-    partly, no_labels = np.ma.is_masked(parsed), NO_LABEL_COLUMN
-    if parsed is not None and partly:
-        no_labels = (
-            f"Line {read[parsed.mask.argmax()]} of {path} has no label. Add one, or remove it; or "
-            "give `hubjax predict` this table as --support alone, to label such rows."
-        )
-    elif parsed is None and roles.name is not None:
-        no_labels = f"Its {describe_column(titles, roles.name)} names the rows. {no_labels}"
-    row_names = parse_cells(names) if names else None
+    found = Table(path, titles, len(used), roles).contents(
+        features,
+        parse_labels(labels, mark) if labels else None,
+        parse_cells(names) if names else None,
+        request,
+        lambda row: f"Line {read[row]} of {path}",
+    )
     empty = [number for number in empty if number > (header.number if header else 0)]
-    if empty and (not labelled or partly):
+    if empty and (not request.labelled or found.some_labels is not None):
         notes.append(
             f"Line {empty[0]} of {path} has only empty cells. Such rows are left out "
             f"({len(empty)} in all), and the others keep their numbers."
         )
-        if row_names is None:
-            row_names = np.arange(len(read)) + np.searchsorted(empty, read)
-    return Contents(
-        features=features,
-        labels=None if parsed is None or partly else parsed.data,
-        some_labels=parsed if partly else None,
-        names=row_names,
-        columns=tuple(titles[c] for c in roles.features) if titles and not vectors else (),
-        notes=(*notes, *case_notes(labels if labelled else (), path)),
-        no_labels=no_labels,
-        taken=describe_roles(roles, titles, len(used)),
-    )
+        if found.names is None:
+            numbered = np.arange(len(read)) + np.searchsorted(empty, read)
+            found = dataclasses.replace(found, names=numbered)
+    return dataclasses.replace(found, notes=(*notes, *found.notes))

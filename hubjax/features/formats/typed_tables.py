@@ -11,15 +11,11 @@ import numpy as np
 
 from hubjax.errors import InputError
 from hubjax.features.contents import Contents, ReadRequest
-from hubjax.features.formats.columns import (
-    NO_LABEL_COLUMN,
-    Roles,
-    assign_roles,
-    check_no_identifiers,
-    describe_column,
-    describe_roles,
-)
+from hubjax.features.formats.columns import Column, Table, assign_roles, describe_column
+from hubjax.features.formats.label_cells import parse_labels
+from hubjax.files.delimited import SAMPLE_LINES
 from hubjax.files.reading import check_fits_memory
+from hubjax.files.vector_text import is_vector, parse_vector
 
 _NUMBER = (numbers.Real, np.bool_)
 _VECTOR = (list, tuple, np.ndarray)
@@ -33,26 +29,39 @@ def _is_nan(cell: Any) -> bool:
     return isinstance(cell, float | np.floating) and cell != cell
 
 
+def _is_vector_text(cell: Any) -> bool:
+    return isinstance(cell, str) and is_vector(cell)
+
+
 def _as_numbers(cell: Any) -> np.ndarray | None:
     """A number or a vector as a flat array. None for anything else."""
     try:
-        values = np.asarray(cell)
+        values = np.asarray(parse_vector(cell) if _is_vector_text(cell) else cell)
     except ValueError:
         return None
     return values.ravel() if values.dtype.kind in "biuf" and values.squeeze().ndim < 2 else None
-
-
-def _holds_numbers(column: np.ndarray) -> bool:
-    if column.dtype.kind != "O":
-        return column.dtype.kind in "biuf"
-    cells = [cell for cell in column[:200] if not _is_blank(cell)]
-    return 2 * sum(_as_numbers(cell) is not None for cell in cells) >= max(len(cells), 1)
 
 
 def _as_text(cell: Any) -> str:
     if isinstance(cell, bytes):
         return cell.decode("utf-8", "backslashreplace")
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def column_of(first: np.ndarray) -> Column:
+    """Tells what a column holds from its first cells."""
+    if first.dtype.kind in "iuf" or first.ndim > 1:
+        return Column("vector" if first.ndim > 1 else "number")
+    cells = [cell for cell in first[:SAMPLE_LINES] if not _is_blank(cell)]
+    if cells and all(isinstance(cell, bool | np.bool_) for cell in cells):
+        return Column("truth")
+    vectors = sum(isinstance(cell, _VECTOR) or _is_vector_text(cell) for cell in cells[:5])
+    if 2 * vectors >= max(len(cells[:5]), 1) and any(_as_numbers(c) is not None for c in cells):
+        return Column("vector")
+    plain = sum(isinstance(cell, _NUMBER) for cell in cells)
+    if 2 * plain >= max(len(cells), 1):
+        return Column("number")
+    return Column("text", list(map(_as_text, cells)))
 
 
 def _of_one_type(column: np.ndarray) -> np.ndarray:
@@ -66,31 +75,41 @@ def _of_one_type(column: np.ndarray) -> np.ndarray:
     return column
 
 
+def _labels_in(cells: np.ndarray) -> np.ma.MaskedArray:
+    """Masks the blank labels. Text stays text, but `1` and `1.0` are one label."""
+    blank = np.array(list(map(_is_blank, cells)))
+    filled = _of_one_type(cells[~blank])
+    if filled.dtype.kind == "U" and filled.ndim == 1:
+        return parse_labels(_of_one_type(cells).tolist()).astype(str)
+    labels = np.ma.masked_all((len(cells), *filled.shape[1:]), filled.dtype)
+    labels[~blank] = filled
+    return labels
+
+
 @dataclasses.dataclass(frozen=True)
 class TypedTable:
-    """A table, with the role of each column.
+    """Reads a table's columns by their roles.
 
     Attributes:
-        titles: Those of the columns.
-        roles: What `assign_roles` made of them.
+        table: The titles and the roles.
         column: Gives a column as (N,) or (N, D) numbers, or as (N,) objects with None for gaps.
-        path: The file, for messages.
         lines: Each row's line in a text file.
     """
 
-    titles: Sequence[str]
-    roles: Roles
+    table: Table
     column: Callable[[int], np.ndarray]
-    path: Path
     lines: Sequence[int] | None = None
 
-    def _bad_row(self, row: int, column: int, problem: str) -> InputError:
+    def _describe_row(self, row: int) -> str:
         where = f"line {self.lines[row]}" if self.lines else f"row {row} (counting from 0)"
-        if self.roles.name is not None:
-            where += f", named {_as_text(self.column(self.roles.name)[row])!r},"
+        if (name := self.table.roles.name) is not None:
+            where += f", named {_as_text(self.column(name)[row])!r},"
+        return f"In {self.table.path}, {where}"
+
+    def _bad_row(self, row: int, column: int, problem: str) -> InputError:
         return InputError(
-            f"In {self.path}, {where} has {problem} in {describe_column(self.titles, column)}. "
-            "Mend or remove that row."
+            f"{self._describe_row(row)} has {problem} in "
+            f"{describe_column(self.table.titles, column)}. Mend or remove that row."
         )
 
     def _stack(self, cells: np.ndarray, column: int) -> np.ndarray:
@@ -98,53 +117,34 @@ class TypedTable:
         for row, cell in enumerate(cells):
             if (values := _as_numbers(cell)) is None:
                 problem = "something other than a number or a list of numbers"
+                if isinstance(cell, str) and "..." in cell:
+                    problem = "a vector that was cut short with `...` when it was printed"
                 raise self._bad_row(row, column, "no value" if _is_blank(cell) else problem)
             rows.append(values)
         usual = Counter(map(len, rows)).most_common(1)[0][0]
         for row, values in enumerate(rows):
             if len(values) != usual:
                 raise self._bad_row(row, column, f"{len(values)} values, not the usual {usual},")
-        check_fits_memory(8 * usual * len(rows), self.path)
+        check_fits_memory(8 * usual * len(rows), self.table.path)
         return np.concatenate(rows) if isinstance(cells[0], _NUMBER) else np.stack(rows)
 
     def _numbers(self, column: int) -> np.ndarray:
         values = self.column(column)
-        values = self._stack(values, column) if values.dtype.kind == "O" else values
+        values = self._stack(values, column) if values.dtype.kind in "OU" else values
         if not (finite := np.isfinite(values)).all():
             row = int(np.argmin(finite.reshape(len(values), -1).all(1)))
             raise self._bad_row(row, column, "a missing, NaN or infinite value")
         return values
 
-    def _labels(self, labelled: bool) -> np.ndarray | None:
-        if (column := self.roles.label) is None:
-            return None
-        cells = self.column(column)
-        blank = next((row for row, cell in enumerate(cells) if _is_blank(cell)), None)
-        if blank is not None and labelled:
-            raise self._bad_row(blank, column, "no label")
-        return _of_one_type(cells) if blank is None else None
-
     def contents(self, request: ReadRequest) -> Contents:
         """Returns the features, with the labels and names if there are any."""
-        titles, roles, path = self.titles, self.roles, self.path
-        parts = {column: self._numbers(column) for column in roles.features}
-        lists = [column for column, part in parts.items() if part.ndim > 1]
-        if lists and len(parts) > 1:
-            others = ", ".join(titles[c] for c in parts if c != lists[0])
-            raise InputError(
-                f"{path} has numbers in {others} beside the lists in {titles[lists[0]]}. Say what "
-                "they are with --label_column, --name_column or --ignore_columns."
-            )
-        features = np.column_stack(list(parts.values()))
-        if not lists:
-            check_no_identifiers(features, roles, titles, request.options, path)
-        return Contents(
-            features=features,
-            labels=self._labels(request.labelled),
-            names=None if roles.name is None else _of_one_type(self.column(roles.name)),
-            columns=() if lists else tuple(titles[column] for column in parts),
-            no_labels=NO_LABEL_COLUMN,
-            taken=describe_roles(roles, titles, len(titles)),
+        roles = self.table.roles
+        return self.table.contents(
+            np.column_stack([self._numbers(column) for column in roles.features]),
+            None if roles.label is None else _labels_in(self.column(roles.label)),
+            None if roles.name is None else _of_one_type(self.column(roles.name)),
+            request,
+            self._describe_row,
         )
 
 
@@ -158,6 +158,6 @@ def read_columns(
     """Reads a table from (N,) columns of numbers or of objects."""
     if not columns or not len(columns[0]):
         raise InputError(f"{path} has no rows or no columns. Give it a row for each example.")
-    numeric = list(map(_holds_numbers, columns))
-    roles = assign_roles(titles, numeric, request.options, path, labelled=request.labelled)
-    return TypedTable(titles, roles, columns.__getitem__, path, lines).contents(request)
+    roles = assign_roles(titles, list(map(column_of, columns)), request, path)
+    table = Table(path, titles, len(titles), roles)
+    return TypedTable(table, columns.__getitem__, lines).contents(request)

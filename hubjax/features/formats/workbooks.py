@@ -1,16 +1,14 @@
 """Excel workbooks. A sheet is read as the CSV file that it would be saved as."""
 
-import csv
-import dataclasses
 import re
-import tempfile
 import zipfile
 from pathlib import Path
 from typing import Any
 
 from hubjax.errors import InputError, import_extra
 from hubjax.features.contents import Contents, ReadRequest
-from hubjax.features.formats.text_tables import read_table
+from hubjax.features.formats.text_tables import read_cells
+from hubjax.files.delimited import filled_lines
 from hubjax.files.reading import check_fits_memory, parsing, zip_entries
 
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]{1,7})(\d{1,10})["'][^<>/]*>""")
@@ -60,7 +58,7 @@ def _read_sheet(path: Path) -> list[list[Any]]:
 
 
 def _as_text(cell: Any, mark: str) -> str:
-    if isinstance(cell, int | float):
+    if isinstance(cell, int | float) and not isinstance(cell, bool):
         return repr(float(cell)).removesuffix(".0").replace(".", mark)
     return str(cell)
 
@@ -68,15 +66,6 @@ def _as_text(cell: Any, mark: str) -> str:
 def read_workbook(path: Path, request: ReadRequest) -> Contents:
     """Reads a workbook's table. A line in a message is a row of the sheet."""
     rows, mark = _read_sheet(path), "," if request.options.decimal == "comma" else "."
-    options = dataclasses.replace(request.options, delimiter="tab")
-    with tempfile.TemporaryDirectory() as folder:
-        saved = Path(folder, path.name)
-        with saved.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file, "excel-tab").writerows([_as_text(c, mark) for c in r] for r in rows)
-        try:
-            found = read_table(saved, request._replace(options=options))
-        except InputError as error:
-            raise InputError(str(error).replace(str(saved), str(path))) from None
-    notes = tuple(note.replace(str(saved), str(path)) for note in found.notes)
-    no_labels = found.no_labels.replace(str(saved), str(path))
-    return dataclasses.replace(found, notes=notes, no_labels=no_labels)
+    numbered = enumerate(([_as_text(cell, mark) for cell in row] for row in rows), 1)
+    empty: list[int] = []
+    return read_cells(filled_lines(numbered, empty), empty, "\t", path, request)
