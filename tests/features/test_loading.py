@@ -25,7 +25,7 @@ def test_missing_things_are_named(tmp_path, shared):
     shutil.copy(shared / "formats/nohub_cache/test_features.pt", tmp_path)
     with pytest.raises(InputError, match=r"no labels.*test_labels\.pt"):
         load_features(tmp_path)
-    np.savez(tmp_path / "test.npz", X=np.ones((2, 2)), labels=[0, 1])
+    np.savez(tmp_path / "test.npz", X=np.ones((2, 2)), labels=[0, 1], W=np.ones((2, 2)))
     with pytest.raises(InputError, match="test split twice"):
         load_features(tmp_path)
     with pytest.raises(InputError, match="no array named features; it has X, labels"):

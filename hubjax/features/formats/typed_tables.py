@@ -55,8 +55,9 @@ def column_of(first: np.ndarray) -> Column:
     cells = [cell for cell in first[:SAMPLE_LINES] if not _is_blank(cell)]
     if cells and all(isinstance(cell, bool | np.bool_) for cell in cells):
         return Column("truth")
-    vectors = sum(isinstance(cell, _VECTOR) or _is_vector_text(cell) for cell in cells[:5])
-    if 2 * vectors >= max(len(cells[:5]), 1) and any(_as_numbers(c) is not None for c in cells):
+    listed = [cell for cell in cells[:5] if isinstance(cell, _VECTOR)]
+    vectors = sum(map(_is_vector_text, cells[:5])) + sum(_as_numbers(c) is not None for c in listed)
+    if 2 * vectors >= max(len(cells[:5]), 1):
         return Column("vector")
     plain = sum(isinstance(cell, _NUMBER) for cell in cells)
     if 2 * plain >= max(len(cells), 1):
