@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-from absl import app, flags
+from absl import app, flags, logging
 
 from benchmarks import accuracy, extraction, measures, own_data, quality, scale, speed
 from hubjax.cli.runtime import Runtime
@@ -41,6 +41,7 @@ def main(_: Sequence[str]) -> None:
     if set(_PARTS.value) - {"speed", "scale", "extraction"} and not (shared / "features").is_dir():
         sys.exit(f"{shared} has no features folder. Pass --shared=DIR.")
     warnings.simplefilter("ignore", UserWarning)
+    logging.set_verbosity(logging.WARNING)
     Runtime().start()
     print(measures.describe_machine(), flush=True)
     if "speed" in _PARTS.value:
