@@ -17,7 +17,14 @@ setup(
     license="MIT",
     python_requires=">=3.11",
     packages=find_packages(include=["hubjax", "hubjax.*"]),
-    package_data={"hubjax": ["py.typed", "evaluation/published/*.csv", "reports/*.jinja"]},
+    package_data={
+        "hubjax": [
+            "py.typed",
+            "evaluation/published/*.csv",
+            "reports/*.jinja",
+            "prediction/page/review.*",
+        ]
+    },
     install_requires=(ROOT / "requirements.txt").read_text(encoding="utf-8").split(),
     extras_require={
         "formats": FORMATS,
@@ -28,6 +35,7 @@ setup(
             "hypothesis",
             "mypy~=2.5.0",
             "pandas",
+            "playwright",
             "pytest",
             "pytest-xdist",
             "ruff~=0.17.8",

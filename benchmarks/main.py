@@ -7,13 +7,13 @@ from pathlib import Path
 
 from absl import app, flags, logging
 
-from benchmarks import accuracy, extraction, measures, own_data, quality, scale, speed
+from benchmarks import accuracy, extraction, loop, measures, own_data, quality, scale, speed
 from hubjax.cli.runtime import Runtime
 
 _PARTS = flags.DEFINE_multi_enum(
     "part",
     ["speed", "scale", "extraction"],
-    ["speed", "scale", "extraction", "quality", "accuracy", "own_data"],
+    ["speed", "scale", "extraction", "quality", "accuracy", "own_data", "loop"],
     "What to measure; repeatable.",
 )
 _SHARED = flags.DEFINE_string("shared", "../shared", "The folder with baseline/ and features/.")
@@ -29,7 +29,7 @@ _WAYS = flags.DEFINE_multi_integer("ways", [5], "quality: numbers of ways.")
 _EPISODES = flags.DEFINE_integer(
     "episodes", 2000, "quality, accuracy: episodes in a cell.", lower_bound=2
 )
-_TASKS = flags.DEFINE_integer("tasks", 40, "own_data: tasks in a cell.", lower_bound=1)
+_TASKS = flags.DEFINE_integer("tasks", 40, "own_data, loop: tasks in a cell.", lower_bound=1)
 
 
 def main(_: Sequence[str]) -> None:
@@ -56,6 +56,8 @@ def main(_: Sequence[str]) -> None:
         accuracy.report(shared, _EPISODES.value)
     if "own_data" in _PARTS.value:
         own_data.report(shared, _TASKS.value)
+    if "loop" in _PARTS.value:
+        loop.report(shared, _TASKS.value)
 
 
 if __name__ == "__main__":

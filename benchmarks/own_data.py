@@ -16,7 +16,7 @@ import hubjax
 from benchmarks.tasks import FOREIGN, SHAPES, LabelledTask, Shape
 from hubjax.cli.tables import align
 
-_SETS = ("cifar_fs", "cub", "grocery_dinov2", "mini_conv4", "clinc")
+SETS = ("cifar_fs", "cub", "grocery_dinov2", "mini_conv4", "clinc")
 _BINS = 10
 
 
@@ -94,7 +94,7 @@ def _trust(name: str, tasks: Sequence[LabelledTask]) -> dict[str, float]:
 
 def _embeddings(shared: Path, count: int) -> None:
     accuracy, trust = collections.defaultdict(list), collections.defaultdict(list)
-    for folder in _SETS:
+    for folder in SETS:
         data = hubjax.load_features(shared / "features" / folder)
         for name, shape in SHAPES.items():
             tasks = list(shape.draw(data.features, data.class_index, count))

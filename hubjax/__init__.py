@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         parameter,
     )
     from hubjax.evaluation import Results, evaluate
+    from hubjax.extraction.reading import read_images
     from hubjax.features import FeatureSet, load_features
     from hubjax.prediction.estimator import TransductiveClassifier
     from hubjax.prediction.task import embed
@@ -45,11 +46,19 @@ __all__ = [
     "load_features",
     "losses",
     "parameter",
+    "read_images",
     "solvers",
 ]
 
 # Searched in this order. JAX and scikit-learn take seconds to import, so nothing loads until used.
-_HOMES = ("core", "features", "evaluation", "prediction.task", "prediction.estimator")
+_HOMES = (
+    "core",
+    "features",
+    "evaluation",
+    "prediction.task",
+    "extraction.reading",
+    "prediction.estimator",
+)
 
 sys.meta_path.append(Redirect())
 

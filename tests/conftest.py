@@ -1,6 +1,7 @@
 import functools
 import itertools
 import os
+import shutil
 from pathlib import Path
 
 import hypothesis
@@ -69,6 +70,18 @@ def pretrained():
             _unavailable(str(error))
 
     return load
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """The Chromium that is on PATH, without a window."""
+    from playwright.sync_api import sync_playwright
+
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+    if not (program := next(filter(None, map(shutil.which, names)), None)):
+        _unavailable("needs Chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture(scope="session")

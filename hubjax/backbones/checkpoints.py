@@ -14,7 +14,7 @@ from hubjax.files.writing import write_errors
 
 CHECKPOINT_FORMAT_VERSION = 1
 
-_STEPS = "checkpoints"
+STEPS = "checkpoints"
 _PARTS = {"backbone", "preprocessing", "settings", "history", "best_epoch", "last", "best", "heads"}
 
 
@@ -40,7 +40,7 @@ class Checkpoint:
 
 def has_checkpoint(folder: Path) -> bool:
     """Whether a training run has saved a whole step there."""
-    return any(step.name.isdecimal() for step in folder.glob(f"{_STEPS}/*"))
+    return any(step.name.isdecimal() for step in folder.glob(f"{STEPS}/*"))
 
 
 @contextlib.contextmanager
@@ -54,7 +54,7 @@ def _manager(folder: Path, *, writing: bool) -> Iterator[tuple[Any, Any]]:
         enable_async_checkpointing=False,
     )
     with contextlib.nullcontext() if writing else parsing(folder, Exception):
-        manager = ocp.CheckpointManager(folder.resolve() / _STEPS, options=options)
+        manager = ocp.CheckpointManager(folder.resolve() / STEPS, options=options)
     with manager:
         yield manager, ocp.args
 

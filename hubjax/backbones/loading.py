@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import os
+from pathlib import Path
 from typing import Any, Literal
 
 import jax
@@ -12,7 +13,7 @@ from flax import nnx
 
 from hubjax.backbones import weight_files
 from hubjax.backbones.catalogue import ARCHITECTURES, abstract_network, architecture_named
-from hubjax.backbones.checkpoints import has_checkpoint, load_checkpoint
+from hubjax.backbones.checkpoints import STEPS, has_checkpoint, load_checkpoint
 from hubjax.backbones.layers import Network, seed_dropout
 from hubjax.backbones.tensors import (
     Tensors,
@@ -39,6 +40,7 @@ class Backbone:
         preprocessing: Maps a Pillow image to (crop, crop, 3) bytes.
         weights: Where they came from.
         heads: What `hubjax train` had on top of its last weights.
+        files: The files and folders whose change would change the weights.
     """
 
     name: str
@@ -46,6 +48,7 @@ class Backbone:
     preprocessing: Preprocessing
     weights: str
     heads: Tensors = dataclasses.field(default_factory=dict, repr=False)
+    files: tuple[Path, ...] = ()
 
     @functools.cached_property
     def provenance(self) -> dict[str, Any]:
@@ -120,7 +123,7 @@ def load_backbone(
         network = _build(name, saved.arrays[checkpoint], path)
         preprocessing = Preprocessing(**saved.record["preprocessing"])
         heads = saved.arrays["heads"] if checkpoint == "last" else {}
-        return Backbone(name, network, preprocessing, source, heads)
+        return Backbone(name, network, preprocessing, source, heads, (path / STEPS,))
     path = weight_files.find_weight_file(path)
     tensors = weight_files.read_tensors(path, name)
     if not (name := name or likeliest_backbone(tensors)):
@@ -128,4 +131,4 @@ def load_backbone(
     source = str(path) if weights else f"https://huggingface.co/{name}"
     network = _build(name, tensors, path)
     warn_of_unused_batch_norm(name, tensors, path)
-    return Backbone(name, network, ARCHITECTURES[name].preprocessing, source)
+    return Backbone(name, network, ARCHITECTURES[name].preprocessing, source, files=(path,))

@@ -5,13 +5,16 @@ import io
 import os
 import sys
 import traceback
+import warnings
 from collections.abc import Sequence
+from typing import Any
 
 from hubjax.cli.signals import Terminated, sigterm_interrupts
 from hubjax.errors import InputError, unknown_name
 from hubjax.version import __version__
 
-# Each is a module with `USAGE`, `flag_set` and `run`, which is imported only when it is called.
+# Each is a module with `USAGE`, `EXAMPLES`, `MAIN_FLAGS`, `flag_set` and `run`. It is imported only
+# when it is called.
 _COMMANDS = {
     "evaluate": "Compare embeddings and classifiers over many few-shot episodes.",
     "predict": "Label your own data from a few labelled examples.",
@@ -31,6 +34,23 @@ def _overview() -> str:
     )
 
 
+def _help(name: str, command: Any, program: str, asked: str) -> str:
+    """Answers `--help`, `--help=TOPIC` or `--helpfull`."""
+    flags, topic = command.flag_set(), asked.partition("=")[2]
+    if topic:
+        return flags.help_on(topic)
+    examples = "\n".join(f"  {program} {example}" for example in command.EXAMPLES)
+    start = f"{_COMMANDS[name]}\n\nUsage: {program} {command.USAGE}\n\nExamples:\n{examples}"
+    if asked == "--helpfull":
+        return f"{start}\n\n{flags.help()}"
+    more = "--helpfull lists every flag, and --help=FLAG explains one."
+    if flags.methods:
+        more += (
+            "\n--help=methods lists the methods, and --help=METHOD gives one's hyper-parameters."
+        )
+    return f"{start}\n\n{flags.brief_help(command.MAIN_FLAGS.split())}\n\n{more}"
+
+
 def _dispatch(arguments: Sequence[str], program: str | None) -> None:
     if not arguments or arguments[0] in ("-h", "--help", "help"):
         print(_overview())
@@ -39,9 +59,8 @@ def _dispatch(arguments: Sequence[str], program: str | None) -> None:
     elif arguments[0] in _COMMANDS:
         command = importlib.import_module(f"hubjax.cli.{arguments[0]}")
         program = program or f"hubjax {arguments[0]}"
-        if _HELP.intersection(arguments):
-            print(f"{_COMMANDS[arguments[0]]}\n\nUsage: {program} {command.USAGE}\n")
-            print(command.flag_set().help())
+        if asked := [word for word in arguments if word.partition("=")[0] in _HELP]:
+            print(_help(arguments[0], command, program, asked[-1]))
         else:
             command.run(command.flag_set().parse(arguments[1:], program))
     else:
@@ -52,6 +71,7 @@ def main(arguments: Sequence[str] | None = None, program: str | None = None) -> 
     """Runs a command and returns its exit status. `program` is how messages spell the command."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every console can print ± or κ.
+    warnings.formatwarning = lambda message, *_, **__: f"Note: {message}\n"
     try:
         with sigterm_interrupts():
             _dispatch(sys.argv[1:] if arguments is None else arguments, program)

@@ -3,7 +3,6 @@
 import contextlib
 import glob
 import importlib
-import os
 import re
 import sys
 import tempfile
@@ -15,6 +14,8 @@ from typing import Any
 
 import jax
 
+from hubjax.files.paths import cache_folder
+
 _UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for '(.+?)': (\w+)")
 _UNPACKING_ERRORS = ("error", "ZstdError")
 
@@ -25,12 +26,11 @@ def keep_programs(cache_dir: str | None) -> None:
         jax.config.update("jax_enable_compilation_cache", False)
         return
     if cache_dir or not jax.config.values["jax_compilation_cache_dir"]:
-        home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
         try:
-            folder = Path(cache_dir or f"{home}/hubjax").expanduser()
+            folder = cache_folder(cache_dir)
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # It holds machine code.
             tempfile.TemporaryFile(dir=folder).close()
-        except (OSError, RuntimeError) as error:
+        except OSError as error:
             print(f"Note: compiled programs will not be kept: {error}", file=sys.stderr)
             return
         jax.config.update("jax_compilation_cache_dir", str(folder))

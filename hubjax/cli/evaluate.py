@@ -22,6 +22,14 @@ from hubjax.features import ReadOptions
 from hubjax.runtime.processes import is_writer
 
 USAGE = "[--flagfile=FILE] [--flag=value ...]"
+EXAMPLES = (
+    "--features=digits --embeddings=cl2,nohub_s --shots=5 --episodes=1000",
+    "--features=features/mine --protocol=dirichlet --sweep=shots=1,5",
+)
+MAIN_FLAGS = (
+    "features embeddings classifiers protocol ways shots queries "
+    "episodes seed sweep tune output_dir precision"
+)
 
 _DATA_FLAGS = ("base_features", "episode_file", "class_prior", "tune", "published")
 

@@ -1,17 +1,22 @@
 """`hubjax extract`."""
 
 from hubjax.cli.flag_sets import CommandLine, FlagSet
-from hubjax.cli.networks import NetworkChoice, showing_batches
-from hubjax.cli.progress import print_notes, printable
+from hubjax.cli.progress import print_notes, printable, showing_batches
 from hubjax.cli.runtime import Cache
 from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError, unknown_name
+from hubjax.extraction.choice import NetworkChoice
 from hubjax.files.paths import user_path
 from hubjax.files.writing import locked
 from hubjax.images.image_set import ImageSet
 from hubjax.images.splits import ImageSource
 
 USAGE = "--images=DIR --backbone=NAME [--weights=FILE] --output_dir=DIR"
+EXAMPLES = (
+    "--images=photos/ --backbone=facebook/dinov2-small --output_dir=features/mine",
+    "--images=mini/ --weights=model_best.pth.tar --output_dir=features/mini",
+)
+MAIN_FLAGS = "images backbone weights output_dir splits skip_corrupt precision overwrite"
 
 
 class Output(Configurable):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import re
 import textwrap
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from absl import flags
 from hubjax.cli.flagfiles import expand_flagfiles
 from hubjax.core.methods import Classifier, Embedding
 from hubjax.core.parameters import Configurable, Parameter, parameters_of
-from hubjax.errors import InputError
+from hubjax.errors import InputError, unknown_name
 
 C = TypeVar("C", bound=Configurable)
 
@@ -35,6 +36,19 @@ def _help_entry(spec: Parameter) -> str:
         spec.help + needs, _HELP_WIDTH, initial_indent=indent, subsequent_indent=indent
     )
     return f"  --{spec.name}{shown}\n{text}"
+
+
+def _brief_entry(spec: Parameter, column: int) -> str:
+    sentence = re.split(r"(?<=\.) (?=[A-Z])", spec.help)[0]
+    sentence = f"One of {', '.join(spec.choices)}." if len(spec.choices) > 3 else sentence
+    shown = spec.default not in (None, 0)
+    text = f"{sentence} [{spec.default}]" if shown else sentence
+    start = f"  --{spec.name}".ljust(column)
+    return textwrap.fill(text, _HELP_WIDTH, initial_indent=start, subsequent_indent=" " * column)
+
+
+def _help_group(title: str, specs: Sequence[Parameter]) -> str:
+    return "\n".join([title, *map(_help_entry, specs)])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,6 +96,7 @@ class FlagSet:
     ) -> None:
         """Makes the flags of each titled class. One that several have goes to the last."""
         self._groups: list[tuple[str, list[Parameter]]] = []
+        self.methods: dict[str, tuple[str, list[Parameter]]] = {}
         self._positional, self._repeatable, taken = positional, repeatable, set(without)
         for title, owner in reversed(list(groups.items())):
             specs = [spec for spec in owner.flags().values() if spec.name not in taken]
@@ -94,13 +109,30 @@ class FlagSet:
             for name, method in kind.registered().items():
                 specs = parameters_of(method).values()
                 dotted = [dataclasses.replace(spec, name=f"{name}.{spec.name}") for spec in specs]
-                self._groups.append((f"{kind.__name__} {name}: {method.summary()}", dotted))
+                self.methods[name] = f"{kind.__name__} {name}: {method.summary()}", dotted
+        self._groups += self.methods.values()
+
+    def _specs(self) -> dict[str, Parameter]:
+        return {spec.name: spec for _, specs in self._groups for spec in specs}
+
+    def brief_help(self, names: Sequence[str]) -> str:
+        """Gives each of some flags a line or two."""
+        specs, column = self._specs(), max(map(len, names)) + 6
+        return "\n".join(_brief_entry(specs[name], column) for name in names)
+
+    def help_on(self, topic: str) -> str:
+        """Describes a method and its flags, or one flag, or lists the methods."""
+        if topic == "methods" and self.methods:
+            return "\n".join(title for title, _ in self.methods.values())
+        if topic in self.methods:
+            return _help_group(*self.methods[topic])
+        if (flag := topic.lstrip("-")) in (specs := self._specs()):
+            return _help_entry(specs[flag])
+        raise unknown_name("method or flag", topic, self.methods or specs)
 
     def help(self) -> str:
         """Lists every flag with its default."""
-        return "\n\n".join(
-            "\n".join([title, *map(_help_entry, specs)]) for title, specs in self._groups
-        )
+        return "\n\n".join(_help_group(*group) for group in self._groups)
 
     def parse(self, arguments: Sequence[str], program: str) -> CommandLine:
         """Reads a command line. Of a repeated flag the last counts, unless it is `repeatable`."""
@@ -116,9 +148,13 @@ class FlagSet:
         except flags.UnrecognizedFlagError as error:
             nearest = difflib.get_close_matches(error.flagname, list(values), n=3)
             hint = f" Did you mean {' or '.join(f'--{n}' for n in nearest)}?" if nearest else ""
-            raise InputError(f"Unknown flag --{error.flagname}.{hint} --help lists all.") from None
+            raise InputError(
+                f"Unknown flag --{error.flagname}.{hint} --helpfull lists all."
+            ) from None
         except flags.Error as error:
-            raise InputError(f"{str(error).rstrip('.')}. --help says what each takes.") from None
+            raise InputError(
+                f"{str(error).rstrip('.')}. --helpfull says what each takes."
+            ) from None
         if stray and not self._positional:
             raise InputError(
                 f"Unexpected argument {stray[0]!r}. Write every setting as --flag=value, with "

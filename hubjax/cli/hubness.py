@@ -17,6 +17,8 @@ from hubjax.features.feature_set import check_labels
 from hubjax.hubness import Metric, k_occurrence, summarise_occurrences
 
 USAGE = "--features=FILE [--metric=cosine] [--flag=value ...]"
+EXAMPLES = ("--features=embeddings.npy --metric=cosine --top=5",)
+MAIN_FLAGS = "features split metric k top"
 
 _MEASURES = {
     "Skewness": "of the k-occurrences; 0 is symmetric",

@@ -1,10 +1,17 @@
 """Progress and notes, on standard error."""
 
+import contextlib
 import sys
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import tqdm
+
+from hubjax.images.decoding import SHOWN_WARNINGS, more_warnings
+from hubjax.images.image_set import ImageSet
+
+if TYPE_CHECKING:
+    from hubjax.extraction.extractor import Batch
 
 
 def printable(value: object) -> str:
@@ -22,3 +29,19 @@ def print_notes(notes: Iterable[str]) -> None:
     """Prints each distinct note, clear of any bar."""
     for note in dict.fromkeys(notes):
         tqdm.tqdm.write(f"Note: {printable(note)}", sys.stderr)
+
+
+@contextlib.contextmanager
+def showing_batches(images: ImageSet, **options: Any) -> Iterator[Callable[["Batch"], None]]:
+    """Yields what advances a bar, and names each corrupt image and the first few dark ones."""
+    warned = 0
+
+    def show(batch: "Batch") -> None:
+        nonlocal warned
+        print_notes([*batch.notes, *batch.warnings[: max(SHOWN_WARNINGS - warned, 0)]])
+        warned += len(batch.warnings)
+        bar.update(batch.rows.stop - bar.n)
+
+    with progress_bar(len(images), "images", **options) as bar:
+        yield show
+    print_notes(more_warnings(warned))

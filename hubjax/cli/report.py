@@ -6,6 +6,8 @@ from hubjax.errors import InputError
 from hubjax.files.paths import user_path
 
 USAGE = "DIR [DIR ...] [--output_dir=DIR] [--flag=value ...]"
+EXAMPLES = ("results/one_shot results/five_shots --output_dir=paper --formats=tex,pdf",)
+MAIN_FLAGS = "output_dir formats overwrite"
 
 
 class Output(Configurable):

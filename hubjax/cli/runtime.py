@@ -20,8 +20,8 @@ class Cache(Configurable):
 
     cache_dir: str | None = parameter(
         default=None,
-        help="Where compiled programs are kept. If unset: JAX's own setting, or ~/.cache/hubjax; "
-        "if empty, nowhere.",
+        help="Where compiled programs and images' features are kept. If unset: ~/.cache/hubjax, or "
+        "JAX's own setting for programs; if empty, nowhere.",
     )
 
     def start(self) -> None:

@@ -17,7 +17,12 @@ from hubjax.images.splits import ImageSource
 from hubjax.training.batches import readable
 from hubjax.training.recipe import Recipe
 
-USAGE = "--images=DIR --backbone=NAME --output_dir=DIR [--flagfile=FILE] [--flag=value ...]"
+USAGE = "--images=DIR --backbone=NAME --output_dir=DIR [--flag=value ...]"
+EXAMPLES = ("--images=cifar_fs/ --backbone=conv4 --epochs=30 --output_dir=weights/conv4",)
+MAIN_FLAGS = (
+    "images backbone output_dir epochs batch_size learning_rate objective "
+    "start_from validate_every skip_corrupt"
+)
 
 
 class Output(Configurable):

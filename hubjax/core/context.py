@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -40,6 +40,8 @@ class Context:
         prior: (K,) expected shares of the classes among the queries, if the user gave them.
         key: A random key for this episode.
         history: Whether to record the objective at each step (static).
+        present: (n,) False for the rows that only pad the episode, whose support label is -1.
+            None unless the method `takes_padding`.
     """
 
     ways: int = dataclasses.field(metadata={"static": True})
@@ -47,6 +49,7 @@ class Context:
     prior: Array | None = None
     key: Array | None = None
     history: bool = dataclasses.field(default=False, metadata={"static": True})
+    present: Array | None = None
 
     def keeping(self, wanted: Collection[BaseStatistic]) -> "Context":
         """Drops the base statistics other than the mean and the wanted ones."""
@@ -83,6 +86,6 @@ class Task:
         return self.supports + self.queries
 
 
-def too_few_queries(queries: int, ways: int) -> bool:
+def too_few_queries(queries: Any, ways: int) -> Any:
     """Tells whether the queries are too few for their mean or class shares to say anything."""
     return queries < 2 * ways

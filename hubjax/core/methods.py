@@ -26,10 +26,13 @@ class Method(Registered, abc.ABC):
     Attributes:
         revision: Raised whenever the method's results change, so that figures which an earlier
             revision saved are not reused.
+        takes_padding: Whether it heeds `context.present`. Tasks of many sizes then share one
+            compilation.
     """
 
     kind: ClassVar[str] = "method"
     revision: ClassVar[int] = 1
+    takes_padding: ClassVar[bool] = False
     _by_name: ClassVar[dict[str, Any]] = {}
     _packages: ClassVar[tuple[str, ...]] = ("hubjax.embeddings", "hubjax.classifiers")
 
@@ -110,11 +113,13 @@ class Classifier(Method):
     Attributes:
         takes_prior: Whether it pulls the queries' class shares towards `context.class_shares()`.
         assumes_balance: Whether it does real harm when the queries do not have those shares.
+        calibrated: Whether its probabilities can be taken for chances of being right.
     """
 
     kind: ClassVar[str] = "classifier"
     takes_prior: ClassVar[bool] = False
     assumes_balance: ClassVar[bool] = False
+    calibrated: ClassVar[bool] = False
 
     @abc.abstractmethod
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:

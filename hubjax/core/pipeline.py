@@ -25,19 +25,22 @@ class Episode(NamedTuple):
         support_labels: (n_S,) classes in [0, K).
         prior: (K,) class shares, if the user gave them.
         seed: The run's seed and the episode's number, which decide its random keys.
+        present: (n,) which points are not padding, if any are.
     """
 
     points: Any
     support_labels: Any
     prior: Any
     seed: tuple[Any, Any]
+    present: Any = None
 
 
 def _call(function: Callable[..., T], stream: int, context: Context, episode: Episode) -> T:
-    points, labels, prior, (seed, number) = episode
+    seed, number = episode.seed
     key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), stream), number)
+    context = dataclasses.replace(context, key=key, prior=episode.prior, present=episode.present)
     with jax.default_matmul_precision(matmul_precision()):  # For the plain `@` in users' methods.
-        return function(points, labels, dataclasses.replace(context, key=key, prior=prior))
+        return function(episode.points, episode.support_labels, context)
 
 
 def embed_episode(embedding: Embedding, context: Context, episode: Episode) -> Embedded:
@@ -99,6 +102,11 @@ class Pipeline:
     def name(self) -> str:
         """`EMBEDDING/CLASSIFIER`."""
         return f"{self.embedding.name}/{self.classifier.name}"
+
+    @property
+    def takes_padding(self) -> bool:
+        """Whether both methods do."""
+        return all(method.takes_padding for method in self.methods)
 
     def check(self, task: Task, memory: int) -> None:
         """Raises an error unless both methods can run on the task within `memory` bytes."""

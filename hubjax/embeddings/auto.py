@@ -21,12 +21,14 @@ _FREQUENCIES = 256
 _WILD = 10  # Times the distance from the median within which nine values in ten lie.
 
 
-def robustly_standardised(x: Array) -> Array:
+def robustly_standardised(x: Array, present: Array | None = None) -> Array:
     """Gives each of (n, D) columns median 0 and deviation 1, not counting its wild values."""
-    deviations = x - jnp.median(x, axis=0)
+    counted = jnp.ones((len(x), 1), bool) if present is None else present[:, None]
+    deviations = x - jnp.nanmedian(jnp.where(counted, x, jnp.nan), axis=0)
     sizes = jnp.abs(deviations)
-    limits = _WILD * jnp.quantile(sizes, 0.9, axis=0, method="lower")
-    scales = jnp.sqrt(jnp.mean(deviations**2, axis=0, where=(sizes <= limits) | (limits == 0)))
+    limits = _WILD * jnp.nanquantile(jnp.where(counted, sizes, jnp.nan), 0.9, 0, method="lower")
+    tame = counted & ((sizes <= limits) | (limits == 0))
+    scales = jnp.sqrt(jnp.mean(deviations**2, axis=0, where=tame))
     return deviations / jnp.where(scales > 0, scales, 1)
 
 
@@ -59,13 +61,14 @@ class Auto(Embedding, name="auto"):
     """
 
     keeps_axes: ClassVar[bool] = True
+    takes_padding: ClassVar[bool] = True
 
     def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
         if x.shape[1] > MAX_TABLE_COLUMNS:
             return Embedded(normalize(x if context.base.mean is None else x - context.base.mean))
         # Classes often differ in their rows' proportions, which take three columns to tell.
         columns = jnp.hstack([x, normalize(x)]) if x.shape[1] > 2 else x
-        return Embedded(fourier_features(robustly_standardised(columns)))
+        return Embedded(fourier_features(robustly_standardised(columns, context.present)))
 
     def before(self, classifier: Classifier) -> Embedding:
         return self if classifier.name == "anchored" else CL2()

@@ -1,29 +1,24 @@
-"""The flags that choose a backbone. Flax is imported only once one is needed."""
+"""The settings that choose a backbone. Flax is imported only once one is needed."""
 
-import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-import numpy as np
-
-from hubjax.cli.progress import print_notes, progress_bar
 from hubjax.core.parameters import Configurable, parameter
-from hubjax.errors import InputError
-from hubjax.features import Contents
-from hubjax.images.decoding import SHOWN_WARNINGS, more_warnings
-from hubjax.images.image_set import ImageSet
+from hubjax.files.paths import user_path
 from hubjax.runtime.compiling import PRECISION_HELP, Precision
 
 if TYPE_CHECKING:
     from hubjax.backbones import Backbone
-    from hubjax.extraction.extractor import Batch, Extractor
+    from hubjax.extraction.extractor import Extractor
 
+DEFAULT_BACKBONE = "facebook/dinov2-small"
 BACKBONES = (
     "conv4, resnet18, resnet50, wrn28_10, wrn28_10_s2m2, mobilenet, densenet121, "
     "timm/resnet18.a1_in1k or facebook/dinov2-small"
 )
+
+_SIZES = ("resize", "crop", "keep_aspect")
 
 
 class NetworkChoice(Configurable):
@@ -52,13 +47,30 @@ class NetworkChoice(Configurable):
     )
     precision: Precision = parameter(default="exact", help=PRECISION_HELP, added=True)
 
+    def or_else(self, provenance: dict[str, Any] | None) -> Self:
+        """Unless it names a network, chooses the one that made some features, or the default."""
+        if self.backbone or self.weights:
+            return self
+        if not provenance:
+            return dataclasses.replace(self, backbone=DEFAULT_BACKBONE)
+        sizes = provenance.get("preprocessing") or {}
+        unset: Any = {name: sizes.get(name) for name in _SIZES if getattr(self, name) is None}
+        weights = str(provenance.get("weights_path") or provenance.get("weights"))
+        return dataclasses.replace(
+            self,
+            backbone=provenance.get("backbone"),
+            weights=None if weights.startswith("https://") else weights,
+            checkpoint=provenance.get("checkpoint", self.checkpoint),
+            **unset,
+        )
+
     @functools.cached_property
     def loaded(self) -> "Backbone":
         """The backbone, with any changes to its preprocessing."""
         from hubjax.backbones import load_backbone
 
         backbone = load_backbone(self.backbone, self.weights, checkpoint=self.checkpoint)
-        changes = {name: getattr(self, name) for name in ("resize", "crop", "keep_aspect")}
+        changes = {name: getattr(self, name) for name in _SIZES}
         given = {name: value for name, value in changes.items() if value is not None}
         preprocessing = dataclasses.replace(backbone.preprocessing, **given)
         return dataclasses.replace(backbone, preprocessing=preprocessing)
@@ -66,7 +78,10 @@ class NetworkChoice(Configurable):
     @property
     def provenance(self) -> dict[str, Any]:
         """What is saved with the features about how they were made."""
-        return {**self.loaded.provenance, "precision": self.precision}
+        found = {**self.loaded.provenance, "precision": self.precision}
+        if (path := user_path(self.weights or self.backbone or "")).exists() and self.loaded.files:
+            found |= {"weights_path": str(path.absolute()), "checkpoint": self.checkpoint}
+        return found
 
     @functools.cached_property
     def extractor(self) -> "Extractor":
@@ -75,38 +90,3 @@ class NetworkChoice(Configurable):
 
         backbone = self.loaded
         return Extractor(backbone.network, backbone.preprocessing, self.batch_size, self.precision)
-
-    def features_of(self, images: ImageSet, *, skip_corrupt: bool) -> Contents:
-        """The images' features, in memory."""
-        print_notes(images.notes)
-        parts, batches = [], self.extractor.batches(images, skip_corrupt=skip_corrupt)
-        with contextlib.closing(batches), showing_batches(images) as show:
-            for batch in batches:
-                parts.append(batch.features)
-                show(batch)
-        features = np.vstack(parts)
-        if not (kept := ~np.isnan(features[:, 0])).any():
-            raise InputError(f"None of the images in {images.root} can be read.")
-        return Contents(
-            features=features[kept],
-            labels=None if images.labels is None else np.array(images.labels)[kept],
-            names=np.array(images.names)[kept],
-            provenance=self.provenance,
-            source=str(images.root),
-        )
-
-
-@contextlib.contextmanager
-def showing_batches(images: ImageSet, **options: Any) -> Iterator[Callable[["Batch"], None]]:
-    """Yields what advances a bar, and names each corrupt image and the first few dark ones."""
-    warned = 0
-
-    def show(batch: "Batch") -> None:
-        nonlocal warned
-        print_notes([*batch.notes, *batch.warnings[: max(SHOWN_WARNINGS - warned, 0)]])
-        warned += len(batch.warnings)
-        bar.update(batch.rows.stop - bar.n)
-
-    with progress_bar(len(images), "images", **options) as bar:
-        yield show
-    print_notes(more_warnings(warned))

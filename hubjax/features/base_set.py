@@ -30,7 +30,7 @@ def _classes_of(found: Contents) -> np.ndarray | None:
 
 
 def load_base(
-    source: FeatureSource | ArrayLike | None,
+    source: FeatureSource | Contents | ArrayLike | None,
     data: FeatureSet,
     options: ReadOptions | None = None,
     *,
@@ -48,7 +48,7 @@ def load_base(
     own = data.contents
     mean = _checked_mean(own.base_mean, data.source) if own_split or source is None else None
     base = BaseSet(mean=mean, source=data.source)
-    if isinstance(source, str | os.PathLike | Mapping | FeatureSet):
+    if isinstance(source, str | os.PathLike | Mapping | FeatureSet | Contents):
         found = read_contents(source, "train", options or ReadOptions(), labelled=own_split)
         if found.features is None:
             base = BaseSet(None, _checked_mean(found.base_mean, found.source), found.source)

@@ -93,6 +93,24 @@ def names_of(found: Contents) -> list[str | int]:
     return [name if isinstance(name, int) else str(name) for name in names.tolist()]
 
 
+def check_comparable(one: Contents, other: Contents) -> None:
+    """Raises an error unless two sets of checked features may be from the same network."""
+    if one.provenance and other.provenance:
+        ours, theirs = one.provenance, other.provenance
+        if network_id(ours) != network_id(theirs):
+            raise InputError(
+                f"{other.source} ({theirs.get('backbone')}) and {one.source} "
+                f"({ours.get('backbone')}) were extracted with different weights or "
+                "preprocessing. Use the same backbone for both."
+            )
+    if other.features.shape[1] != one.features.shape[1]:
+        raise InputError(
+            f"The features from {other.source} have {other.features.shape[1]} dimensions, but "
+            f"those from {one.source} have {one.features.shape[1]}. Both must come from the "
+            "same backbone."
+        )
+
+
 class FeatureSet:
     """Features with their labels.
 
@@ -134,17 +152,7 @@ class FeatureSet:
     def align(self, other: Contents) -> np.ndarray:
         """Other features, checked, with their columns in this set's order if both have titles."""
         features, own = features_of(other), self.contents.columns
-        if len({network_id(c.provenance) for c in (self.contents, other) if c.provenance}) > 1:
-            raise InputError(
-                f"{other.source} and {self.source} were extracted with different weights or "
-                "preprocessing. Extract both with the same."
-            )
-        if features.shape[1] != self.features.shape[1]:
-            raise InputError(
-                f"The features from {other.source} have {features.shape[1]} dimensions, but "
-                f"those from {self.source} have {self.features.shape[1]}. Both must come from the "
-                "same backbone."
-            )
+        check_comparable(self.contents, dataclasses.replace(other, features=features))
         if own == other.columns or not set(own) & set(other.columns):
             return features
         positions = {title: column for column, title in enumerate(other.columns)}
@@ -173,6 +181,11 @@ class FeatureSet:
     def class_starts(self) -> np.ndarray:
         """(C,) positions in `rows_by_class`."""
         return np.cumsum(self.class_sizes) - self.class_sizes
+
+    @property
+    def plain_classes(self) -> list[str | int]:
+        """`classes` as Python's text or whole numbers."""
+        return [int(c) if isinstance(c, float) else c for c in self.classes.tolist()]
 
     def class_title(self, index: int) -> str:
         """The name that the file gives `classes[index]`, or else the label itself."""

@@ -53,11 +53,11 @@ def _read_path(location: Path, request: ReadRequest) -> Contents:
 
 
 def read_contents(
-    source: FeatureSource, split: str, options: ReadOptions, *, labelled: bool
+    source: FeatureSource | Contents, split: str, options: ReadOptions, *, labelled: bool
 ) -> Contents:
     """Reads a source without checking it. `labelled` says whether the caller needs labels."""
-    if isinstance(source, FeatureSet):
-        return source.contents
+    if isinstance(source, FeatureSet | Contents):
+        return source.contents if isinstance(source, FeatureSet) else source
     request = ReadRequest(split, options, labelled)
     if isinstance(source, Mapping):
         name = "a dictionary in memory"

@@ -66,7 +66,7 @@ def joblib_refusal(path: Path) -> InputError:
     """Says what to do with a file that joblib wrote."""
     return InputError(
         f"{path} is in joblib's format, which cannot be read without running code. If you trust "
-        "it, open it with joblib.load, and save it with numpy.savez(path, features=..., labels=...)."
+        "it, joblib.load it, and save its arrays with numpy.savez(path, features=..., labels=...)."
     )
 
 

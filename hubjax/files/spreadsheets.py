@@ -19,6 +19,11 @@ def _escape_formula(cell: Cell) -> Cell:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
+def unescape_formula(text: str) -> str:
+    """Takes off the apostrophe that `csv_bytes` puts before a formula."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
+
+
 def csv_bytes(rows: Iterable[Sequence[Cell]], delimiter: str = ",") -> bytes:
     """Writes CSV, with text quoted and an apostrophe before any that would run as a formula."""
     stream = io.StringIO()
@@ -34,9 +39,9 @@ def changes_in_csv(cell: Cell) -> bool:
     return isinstance(cell, str) and bool(_FORMULA.match(cell) or _NUMBER_OR_DATE.fullmatch(cell))
 
 
-def _encodable(cell: Cell) -> Cell:
+def encodable(text: str) -> str:
     """Spells out the bytes of a file name that are not UTF-8, as `csv_bytes` does."""
-    return cell.encode(errors="backslashreplace").decode() if isinstance(cell, str) else cell
+    return text.encode(errors="backslashreplace").decode()
 
 
 def xlsx_bytes(rows: Iterable[Sequence[Cell]]) -> bytes:
@@ -48,7 +53,7 @@ def xlsx_bytes(rows: Iterable[Sequence[Cell]]) -> bytes:
         book.set_properties({"created": datetime.datetime(2000, 1, 1)})  # Equal rows, equal bytes.
         sheet = book.add_worksheet()
         for i, cells in enumerate(rows):
-            row = list(map(_encodable, cells))
+            row = [encodable(cell) if isinstance(cell, str) else cell for cell in cells]
             longest = max(len(str(cell)) for cell in row)
             if i >= _XLSX_ROWS or len(row) > _XLSX_COLUMNS or longest > _XLSX_CHARACTERS:
                 raise InputError("The table is too large for an .xlsx file. Write a .csv file.")

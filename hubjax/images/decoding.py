@@ -1,5 +1,6 @@
 """Opens an image as upright 8-bit RGB, however it was saved."""
 
+import io
 import struct
 from pathlib import Path
 
@@ -13,6 +14,7 @@ _ERRORS = (OSError, SyntaxError, ValueError, EOFError, struct.error, RuntimeErro
 # Where the white of 14 bits lands when 16 are scaled to 8.
 _DIM_WHITE = 64
 _BRIGHTEST = "hubjax.brightest"
+_THUMBNAIL_SIDE = 128
 SHOWN_WARNINGS = 3
 
 
@@ -51,10 +53,10 @@ def _brightest(image: Image.Image) -> float:
     return float(np.asarray(image.convert("RGB")).max())
 
 
-def open_rgb(path: Path) -> Image.Image:
+def open_rgb(path: Path, least_side: int | None = None) -> Image.Image:
     """Opens an image as a viewer shows it. What is transparent becomes white."""
     try:
-        stored, deep = load_upright(path)
+        stored, deep = load_upright(path, least_side)
         image = _rgb(stored)
         image.info[_BRIGHTEST] = _brightest(stored) if deep else None
         return image
@@ -67,6 +69,14 @@ def open_rgb(path: Path) -> Image.Image:
     except _ERRORS as error:
         reason = str(getattr(error, "strerror", None) or error).strip().rstrip(".")
     raise CorruptImageError(f"Cannot read {path}: {reason}.")
+
+
+def thumbnail(path: Path) -> bytes:
+    """Returns a small WebP picture of an image."""
+    image, stream = open_rgb(path, _THUMBNAIL_SIDE), io.BytesIO()
+    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    image.save(stream, "WEBP", quality=55, method=2)
+    return stream.getvalue()
 
 
 def dimness_note(image: Image.Image, path: Path) -> str | None:

@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from hubjax.errors import InputError
@@ -96,6 +96,24 @@ def unlabelled_images(folder: Path) -> ImageSet:
         raise InputError(f"{folder} has no images. Pass a folder of JPEG or PNG files, unpacked.")
     others = [name for name in files if not is_image(name)]
     return ImageSet(folder, names, notes=left_out(folder, others, "files of other types"))
+
+
+def images_at(paths: Sequence[Path]) -> ImageSet:
+    """The images of one folder, named within it; or of files and folders, named as given."""
+    if len(paths) == 1 and paths[0].is_dir():
+        return unlabelled_images(paths[0])
+    names, notes, others = [], list[str](), list[str]()
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Pass images, or folders of them.")
+        if path.is_dir():
+            found = unlabelled_images(path)
+            names += [(path / name).as_posix() for name in found.names]
+            notes += found.notes
+        else:
+            (names if is_image(path.name) else others).append(path.as_posix())
+    notes += left_out(Path(), others, "files of other types")
+    return ImageSet(Path(), list(dict.fromkeys(names)), notes=tuple(notes))
 
 
 def class_folders(folder: Path) -> ImageSet:

@@ -75,12 +75,17 @@ def _turn(image: Image.Image) -> Image.Transpose | None:
     return None
 
 
-def load_upright(path: Path) -> tuple[Image.Image, bool]:
-    """Returns the image in its own mode, and whether the file has 16 bits to a channel."""
+def load_upright(path: Path, least_side: int | None = None) -> tuple[Image.Image, bool]:
+    """Returns the image in its own mode, and whether the file has 16 bits to a channel.
+
+    Given a `least_side`, a JPEG may be decoded smaller, which is much quicker.
+    """
     with _open(path) as stored:
         if (pixels := stored.width * stored.height) > MAX_PIXELS:
             raise Image.DecompressionBombError
-        if pixels > _FULL_SIZE_PIXELS:  # A JPEG then decodes in a sixteenth of the memory.
+        if least_side:
+            stored.draft(None, (least_side, least_side))
+        elif pixels > _FULL_SIZE_PIXELS:  # A JPEG then decodes in a sixteenth of the memory.
             stored.draft(None, (stored.width // 4, stored.height // 4))
         deep = stored.mode[0] == "I" or (
             stored.format in ("PNG", "TIFF") and any(";16" in str(t[3]) for t in stored.tile)

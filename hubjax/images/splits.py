@@ -119,6 +119,15 @@ def _without_splits(folder: Path, tables: list[Path]) -> ImageSet:
     return class_folders(folder) if classes else found
 
 
+def labelled_images(folder: Path) -> ImageSet:
+    """The images of a folder without splits, labelled by its subfolders or by a table in it."""
+    if splits := split_folders(folder):
+        example = next(iter(splits.values()))
+        raise InputError(f"{folder} holds splits, not classes. Pass --support={example}.")
+    found = _without_splits(folder, _files_in(folder, ".csv", ".tsv"))
+    return found if found.labels else class_folders(folder)
+
+
 class ImageSource(Configurable):
     """Where the images are."""
 

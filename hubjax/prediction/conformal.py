@@ -6,33 +6,17 @@ the queries (Tibshirani et al., NeurIPS 2019), which is seldom its share of the 
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from hubjax.errors import InputError
 from hubjax.features import FeatureSet
-
-_FOLDS = 5
-
-
-class Answers(NamedTuple):
-    """(n_Q, K) probabilities, (n_Q,) positions in the supports' classes, and (n_Q,) novelty."""
-
-    probabilities: np.ndarray
-    winners: np.ndarray
-    novelty: np.ndarray
-
-
-def _spare_supports(support: FeatureSet) -> np.ndarray:
-    """Lists, class by class, the supports whose class has another."""
-    rows = np.argsort(support.class_index, kind="stable")
-    return rows[support.class_sizes[support.class_index[rows]] > 1]
+from hubjax.prediction.folds import Answer, Answers, folds, spare_supports
 
 
 def check_supports(support: FeatureSet, error_rate: float, request: str) -> None:
     """Raises an error if too few supports can be held out to tell so small a rate."""
-    needed, spare = max(math.ceil(1 / error_rate - 1e-9) - 1, 2), len(_spare_supports(support))
+    needed, spare = max(math.ceil(1 / error_rate - 1e-9) - 1, 2), len(spare_supports(support))
     if spare < needed:
         raise InputError(
             f"Too few supports for {request}: it takes {needed} in classes of two or more, and "
@@ -44,7 +28,7 @@ def plausibility(
     support: FeatureSet,
     queries: np.ndarray,
     found: Answers,
-    answer: Callable[[np.ndarray, np.ndarray], Answers],
+    answer: Answer,
     strangeness: Callable[[Answers], np.ndarray],
 ) -> np.ndarray:
     """Finds the share of held-out supports that are stranger than each query: its p-value.
@@ -53,24 +37,22 @@ def plausibility(
         support: The labelled examples.
         queries: (n_Q, D).
         found: Their answers from all supports.
-        answer: Classifies its first argument from those supports that the second, a mask, keeps.
+        answer: The classifier.
         strangeness: Takes from the answers an (n, K) score for each class, or (n, 1) for all.
 
     Returns:
         (n_Q, K) or (n_Q, 1) p-values. Below r, a true class has one about r of the time.
     """
-    spare, labels = _spare_supports(support), support.class_index
+    spare, labels = spare_supports(support), support.class_index
     counts = found.probabilities.sum(0) + 1
     weights = (counts / support.class_sizes)[labels]
     weights /= weights[spare].sum()
     stranger = np.zeros(1)
-    for fold in range(min(_FOLDS, len(spare))):
-        held, kept = spare[fold::_FOLDS], np.ones(len(labels), bool)
-        kept[held] = False
-        scores = strangeness(answer(np.vstack([support.features[held], queries]), kept))
+    for held, of_held, of_queries in folds(support, queries, answer):
+        scores = strangeness(of_held)
         own = scores[np.arange(len(held)), labels[held] % scores.shape[1]]
         order = own.argsort()
         from_here_on = np.append(np.cumsum(weights[held][order][::-1])[::-1], 0)
-        stranger = stranger + from_here_on[np.searchsorted(own[order], scores[len(held) :])]
+        stranger = stranger + from_here_on[np.searchsorted(own[order], strangeness(of_queries))]
     # Half of a query's own weight, so that the rate is met on average, not as a bound.
     return (len(spare) * stranger + 0.5) / (len(spare) + 1)

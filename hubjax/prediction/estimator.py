@@ -1,8 +1,10 @@
 """The scikit-learn interface."""
 
 import dataclasses
+import numbers
+import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -16,9 +18,19 @@ from hubjax.core.context import NO_BASE
 from hubjax.core.methods import Classifier, Embedding
 from hubjax.core.parameters import parameters_of
 from hubjax.errors import InputError
-from hubjax.features import FeatureSet, FeatureSource, check_features, load_base
+from hubjax.features import Contents, FeatureSet, FeatureSource, check_features, load_base, names_of
+from hubjax.files.paths import user_path
 from hubjax.files.versions import check_version
+from hubjax.files.writing import replacing
 from hubjax.prediction import plain_data
+from hubjax.prediction.accuracy import AccuracyEstimate, estimate_accuracy
+from hubjax.prediction.corrected import apply_corrections
+from hubjax.prediction.corrections import read_corrections
+from hubjax.prediction.doubts import Doubts, find_doubts
+from hubjax.prediction.folds import hold_out
+from hubjax.prediction.review import Review, review
+from hubjax.prediction.saved_models import Model, load_model, model_bytes
+from hubjax.prediction.suggestions import suggest
 from hubjax.prediction.task import PredictorSettings
 from hubjax.runtime.compiling import Precision
 
@@ -33,8 +45,8 @@ def _as_matrix(X: Any) -> Any:
 class TransductiveClassifier(ClassifierMixin, BaseEstimator):
     """Labels queries from a few supports, and from one another.
 
-    `fit` only keeps the supports. The work is done in `predict`, on all its rows together, so a
-    row's label depends on the others: pass all your unlabelled data in one call.
+    `fit` keeps the supports, and labels any `unlabelled` rows. The work is done in `predict`, on
+    all its rows together, so a row's label depends on the others: pass all your queries at once.
 
     Args:
         embedding: A name, or a method such as `Embedding.named("nohub", alpha=0.3)`.
@@ -85,7 +97,7 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Keeps a copy of the (n_S, D) supports and their (n_S,) labels."""
-        rows, given = validate_data(self, _as_matrix(X), y, dtype=_FLOATS, copy=True)
+        rows, given = validate_data(self, _as_matrix(X), y, dtype=_FLOATS)
         marks = () if self.unlabelled is None else (self.unlabelled, str(self.unlabelled))
         missing = np.array([label in marks for label in given.tolist()])
         if missing.all():
@@ -95,27 +107,39 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
             # One example of each class is the point here, not a sign of a regression problem.
             warnings.filterwarnings("ignore", "The number of unique classes")
             check_classification_targets(labels)
-        support = FeatureSet(rows[~missing], labels, source="the support set")
-        settings = {name: getattr(self, name) for name in parameters_of(PredictorSettings)}
+        support = FeatureSet(rows[~missing], labels, source="the support set")  # A copy.
+        pool = check_features(rows[missing], "The unlabelled rows") if missing.any() else None
         base = load_base(self.base_features, support)
-        self.predictor_ = PredictorSettings(**settings).for_supports(support, base)
+        self.predictor_ = Model(self._settings(), support, base, pool).predictor()
         self.classes_ = np.unique(labels)
         for note in self.predictor_.standing_notes:
             warnings.warn(note, stacklevel=2)
         if self.unlabelled is not None:
             self.transduction_ = given.copy()
-        if missing.any():
-            pool = check_features(rows[missing], "The unlabelled rows")
-            self.predictor_ = dataclasses.replace(self.predictor_, unlabelled=pool)
+        if pool is not None:
             self.transduction_[missing] = self.classes_[self.predictor_.classify(pool).winners]
         return self
+
+    def _settings(self) -> PredictorSettings:
+        names = parameters_of(PredictorSettings)
+        return PredictorSettings(**{name: getattr(self, name) for name in names})
+
+    def _model(self) -> Model:
+        check_is_fitted(self)
+        fitted = self.predictor_
+        titles = tuple(getattr(self, "feature_names_in_", fitted.support.contents.columns))
+        support = FeatureSet.from_contents(
+            dataclasses.replace(fitted.support.contents, columns=titles)
+        )
+        return Model(self._settings(), support, fitted.base, fitted.unlabelled, self.unlabelled)
 
     def _queries(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         rows = validate_data(self, _as_matrix(X), dtype=_FLOATS, reset=False)
         queries = check_features(rows, "The queries")
         for note in self.predictor_.notes(queries):
-            if self.base_features is not None or NO_BASE not in note:
+            said = note in self.predictor_.standing_notes
+            if not said and (self.base_features is not None or NO_BASE not in note):
                 warnings.warn(note, stacklevel=3)
         return queries
 
@@ -145,6 +169,88 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
         """
         queries = self._queries(X)
         return self.predictor_.plausible_classes(queries, coverage)
+
+    def estimate_accuracy(self, X: ArrayLike) -> AccuracyEstimate:
+        """Estimates the share of (n_Q, D) queries of known classes that `predict` gets right.
+
+        Returns:
+            Its `estimate`, and the `low` and `high` ends of a 90% interval, as fractions.
+
+        Raises:
+            InputError: There are too few supports to tell.
+        """
+        queries, fitted = self._queries(X), self.predictor_
+        held = hold_out(fitted.support, queries, fitted.classify)
+        return estimate_accuracy(fitted, fitted.label(queries), held)
+
+    def doubtful_supports(self, X: ArrayLike | None = None) -> Doubts:
+        """Finds supports that look mislabelled or duplicated, and classes that look alike.
+
+        Unlabelled (n_Q, D) rows help, if there are any. Supports are numbered from 0.
+        """
+        check_is_fitted(self)
+        fitted = self.predictor_
+        queries = fitted.support.features[:0] if X is None else self._queries(X)
+        held = hold_out(fitted.support, queries, fitted.classify)
+        return find_doubts(fitted.support, held, None if X is None else fitted.classify(queries))
+
+    def suggest(self, X: ArrayLike, count: int) -> np.ndarray:
+        """Returns the positions of the `count` rows whose labels would help most, best first.
+
+        Before `fit`, they are typical and varied rows to start from.
+        """
+        fitted = getattr(self, "predictor_", None)
+        queries = self._queries(X) if fitted else check_features(X, "The queries")
+        if not isinstance(count, numbers.Integral) or not 0 <= count <= len(queries):
+            raise InputError(f"count must be from 0 to the {len(queries)} rows, not {count!r}.")
+        return suggest(fitted.support.features if fitted else queries[:0], queries, int(count))
+
+    def review(
+        self,
+        X: ArrayLike,
+        names: Sequence[str | int] | None = None,
+        *,
+        corrections: str | os.PathLike[str] | None = None,
+        suggest: int = 0,
+    ) -> Review:
+        """Does all that `hubjax predict` does for (n_Q, D) queries, and leaves this model as it is.
+
+        Args:
+            X: The queries.
+            names: What they are called; if None, their numbers from 0.
+            corrections: A file of name,label rows, or an edited table, that adds supports.
+            suggest: How many rows to suggest.
+        """
+        model, query = self._model(), Contents(features=self._queries(X), names=names, source="X")
+        files = [] if corrections is None else [user_path(corrections)]
+        labels = [
+            label for label in (*model.support.plain_classes, self.unknown) if label is not None
+        ]
+        asked, known = (list(map(str, names_of(part))) for part in (query, model.support.contents))
+        found = read_corrections(files, asked, known, map(str, labels))
+        task = apply_corrections(model.support, query, found, self.unknown)
+        predictor = model._replace(support=task.support or model.support).predictor()
+        return review(task, predictor, self.unknown, suggestions=suggest)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the supports and settings to exactly that path, for `load` and for `--model`."""
+        data = model_bytes(self._model())
+        with replacing(user_path(path), "path") as scratch:
+            scratch.write_bytes(data)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Reads a file of `save` or of `--save_model`. No code in it can run."""
+        model = load_model(user_path(path))
+        support, base = model.support, model.base
+        rows: Any = base.features
+        rows = rows if base.classes is None else FeatureSet(rows, base.classes)
+        loaded = cls(base_features=rows, unlabelled=model.marker, **model.settings.settings())
+        loaded.predictor_, loaded.classes_ = model.predictor(), support.classes
+        loaded.n_features_in_ = support.features.shape[1]
+        if support.contents.columns:
+            loaded.feature_names_in_ = np.array(support.contents.columns, object)
+        return loaded
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -22,7 +22,8 @@ from hubjax.errors import InputError
 from hubjax.features import Contents, FeatureSet, FeatureSource, load_base
 from hubjax.features.priors import class_weights
 from hubjax.prediction import conformal
-from hubjax.prediction.conformal import Answers
+from hubjax.prediction.folds import Answers
+from hubjax.prediction.padding import padded
 from hubjax.runtime.compiling import PRECISION_HELP, Precision, at_precision, compiler_options
 from hubjax.runtime.devices import is_out_of_memory, memory_limit
 
@@ -182,6 +183,8 @@ class Predictor:
         # In an order of their own, so that not even rounding or ties depend on the user's.
         order = _as_bytes(queries).argsort(kind="stable")
         episode, back = self._episode(queries[order], kept), order.argsort()[:count]
+        if self.pipeline.takes_padding:
+            episode = padded(episode, len(self.support.features))
         found, novelty = self._run(Pipeline.__call__, self.pipeline, self._contexts, episode)
         probabilities = found.probabilities[back].astype(np.float64)
         probabilities /= probabilities.sum(1, keepdims=True)

@@ -9,7 +9,7 @@ from safetensors.numpy import save_file
 from hubjax.backbones import load_backbone
 from hubjax.backbones.catalogue import ARCHITECTURES
 from hubjax.backbones.layers import conv
-from hubjax.cli.networks import BACKBONES
+from hubjax.extraction.choice import BACKBONES
 from hubjax.extraction.extractor import Extractor
 from hubjax.images.image_set import unlabelled_images
 from hubjax.runtime.kernels.winograd import WinogradConv, with_winograd

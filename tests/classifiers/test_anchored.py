@@ -38,7 +38,7 @@ def test_cosines_to_the_means_equal_plain_sums_over_whitened_points(dimensions, 
     members = np.random.default_rng(0).random((3, 20), np.float32)
 
     def measure(x):
-        evidence = gather_evidence(x, labels, 3, linked, Constants())
+        evidence = gather_evidence(x, jax.numpy.ones(29, bool), labels, 3, linked, Constants())
         return mean_cosines(evidence, members, 0.07)[:, linked:]
 
     u, weights = whitened_points(x), np.hstack([np.eye(3)[labels].T, members])

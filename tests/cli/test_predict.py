@@ -10,6 +10,7 @@ from tests.helpers import episode
 
 X, LABELS, TRUTH = episode([1, 4, 2], [30, 25, 20])
 NAMES = np.array(["=1+1", "007", "émeu"])
+LATER = ["predicted", "confidence", "runner_up", "novelty", "confirmed"]
 TASK = ["predict", "--support=support.csv", "--query=query.csv"]
 
 
@@ -25,11 +26,11 @@ def tables(tmp_path, monkeypatch):
 def test_writes_names_labels_and_probabilities_that_no_spreadsheet_runs(capsys):
     assert cli.main(TASK) == 0
     found = pd.read_csv("predictions.csv", dtype={"label": str})
-    assert list(found) == ["name", "label", "p(007)", "p(=1+1)", "p(émeu)"]
+    assert list(found) == ["name", "label", "p(007)", "p(=1+1)", "p(émeu)", *LATER]
     assert found["name"][3] == "'@3.jpg"
     assert np.mean(found["label"] == np.array(["'=1+1", "007", "émeu"])[TRUTH]) > 0.95
     expected = TransductiveClassifier().fit(X[:7], NAMES[LABELS]).predict_proba(X[7:])
-    np.testing.assert_allclose(found.iloc[:, 2:], expected, rtol=1e-6)
+    np.testing.assert_allclose(found.iloc[:, 2:5], expected, rtol=1e-6)
     assert "An .xlsx output keeps it exact" in capsys.readouterr().err
 
 
@@ -48,7 +49,7 @@ def test_unknown_labels_the_rows_that_fit_no_class(capsys):
     np.save("query.npy", x[30:])
     assert cli.main(["predict", "--support=support.npz", "--query=query.npy", "--unknown=?"]) == 0
     found = pd.read_csv("predictions.csv", dtype={"label": str})
-    assert list(found) == ["name", "label", "p(0)", "p(1)", "p(2)"]
+    assert list(found) == ["name", "label", "p(0)", "p(1)", "p(2)", *LATER]
     assert np.mean(found["label"] == np.array(list("012?"))[truth]) > 0.85
     assert set(found["label"][truth == 3]) == {"?"}
     assert cli.main([*TASK, "--unknown=?"]) != 0
@@ -100,7 +101,7 @@ def test_one_table_has_its_unlabelled_rows_labelled(capsys, blank, query):
     pd.DataFrame(X).assign(label=[*LABELS, *[blank] * 75]).to_csv("all.csv", index=False)
     assert cli.main(["predict", "--support=all.csv", f"--query={query}"]) == 0
     found = pd.read_csv("predictions.csv")
-    assert list(found) == ["name", "label", "p(0)", "p(1)", "p(2)"]
+    assert list(found) == ["name", "label", "p(0)", "p(1)", "p(2)", *LATER]
     assert found["name"].tolist() == list(range(7, 82))
     assert np.mean(found["label"] == TRUTH) > 0.95
     read = f"all.csv: 7 rows, {X.shape[1]} dimensions, 3 classes; labels from column"

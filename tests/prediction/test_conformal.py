@@ -5,7 +5,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from hubjax import FeatureSet, InputError, TransductiveClassifier
-from hubjax.prediction.conformal import Answers, plausibility
+from hubjax.prediction.conformal import plausibility
+from hubjax.prediction.folds import Answers
 from tests.helpers import episode
 
 SHOTS, QUERIES = [10, 10, 10, 0], [50, 20, 10, 20]

@@ -29,6 +29,8 @@ class Anchored(Classifier, name="anchored"):
     """Weighs class means, neighbours and inferred class shares, in the task's whitened space."""
 
     revision: ClassVar[int] = 2
+    takes_padding: ClassVar[bool] = True
+    calibrated: ClassVar[bool] = True
     constants: ClassVar[Constants] = Constants()
 
     anchor: float = parameter(
@@ -52,24 +54,28 @@ class Anchored(Classifier, name="anchored"):
     ) -> tuple[Classified, Array]:
         supports, queries, ways = len(support_labels), len(z) - len(support_labels), context.ways
         axes, linked = context.base.nuisance if self.whiten else None, max(_LINKED_SUPPORTS, ways)
+        present = jnp.ones(len(z), bool) if context.present is None else context.present
 
-        def classify(points: Array) -> tuple[Array, Array]:
+        def classify(points: Array, present: Array) -> tuple[Array, Array]:
             points = normalize(
                 points if axes is None else points - matmul(matmul(points, axes), axes.T)
             )
-            evidence = gather_evidence(points, support_labels, ways, linked, self.constants)
+            evidence = gather_evidence(
+                points, present, support_labels, ways, linked, self.constants
+            )
             found = infer(evidence, self.constants, anchor=self.anchor, balance=self.balance)
             return found[0].T, found[1]
 
         if (groups := _group_count(ways, queries)) == 1:
-            probabilities, novelty = classify(z)
+            probabilities, novelty = classify(z, present)
             return Classified(probabilities), novelty
-        # Dealt in turn, so that each group has the same mix; the first ones fill the last round.
-        dealt = jnp.arange(-(-queries // groups) * groups).reshape(-1, groups).T % queries
+        # Dealt in turn, so that each group has the same mix. Padding fills the last round.
+        dealt = jnp.arange(-(-queries // groups) * groups).reshape(-1, groups).T
+        z, present = jnp.pad(z, ((0, groups), (0, 0))), jnp.pad(present, (0, groups))
         rows = jnp.hstack([jnp.tile(jnp.arange(supports), (groups, 1)), supports + dealt])
         probabilities, novelty = (
             part.swapaxes(0, 1).reshape(-1, *part.shape[2:])[:queries]
-            for part in jax.lax.map(lambda group: classify(z[group]), rows)
+            for part in jax.lax.map(lambda group: classify(z[group], present[group]), rows)
         )
         return Classified(probabilities), novelty
 

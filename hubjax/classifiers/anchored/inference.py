@@ -1,5 +1,6 @@
 """Assigns the queries in damped mean-field rounds. Scores and assignments are (K, points)."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -72,43 +73,47 @@ def _refitted(weights: Array, terms: Array, evidence: Evidence, persistence: flo
 
 
 def _class_shares(
-    scores: Array, state: _State, balance: ArrayLike, constants: Constants
+    scores: Array, asked: Array, state: _State, balance: ArrayLike, constants: Constants
 ) -> tuple[Array, Array]:
     """Returns the log prior of each query's class, and the potentials that even the classes out.
 
     It is the other queries' count of the class, or the potentials if the classes look equal.
     """
-    ways, queries = scores.shape
+    ways, queries = len(scores), asked.sum(dtype=scores.dtype)
     others = state.assignment.sum(1, keepdims=True) - state.assignment
     # Among a handful of queries, a count of none says little about a class.
     credit = constants.absent_queries + (2 * ways / queries) ** 3
     counted = jnp.log(jnp.maximum(others, 0) + credit)
-    if too_few_queries(queries, ways):
-        return counted, state.potentials
 
     def relative_sizes(scores: Array) -> Array:
-        return ways * jax.nn.softmax(scores, axis=0).mean(1, keepdims=True)
+        return ways * jax.nn.softmax(scores, axis=0).mean(1, keepdims=True, where=asked)
 
     unevenness = jnp.mean((relative_sizes(scores) - 1) ** 2)
     equal = balance / (1 + (unevenness / constants.unevenness) ** 2)
+    equal = jnp.where(too_few_queries(queries, ways), 0, equal)
     potentials = state.potentials - 2 * jnp.log(relative_sizes(scores + state.potentials) + 0.01)
     return counted + (potentials - counted) * equal, potentials
 
 
-def _probabilities(scores: Array, anchored: Array, confidence: float) -> Array:
+def _probabilities(scores: Array, anchored: Array, asked: Array, confidence: float) -> Array:
     """Softens the scores, the more so the more labels differ from those of the supports alone."""
-    counts = jax.nn.softmax(scores, axis=0).sum(1, keepdims=True)
-    agreeing = jnp.sum((anchored + jnp.log(counts + 0.1)).argmax(0) == scores.argmax(0))
-    agreement = ((agreeing + 1) / (scores.shape[1] + 1)).astype(scores.dtype)
+    counts = jax.nn.softmax(scores, axis=0).sum(1, keepdims=True, where=asked)
+    agreeing = jnp.sum(
+        (anchored + jnp.log(counts + 0.1)).argmax(0) == scores.argmax(0), where=asked
+    )
+    agreement = ((agreeing + 1) / (asked.sum() + 1)).astype(scores.dtype)
     return jax.nn.softmax(confidence * agreement**1.5 * scores, axis=0)
 
 
 def _novelty(evidence: Evidence, assignment: Array, cosines: Array) -> Array:
     """Scores how badly each query, and its neighbours, fit the supports of their classes."""
-    linked = evidence.labelled.shape[1]
-    fits = [c * jax.lax.rsqrt(jnp.mean(c**2) + 1e-6) for c in (cosines, evidence.plain)]
+    linked, asked = evidence.labelled.shape[1], evidence.asked
+    fits = [
+        c * jax.lax.rsqrt(jnp.mean(c**2, where=asked) + 1e-6) for c in (cosines, evidence.plain)
+    ]
     fit = jnp.sum(assignment * (fits[0] + fits[1]), axis=0) / 2
-    nearby = matmul(jnp.hstack([jnp.full(linked, fit.mean()), fit]), evidence.walk)[linked:]
+    everyone = jnp.hstack([jnp.full(linked, fit.mean(where=asked)), fit])
+    nearby = matmul(everyone, evidence.walk)[linked:]
     # By Bayes' rule, a loose fit to a rare class is likelier to be a foreign row.
     counts = assignment.sum(1, keepdims=True) + 1
     rarity = jnp.sum(assignment * jnp.log(counts.mean() / counts), axis=0)
@@ -119,29 +124,33 @@ def infer(
     evidence: Evidence, constants: Constants, *, anchor: ArrayLike = 1.0, balance: ArrayLike = 1.0
 ) -> tuple[Array, Array]:
     """Returns the queries' (K, n_Q) probabilities and (n_Q,) novelty."""
-    (ways, linked), points = evidence.labelled.shape, len(evidence.cosines)
-    typical_cosine = jnp.sqrt(jnp.mean(evidence.cosines**2) + 1e-6)
-    sharpness = constants.sharpness * (linked / ways) ** (1 / 3) / jnp.sqrt(typical_cosine)
-    nobody = jnp.zeros((ways, points - linked), evidence.cosines.dtype)
+    (ways, linked), asked = evidence.labelled.shape, evidence.asked
+    points = evidence.present.sum(dtype=evidence.cosines.dtype)
+    typical_cosine = jnp.sqrt(jnp.sum(evidence.cosines**2) / points**2 + 1e-6)
+    shots = evidence.labelled.sum() / ways
+    sharpness = constants.sharpness * shots ** (1 / 3) / jnp.sqrt(typical_cosine)
+    nobody = jnp.zeros((ways, len(asked)), evidence.cosines.dtype)
     to_anchors = mean_cosines(evidence, nobody, constants.lift)[:, linked:]
     trust = constants.trust / jnp.maximum(anchor, 0.01) / jnp.sqrt(jnp.maximum(evidence.shots, 1))
 
     def step(state: _State, temperature: Array) -> tuple[_State, None]:
         fit = jnp.sum(state.assignment * to_anchors, axis=0)
-        belongs = jnp.clip(2 * fit / jnp.maximum(fit.mean(), 1e-3), 0, 1)
+        belongs = jnp.clip(2 * fit / jnp.maximum(fit.mean(where=asked), 1e-3), 0, 1)
         means = mean_cosines(evidence, trust * belongs * state.assignment**2, constants.lift)
         votes = jnp.log(neighbour_shares(evidence, state.assignment) + constants.stray_vote)
         terms = jnp.stack([sharpness * means, constants.vote * votes])
         weights = _refitted(state.weights, terms, evidence, constants.persistence)
         scores = temperature * jnp.sum(weights[:, None, None] * terms[..., linked:], axis=0)
-        prior, potentials = _class_shares(scores, state, balance, constants)
-        assignment = (state.assignment + jax.nn.softmax(scores + prior, axis=0)) / 2
-        return _State(assignment, scores + prior, weights, potentials), None
+        prior, potentials = _class_shares(scores, asked, state, balance, constants)
+        assignment = (state.assignment + asked * jax.nn.softmax(scores + prior, axis=0)) / 2
+        stepped = _State(assignment, scores + prior, weights, potentials)
+        # So few points have nothing to tell each other, and take only the last round.
+        counts = (points > 2 * ways) | (temperature == 1)
+        return jax.tree.map(functools.partial(jnp.where, counts), stepped, state), None
 
-    start = jax.nn.softmax(constants.first_temperature * sharpness * to_anchors, axis=0)
+    start = asked * jax.nn.softmax(constants.first_temperature * sharpness * to_anchors, axis=0)
     first = _State(start, nobody, jnp.ones(2, start.dtype), nobody[:, :1])
-    rounds = _ROUNDS if points > 2 * ways else 1  # So few points have nothing to tell each other.
-    cooling = jnp.linspace(0, 0.5, rounds, dtype=start.dtype)[::-1]
+    cooling = jnp.linspace(0, 0.5, _ROUNDS, dtype=start.dtype)[::-1]
     last, _ = jax.lax.scan(step, first, constants.first_temperature**cooling)
-    probabilities = _probabilities(last.scores, sharpness * to_anchors, constants.confidence)
+    probabilities = _probabilities(last.scores, sharpness * to_anchors, asked, constants.confidence)
     return probabilities, _novelty(evidence, last.assignment, to_anchors)

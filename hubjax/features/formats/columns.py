@@ -22,7 +22,7 @@ _THING = (
     "|customer|participant|specimen|object|obs|observation|entry|doc|document|product|serial"
     "|unique|id)"
 )
-_NAME_TITLE = re.compile(
+NAME_TITLE = re.compile(
     r"((file|image|img|sample|item|row)_?)?(name|id|path)|file|image|id_[a-z]+"
     rf"|(\w+_)?(id|uid|uuid|guid|identifier)|{_THING}_?(id|no|nr|num|number|idx|index|key)"
 )
@@ -150,7 +150,7 @@ def assign_roles(
     if label is None and len(candidates) == 1:
         label = candidates[0]
     if options.name_column != "":
-        names = sorted(titled(_NAME_TITLE), key=lambda c: numeric[c])
+        names = sorted(titled(NAME_TITLE), key=lambda c: numeric[c])
         untitled = [c for c in free if titles and not titles[c] and (c > 0 or not numeric[c])]
         indices = [c for c in titled(_INDEX_TITLE) if c not in untitled]
         free[:] = sorted({*free, *untitled})

@@ -13,7 +13,11 @@ from hubjax.files.reading import check_fits_memory
 from hubjax.files.text import decode_text
 
 # An object's first key, in any encoding. The length that begins a safetensors file can look alike.
-SIGNATURE = rb'(?!.{4}\0{4}\{)(?:\xef\xbb\xbf|\0*\xff\xfe|\0*\xfe\xff)?[\s\0]*\[?[\s\0]*\{[\s\0]*"'
+# Comments before it are no JSON, but that is then what the error says.
+SIGNATURE = (
+    rb"(?!.{4}\0{4}\{)(?:\xef\xbb\xbf|\0*\xff\xfe|\0*\xfe\xff)?(?:(?:#|//|```)[^\n]*\n)*"
+    rb'[\s\0]*\[?[\s\0]*\{[\s\0]*"'
+)
 
 _BYTES_PER_CHARACTER = 12  # The text, its lines, and a Python float for every few characters.
 _LAYOUT = 'Write a line such as {"embedding": [0.1, 0.2], "label": "cat"} for each example.'

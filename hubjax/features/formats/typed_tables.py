@@ -81,7 +81,7 @@ def _labels_in(cells: np.ndarray) -> np.ma.MaskedArray:
     blank = np.array(list(map(_is_blank, cells)))
     filled = _of_one_type(cells[~blank])
     if filled.dtype.kind == "U" and filled.ndim == 1:
-        return parse_labels(_of_one_type(cells).tolist()).astype(str)
+        return np.ma.array(parse_labels(_of_one_type(cells).tolist()), str)
     labels = np.ma.masked_all((len(cells), *filled.shape[1:]), filled.dtype)
     labels[~blank] = filled
     return labels

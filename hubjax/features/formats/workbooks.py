@@ -2,13 +2,14 @@
 
 import re
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from hubjax.errors import InputError, import_extra
 from hubjax.features.contents import Contents, ReadRequest
 from hubjax.features.formats.text_tables import read_cells
-from hubjax.files.delimited import filled_lines
+from hubjax.files.delimited import Line, filled_lines
 from hubjax.files.reading import check_fits_memory, parsing, zip_entries
 
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]{1,7})(\d{1,10})["'][^<>/]*>""")
@@ -63,9 +64,14 @@ def _as_text(cell: Any, mark: str) -> str:
     return str(cell)
 
 
+def workbook_lines(path: Path, mark: str = ".", empty: list[int] | None = None) -> Iterator[Line]:
+    """Reads a workbook's table as text, with that decimal mark. A line is a row of the sheet."""
+    rows = ([_as_text(cell, mark) for cell in row] for row in _read_sheet(path))
+    return filled_lines(enumerate(rows, 1), empty)
+
+
 def read_workbook(path: Path, request: ReadRequest) -> Contents:
-    """Reads a workbook's table. A line in a message is a row of the sheet."""
-    rows, mark = _read_sheet(path), "," if request.options.decimal == "comma" else "."
-    numbered = enumerate(([_as_text(cell, mark) for cell in row] for row in rows), 1)
+    """Reads a workbook's features, with its labels and names if it has any."""
     empty: list[int] = []
-    return read_cells(filled_lines(numbered, empty), empty, "\t", path, request)
+    lines = workbook_lines(path, "," if request.options.decimal == "comma" else ".", empty)
+    return read_cells(lines, empty, "\t", path, request)

@@ -1,0 +1,70 @@
+"""A folder of images as features, for Python programs."""
+
+import dataclasses
+import os
+import warnings
+from typing import Any
+
+import numpy as np
+
+from hubjax.core.parameters import parameters_of
+from hubjax.errors import unknown_name
+from hubjax.extraction.cached import ImageCache, ImageReader, thumbnails
+from hubjax.extraction.choice import NetworkChoice
+from hubjax.files.paths import user_path
+from hubjax.images.image_set import ImageSet, unlabelled_images
+from hubjax.images.splits import labelled_images
+
+
+@dataclasses.dataclass(frozen=True)
+class ImageFeatures:
+    """What `read_images` found.
+
+    Attributes:
+        features: (N, D).
+        names: Each image's path within the folder.
+        labels: (N,) their classes, if those were asked for.
+        provenance: The backbone, its weights and its preprocessing.
+    """
+
+    features: np.ndarray
+    names: list[str]
+    labels: np.ndarray | None
+    provenance: dict[str, Any] | None
+    _images: ImageSet = dataclasses.field(repr=False)
+    _cache: ImageCache = dataclasses.field(repr=False)
+
+    def thumbnails(self) -> dict[str, bytes]:
+        """Returns a small WebP picture of each image by name, for `Review.page`."""
+        with self._cache.open() as store:
+            return thumbnails(self._images, store)
+
+
+def read_images(
+    folder: str | os.PathLike[str],
+    *,
+    labelled: bool = False,
+    skip_corrupt: bool = False,
+    cache_dir: str | None = None,
+    **network: Any,
+) -> ImageFeatures:
+    """Computes the features of a folder's images, or takes them from the cache of `hubjax predict`.
+
+    Args:
+        folder: Images, at any depth.
+        labelled: Whether its subfolders, or a table in it, give the images' classes.
+        skip_corrupt: Leave out the images that cannot be read, with a warning.
+        cache_dir: The cache's folder, if not ~/.cache/hubjax; "" for no cache.
+        **network: `backbone`, `weights` and the other flags that choose a network.
+    """
+    for name in network.keys() - parameters_of(NetworkChoice).keys():
+        raise unknown_name("option", name, parameters_of(NetworkChoice))
+    images = (labelled_images if labelled else unlabelled_images)(user_path(folder))
+    cache = ImageCache(cache_dir=cache_dir)
+    with cache.open() as store:
+        reader = ImageReader(NetworkChoice(**network).or_else(None), store)
+        found = reader.features(images, skip_corrupt=skip_corrupt)
+    for note in (*images.notes, *found.notes):
+        warnings.warn(note, stacklevel=2)
+    read = ImageSet(images.root, found.names.tolist())
+    return ImageFeatures(found.features, read.names, found.labels, found.provenance, read, cache)
