@@ -1,30 +1,22 @@
-"""The architectures that have a name."""
+"""Finds an architecture by its name: one of ours, a folder, or a repository on Hugging Face."""
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
 
-from flax import nnx
-
+from hubjax.backbones.architecture import Architecture
+from hubjax.backbones.configs import family_of, from_config
 from hubjax.backbones.conv4 import Conv4
 from hubjax.backbones.densenet import DenseNet121
-from hubjax.backbones.dinov2 import DinoV2Small
-from hubjax.backbones.layers import Network
+from hubjax.backbones.hub import model_json
 from hubjax.backbones.mobilenet import MobileNet
-from hubjax.backbones.resnet import BasicBlock, Bottleneck, ResNet
+from hubjax.backbones.resnet import IMAGENET_RESNETS, BasicBlock, Bottleneck, ResNet
 from hubjax.backbones.wide_resnet import S2M2WideResNet, SimpleShotWideResNet
 from hubjax.errors import unknown_name
+from hubjax.files.paths import user_path
 from hubjax.images.preprocessing import Preprocessing
 
+_DINOV2_SMALL = {"model_type": "dinov2", "hidden_size": 384, "num_attention_heads": 6}
 
-class Architecture(NamedTuple):
-    """How to build a network and feed it. One that is `on_hub` has its repository's name."""
-
-    build: Callable[[nnx.Rngs], Network]
-    preprocessing: Preprocessing = Preprocessing()
-    on_hub: bool = False
-
-
+# The last two are also known by their weights alone, with no config.json.
 ARCHITECTURES = {
     "conv4": Architecture(Conv4),
     "resnet18": Architecture(functools.partial(ResNet, BasicBlock, (2, 2, 2, 2))),
@@ -36,30 +28,29 @@ ARCHITECTURES = {
     "mobilenet": Architecture(MobileNet),
     "densenet121": Architecture(DenseNet121),
     "timm/resnet18.a1_in1k": Architecture(
-        functools.partial(ResNet, BasicBlock, (2, 2, 2, 2), imagenet_stem=True),
+        IMAGENET_RESNETS["resnet18"],
         Preprocessing(resize=235, crop=224, interpolation="bicubic"),
         on_hub=True,
     ),
-    "facebook/dinov2-small": Architecture(
-        DinoV2Small,
-        Preprocessing(resize=256, crop=224, interpolation="bicubic", odd_margin="down"),
-        on_hub=True,
-    ),
+    "facebook/dinov2-small": from_config("", _DINOV2_SMALL | {"image_size": 518}, {}),
 }
 
 
+def describes_itself(model: str) -> bool:
+    """Whether a path is a folder whose `config.json` names an architecture."""
+    return user_path(model).is_dir() and bool(family_of(model_json(model, "config.json")))
+
+
 def architecture_named(name: str) -> Architecture:
-    """The entry of `ARCHITECTURES`, or an error that lists them."""
-    if name not in ARCHITECTURES:
+    """An entry of `ARCHITECTURES`, or what the model's own `config.json` describes."""
+    if name in ARCHITECTURES:
+        return ARCHITECTURES[name]._replace(name=name)
+    if not (is_folder := user_path(name).is_dir()) and name.count("/") != 1:
         raise unknown_name("backbone", name, ARCHITECTURES)
-    return ARCHITECTURES[name]
-
-
-@functools.cache  # Tracing a deep network takes seconds.
-def _traced(build: Callable[[nnx.Rngs], Network]) -> tuple[nnx.GraphDef[Network], Any]:
-    return nnx.split(nnx.eval_shape(lambda: build(nnx.Rngs(0))))
-
-
-def abstract_network(name: str) -> Network:
-    """Builds a network with shapes in place of weights, which costs no memory."""
-    return nnx.merge(*_traced(architecture_named(name).build), copy=True)
+    config = model_json(name, "config.json")
+    processor = {} if "pretrained_cfg" in config else model_json(name, "preprocessor_config.json")
+    found = from_config(name, config, processor)
+    for known in map(architecture_named, ARCHITECTURES) if is_folder else ():
+        if known._replace(name=name) == found:
+            return known
+    return found._replace(name=str(user_path(name).absolute())) if is_folder else found

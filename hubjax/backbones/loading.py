@@ -12,7 +12,8 @@ import numpy as np
 from flax import nnx
 
 from hubjax.backbones import weight_files
-from hubjax.backbones.catalogue import ARCHITECTURES, abstract_network, architecture_named
+from hubjax.backbones.architecture import Architecture
+from hubjax.backbones.catalogue import ARCHITECTURES, architecture_named, describes_itself
 from hubjax.backbones.checkpoints import STEPS, has_checkpoint, load_checkpoint
 from hubjax.backbones.layers import Network, seed_dropout
 from hubjax.backbones.tensors import (
@@ -23,6 +24,7 @@ from hubjax.backbones.tensors import (
     tensors_of,
     warn_of_unused_batch_norm,
 )
+from hubjax.backbones.text_encoder import TextEncoder
 from hubjax.errors import InputError
 from hubjax.files.paths import user_path
 from hubjax.images.preprocessing import DEVIATION, MEAN, Preprocessing
@@ -41,6 +43,7 @@ class Backbone:
         weights: Where they came from.
         heads: What `hubjax train` had on top of its last weights.
         files: The files and folders whose change would change the weights.
+        text: Maps a list of texts to (B, D) unit features, if the model has a text tower.
     """
 
     name: str
@@ -49,6 +52,7 @@ class Backbone:
     weights: str
     heads: Tensors = dataclasses.field(default_factory=dict, repr=False)
     files: tuple[Path, ...] = ()
+    text: TextEncoder | None = None
 
     @functools.cached_property
     def provenance(self) -> dict[str, Any]:
@@ -68,9 +72,9 @@ class Backbone:
         }
 
 
-def _build(name: str, tensors: Tensors, source: object) -> Network:
-    check_tensors(name, tensors, source)
-    network = abstract_network(name)
+def _build(architecture: Architecture, tensors: Tensors, source: object) -> Network:
+    check_tensors(architecture, tensors, source)
+    network: Network = architecture.abstract()
     assign(network, tensors)
     seed_dropout(network, jax.random.key(0))
     network.eval()
@@ -82,7 +86,33 @@ def untrained(name: str, seed: int = 0) -> Backbone:
     architecture = architecture_named(name)
     network = architecture.build(nnx.Rngs(seed))
     network.eval()
-    return Backbone(name, network, architecture.preprocessing, RANDOM)
+    return Backbone(architecture.name, network, architecture.preprocessing, RANDOM)
+
+
+def _trained(architecture: Architecture | None, folder: Path, checkpoint: str) -> Backbone:
+    saved = load_checkpoint(folder)
+    architecture = architecture or architecture_named(str(saved.record["backbone"]))
+    return Backbone(
+        architecture.name,
+        _build(architecture, saved.arrays[checkpoint], folder),
+        Preprocessing(**saved.record["preprocessing"]),
+        f"{folder} ({saved.describe(checkpoint)})",
+        heads=saved.arrays["heads"] if checkpoint == "last" else {},
+        files=(folder / STEPS,),
+    )
+
+
+def _published(architecture: Architecture | None, path: Path, source: str) -> Backbone:
+    tensors = weight_files.read_tensors(path, architecture)
+    if architecture is None:
+        if not (name := likeliest_backbone(tensors)):
+            raise InputError(f"{path} looks like none of {', '.join(ARCHITECTURES)}.")
+        architecture = architecture_named(name)
+    name, network = architecture.name, _build(architecture, tensors, path)
+    warn_of_unused_batch_norm(architecture, tensors, path)
+    text = architecture.text and TextEncoder(architecture.text, name, path)
+    files = (path, *path.parent.glob("*config.json"))
+    return Backbone(name, network, architecture.preprocessing, source, files=files, text=text)
 
 
 def load_backbone(
@@ -94,9 +124,10 @@ def load_backbone(
     """Loads a network. PyTorch is not needed, and no code in a file runs.
 
     Args:
-        name: The architecture. If None, the weights tell.
+        name: One of our architectures, or a model's folder or name on Hugging Face. If None, the
+            weights tell.
         weights: A checkpoint, a folder that holds one, a folder of `hubjax train`, or "random".
-            If None, those on Hugging Face under the architecture's name.
+            If None, the model's own.
         checkpoint: Which weights of a `hubjax train` folder.
 
     Raises:
@@ -105,30 +136,21 @@ def load_backbone(
     if name and not weights and name not in ARCHITECTURES and user_path(name).exists():
         name, weights = None, name
     if not name and weights in (None, "", RANDOM):
-        raise InputError(f"Give --backbone, one of: {', '.join(ARCHITECTURES)}.")
-    if name and not architecture_named(name).on_hub and not weights:
+        raise InputError(
+            f"Give --backbone: one of {', '.join(ARCHITECTURES)}, or a model's folder or name on "
+            "Hugging Face."
+        )
+    name = name or (str(weights) if describes_itself(str(weights)) else None)
+    architecture = architecture_named(name) if name else None
+    if architecture and not architecture.on_hub and not weights:
         raise InputError(
             f"{name} needs --weights: a checkpoint, a folder of `hubjax train`, or `{RANDOM}` for "
             "an untrained network. With none of your own, use --backbone=facebook/dinov2-small."
         )
     if name and weights == RANDOM:
         return untrained(name)
-    path = user_path(weights) if weights else weight_files.download(str(name))
+    path = user_path(weights) if weights else weight_files.own_weights(str(name))
     if has_checkpoint(path):
-        saved = load_checkpoint(path)
-        name, source = (
-            name or str(saved.record["backbone"]),
-            f"{path} ({saved.describe(checkpoint)})",
-        )
-        network = _build(name, saved.arrays[checkpoint], path)
-        preprocessing = Preprocessing(**saved.record["preprocessing"])
-        heads = saved.arrays["heads"] if checkpoint == "last" else {}
-        return Backbone(name, network, preprocessing, source, heads, (path / STEPS,))
+        return _trained(architecture, path, checkpoint)
     path = weight_files.find_weight_file(path)
-    tensors = weight_files.read_tensors(path, name)
-    if not (name := name or likeliest_backbone(tensors)):
-        raise InputError(f"{path} looks like none of {', '.join(ARCHITECTURES)}.")
-    source = str(path) if weights else f"https://huggingface.co/{name}"
-    network = _build(name, tensors, path)
-    warn_of_unused_batch_norm(name, tensors, path)
-    return Backbone(name, network, ARCHITECTURES[name].preprocessing, source, files=(path,))
+    return _published(architecture, path, str(path) if weights else f"https://huggingface.co/{name}")

@@ -1,5 +1,6 @@
-"""ResNet-18 and ResNet-50 (He et al., 2016), for small images and for ImageNet."""
+"""ResNets (He et al., 2016), for small images and for ImageNet."""
 
+import functools
 from collections.abc import Sequence
 
 from flax import nnx
@@ -79,3 +80,15 @@ class ResNet(Network):
             chain(*self.layer3),
             chain(*self.layer4, global_average),
         )
+
+
+IMAGENET_RESNETS = {
+    f"resnet{layers}": functools.partial(ResNet, block, depths, imagenet_stem=True)
+    for layers, block, depths in (
+        (18, BasicBlock, (2, 2, 2, 2)),
+        (34, BasicBlock, (3, 4, 6, 3)),
+        (50, Bottleneck, (3, 4, 6, 3)),
+        (101, Bottleneck, (3, 4, 23, 3)),
+        (152, Bottleneck, (3, 8, 36, 3)),
+    )
+}

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from hubjax.backbones.architecture import Architecture
 from hubjax.backbones.tensors import ALIKE, Tensors, misfit
 from hubjax.errors import InputError
 from hubjax.features.formats.objects import CHECKPOINT_KEYS, WEIGHT_ENDINGS
@@ -79,7 +80,7 @@ def _readings(stored: Any, path: Path) -> Iterator[_Reading]:
                 yield _Reading((*place, prefix), _plain_names(under))
 
 
-def find_tensors(stored: Any, backbone: str | None, path: Path) -> Tensors:
+def find_tensors(stored: Any, backbone: Architecture | None, path: Path) -> Tensors:
     """The tensors that come nearest to `backbone`, or else to any architecture."""
     if not (readings := list(_readings(stored, path))):
         advice = "Pass a PyTorch or safetensors file."

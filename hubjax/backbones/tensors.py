@@ -10,13 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from hubjax.backbones.catalogue import ARCHITECTURES, abstract_network
+from hubjax.backbones.architecture import Architecture
+from hubjax.backbones.catalogue import ARCHITECTURES
 from hubjax.errors import InputError
 
 Tensors = Mapping[str, np.ndarray]
 
 _TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
-_UNUSED = ("num_batches_tracked", "mask_token")
+_UNUSED = ("num_batches_tracked", "mask_token", "position_ids")
 ALIKE = 0.5  # Tensors with a smaller share of mismatches resemble an architecture.
 
 
@@ -45,20 +46,20 @@ def assign(module: nnx.Module, tensors: Tensors) -> None:
 
 
 @functools.cache
-def _shapes(backbone: str) -> dict[str, tuple[int, ...]]:
-    variables = _variables(abstract_network(backbone))
+def _shapes(backbone: Architecture) -> dict[str, tuple[int, ...]]:
+    variables = _variables(backbone.abstract())
     return {name: tuple(v.shape[axis] for axis in axes) for name, v, axes in variables}
 
 
 @functools.cache
-def _next_block(backbone: str) -> frozenset[str]:
+def _next_block(backbone: Architecture) -> frozenset[str]:
     """The names that one more block would have, as `conv5.0.weight` follows `conv4.0.weight`."""
     shapes = _shapes(backbone)
     numbered = (re.fullmatch(r"([a-z]+)([2-9])(\..+)", name) for name in shapes)
     return frozenset(f"{m[1]}{int(m[2]) + 1}{m[3]}" for m in numbered if m)
 
 
-def _mismatches(backbone: str, tensors: Tensors) -> list[str]:
+def _mismatches(backbone: Architecture, tensors: Tensors) -> list[str]:
     """Lists missing, misshapen and extra tensors. Parts that the backbone lacks are heads."""
     shapes, mismatches = _shapes(backbone), []
     for name, shape in shapes.items():
@@ -76,31 +77,31 @@ def _mismatches(backbone: str, tensors: Tensors) -> list[str]:
     ]
 
 
-def misfit(tensors: Tensors, backbone: str | None) -> float:
+def misfit(tensors: Tensors, backbone: Architecture | None) -> float:
     """Mismatches as a share of the backbone's tensors; if None, of the nearest architecture's."""
-    names = [backbone] if backbone else ARCHITECTURES
-    return min(len(_mismatches(name, tensors)) / len(_shapes(name)) for name in names)
+    known = [backbone] if backbone else ARCHITECTURES.values()
+    return min(len(_mismatches(each, tensors)) / len(_shapes(each)) for each in known)
 
 
 def likeliest_backbone(tensors: Tensors) -> str | None:
     """The architecture that the tensors come nearest to, unless none is near."""
-    wrong = {name: misfit(tensors, name) for name in ARCHITECTURES}
+    wrong = {name: misfit(tensors, each) for name, each in ARCHITECTURES.items()}
     best = min(wrong, key=lambda name: wrong[name])
     return best if wrong[best] < ALIKE else None
 
 
-def check_tensors(backbone: str, tensors: Tensors, source: object) -> None:
+def check_tensors(backbone: Architecture, tensors: Tensors, source: object) -> None:
     """Raises an error that names the first tensor that does not fit, and the likely cause."""
     if mismatches := _mismatches(backbone, tensors):
         likely = likeliest_backbone(tensors)
         if likely is None:
             advice = f"It looks like none of {', '.join(ARCHITECTURES)}."
-        elif likely == backbone:
+        elif likely == backbone.name:
             advice = f"It looks most like {likely}, but is another variant or is incomplete."
         else:
             advice = f"It looks like {likely}; pass --backbone={likely}."
         others = f" (and {len(mismatches) - 1} more tensors are wrong)" if mismatches[1:] else ""
-        raise InputError(f"{source} does not fit {backbone}: {mismatches[0]}{others}. {advice}")
+        raise InputError(f"{source} does not fit {backbone.name}: {mismatches[0]}{others}. {advice}")
     for name in _shapes(backbone):
         values = tensors[name]
         if not jnp.issubdtype(values.dtype, jnp.floating) or not np.isfinite(values).all():
@@ -109,7 +110,7 @@ def check_tensors(backbone: str, tensors: Tensors, source: object) -> None:
             )
 
 
-def warn_of_unused_batch_norm(backbone: str, tensors: Tensors, source: object) -> None:
+def warn_of_unused_batch_norm(backbone: Architecture, tensors: Tensors, source: object) -> None:
     """Warns if layers still have the statistics that they were created with."""
     layers = [n.removesuffix("_mean") for n in _shapes(backbone) if n.endswith(".running_mean")]
     unused = sum(

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from hubjax.backbones.architecture import Architecture
+from hubjax.backbones.hub import model_file
 from hubjax.backbones.state_dicts import find_tensors
 from hubjax.backbones.tensors import Tensors
 from hubjax.errors import InputError
@@ -22,24 +24,14 @@ def find_weight_file(path: Path) -> Path:
     raise InputError(f"{path} has none of {', '.join(_FILE_NAMES)}. Name the checkpoint itself.")
 
 
-def read_tensors(path: Path, backbone: str | None = None) -> Tensors:
+def read_tensors(path: Path, backbone: Architecture | None = None) -> Tensors:
     """Reads a checkpoint's tensors, without the wrappers and prefixes of training code."""
     with read_errors(path):
         return find_tensors(read_object(path, pass_over=True), backbone, path)
 
 
-def download(repository: str) -> Path:
-    """Fetches the weights of a Hugging Face repository, unless they are in the local cache."""
-    import huggingface_hub
-
-    cached = huggingface_hub.try_to_load_from_cache(repository, _FILE_NAMES[0])
-    try:
-        if isinstance(cached, str):
-            return Path(cached)
-        return Path(huggingface_hub.hf_hub_download(repository, _FILE_NAMES[0]))
-    except Exception as error:  # Its errors are those of whichever HTTP client it uses.
-        reason = str(error).strip().partition("\n")[0].rstrip(".")
-        raise InputError(
-            f"Cannot download {repository} from Hugging Face ({reason}). Fetch its "
-            f"{_FILE_NAMES[0]} another way, and pass that file as --weights."
-        ) from None
+def own_weights(model: str) -> Path:
+    """The weights in a model's own folder or repository."""
+    if (path := model_file(model, *_FILE_NAMES[:2])) is None:
+        raise InputError(f"{model} has no {' or '.join(_FILE_NAMES[:2])}. Pass its --weights.")
+    return path

@@ -12,6 +12,7 @@ Cell = str | int | float | None
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER_OR_DATE = re.compile(r"\d[\d.,:/ eE+%-]*|true|false", re.IGNORECASE)
+_PLAIN_NUMBER = re.compile(r"0|[1-9][0-9]{0,10}")
 _XLSX_ROWS, _XLSX_COLUMNS, _XLSX_CHARACTERS = 2**20, 2**14, 2**15 - 1
 
 
@@ -36,7 +37,9 @@ def csv_bytes(rows: Iterable[Sequence[Cell]], delimiter: str = ",") -> bytes:
 
 def changes_in_csv(cell: Cell) -> bool:
     """Whether a spreadsheet that opens a CSV file may show this text as something else."""
-    return isinstance(cell, str) and bool(_FORMULA.match(cell) or _NUMBER_OR_DATE.fullmatch(cell))
+    if not isinstance(cell, str) or _PLAIN_NUMBER.fullmatch(cell):
+        return False
+    return bool(_FORMULA.match(cell) or _NUMBER_OR_DATE.fullmatch(cell))
 
 
 def encodable(text: str) -> str:

@@ -17,7 +17,7 @@ Pictures = Mapping[str, bytes]
 
 PAGE_MARK = b'<meta name="generator" content="hubjax predict">'
 
-_MOST_NOVEL, _NOVEL_SHARE = 24, 0.05
+_MOST_NOVEL, _NOVEL_SHARE = 12, 0.05
 
 
 class _Section(NamedTuple):

@@ -1,0 +1,37 @@
+"""How a network is built and fed."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from flax import nnx
+
+from hubjax.backbones.text_transformer import Text
+from hubjax.images.preprocessing import Preprocessing
+
+
+class Architecture(NamedTuple):
+    """A network without its weights.
+
+    Attributes:
+        build: Makes it, with random weights.
+        preprocessing: That of its authors.
+        on_hub: Whether `name` is a repository or a folder that has its weights.
+        text: Its text tower, if it has one.
+        name: What `--backbone` calls it.
+    """
+
+    build: Callable[[nnx.Rngs], Any]
+    preprocessing: Preprocessing = Preprocessing()
+    on_hub: bool = False
+    text: Text | None = None
+    name: str = ""
+
+    def abstract(self) -> Any:
+        """Builds the network with shapes in place of weights, which costs no memory."""
+        return nnx.merge(*_traced(self.build), copy=True)
+
+
+@functools.cache  # Tracing a deep network takes seconds.
+def _traced(build: Callable[[nnx.Rngs], Any]) -> tuple[Any, Any]:
+    return nnx.split(nnx.eval_shape(lambda: build(nnx.Rngs(0))))

@@ -1,0 +1,42 @@
+"""The files of a model, which is a folder here or a repository on Hugging Face."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from hubjax.errors import InputError
+from hubjax.files.paths import user_path
+from hubjax.files.reading import parsing
+
+
+def model_file(model: str, *names: str) -> Path | None:
+    """Finds the first of these files that the model has. Each is downloaded only once."""
+    if (folder := user_path(model)).is_dir():
+        return next((folder / name for name in names if (folder / name).is_file()), None)
+    import huggingface_hub
+
+    try:
+        for name in names:
+            if isinstance(cached := huggingface_hub.try_to_load_from_cache(model, name), str):
+                return Path(cached)
+        for name in names:
+            try:
+                return Path(huggingface_hub.hf_hub_download(model, name))
+            except huggingface_hub.errors.EntryNotFoundError as error:
+                if isinstance(error, huggingface_hub.errors.LocalEntryNotFoundError):
+                    raise  # The hub could not be asked.
+    except Exception as error:  # Its errors are those of whichever HTTP client it uses.
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        raise InputError(
+            f"Cannot download {model} from Hugging Face ({reason}). Check the name; or fetch its "
+            "files another way, and pass their folder as --backbone."
+        ) from None
+    return None
+
+
+def model_json(model: str, name: str) -> dict[str, Any]:
+    """Reads one of the model's files of settings; empty if it has none."""
+    if (path := model_file(model, name)) is None:
+        return {}
+    with parsing(path):
+        return dict(json.loads(path.read_bytes()))

@@ -1,0 +1,56 @@
+"""The text towers of CLIP (Radford et al., 2021) and SigLIP (Zhai et al., 2023)."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from flax import nnx
+from jax import Array
+
+from hubjax.backbones.transformer import Laid, Layout, Sizes, blocks
+
+
+class Text(NamedTuple):
+    """Describes a text tower, and builds it when called.
+
+    Attributes:
+        sizes: Of its blocks.
+        block: The names in a block.
+        layout: The names of all else.
+        vocabulary: How many tokens it knows.
+        length: The most tokens in a text.
+        outputs: The width of its features.
+        causal: True for CLIP, whose tokens see only earlier ones. SigLIP's see the padding too.
+    """
+
+    sizes: Sizes
+    block: Layout
+    layout: Layout
+    vocabulary: int
+    length: int
+    outputs: int
+    causal: bool
+
+    def __call__(self, rngs: nnx.Rngs) -> "TextTransformer":
+        return TextTransformer(self, rngs)
+
+
+class TextTransformer(Laid):
+    """Blocks over a text's tokens. The feature is that of the last token."""
+
+    def __init__(self, text: Text, rngs: nnx.Rngs) -> None:
+        self.text, sizes = text, text.sizes
+        layers = {
+            "tokens": nnx.Param(0.02 * rngs.normal((text.vocabulary, sizes.width))),
+            "positions": nnx.Param(0.02 * rngs.normal((text.length, sizes.width))),
+            "blocks": blocks(sizes, text.block, rngs),
+            "norm_after": sizes.norm(rngs),
+            "projection": nnx.Linear(sizes.width, text.outputs, use_bias=not text.causal, rngs=rngs),
+        }
+        self.lay(text.layout, layers)
+
+    def __call__(self, ids: Array, ends: Array) -> Array:
+        """Maps (B, n) tokens to (B, D) features, which are read at the (B,) positions `ends`."""
+        x = self.part("tokens")[...][ids] + self.part("positions")[: ids.shape[1]]
+        for block in self.part("blocks"):
+            x = block(x, causal=self.text.causal)
+        return self.part("projection")(self.part("norm_after")(x[jnp.arange(len(x)), ends]))

@@ -1,0 +1,130 @@
+"""Vision transformers (Dosovitskiy et al., 2021): ViT, DINOv2, and those of CLIP and SigLIP."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jax import Array
+
+from hubjax.backbones.layers import Layer, Network, chain
+from hubjax.backbones.transformer import Laid, Layout, Perceptron, Sizes, attend, blocks
+from hubjax.images.preprocessing import DEVIATION, MEAN
+
+_CUBIC = -0.75  # PyTorch's constant; `jax.image.resize` has -0.5.
+_POOL = Layout.of(
+    probe="probe",
+    weights="attention.in_proj_weight",
+    biases="attention.in_proj_bias",
+    output="attention.out_proj",
+    norm2="layernorm",
+    widen="mlp.fc1",
+    narrow="mlp.fc2",
+)
+
+
+class Vision(NamedTuple):
+    """Describes a vision transformer, and builds it when called.
+
+    Attributes:
+        sizes: Of its blocks.
+        block: The names in a block.
+        layout: The names of all else.
+        patch: A patch's side in pixels.
+        grid: The patches along a side of the images that it was trained on.
+        outputs: The width of its projection, if it has one.
+        colours: The mean and the deviation that it expects to be taken out.
+    """
+
+    sizes: Sizes
+    block: Layout
+    layout: Layout
+    patch: int
+    grid: int
+    outputs: int = 1
+    colours: tuple[tuple[float, ...], tuple[float, ...]] = (MEAN, DEVIATION)
+
+    def __call__(self, rngs: nnx.Rngs) -> Network:
+        return VisionTransformer(self, rngs)
+
+
+def bicubic_matrix(old: int, new: int) -> np.ndarray:
+    """The (new, old) map of PyTorch's bicubic interpolation, which is not antialiased."""
+    centres = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
+    taps = np.floor(centres) + np.arange(-1, 3)
+    t = np.abs(taps - centres)
+    near, far = ((_CUBIC + 2) * t - _CUBIC - 3) * t * t + 1, _CUBIC * (((t - 5) * t + 8) * t - 4)
+    sources = np.eye(old)[taps.clip(0, old - 1).astype(int)]
+    return np.einsum("nt,nto->no", np.where(t <= 1, near, far), sources).astype(np.float32)
+
+
+class _AttentionPool(Perceptron):
+    """SigLIP's head, in which one learned query attends to all the patches."""
+
+    def __init__(self, sizes: Sizes, rngs: nnx.Rngs) -> None:
+        width = sizes.width
+        super().__init__(
+            sizes,
+            _POOL,
+            rngs,
+            probe=nnx.Param(rngs.normal((1, 1, width))),
+            weights=nnx.Param(rngs.normal((3 * width, width)) / width**0.5),
+            biases=nnx.Param(jnp.zeros(3 * width)),
+            output=nnx.Linear(width, width, rngs=rngs),
+        )
+
+    def __call__(self, tokens: Array) -> Array:
+        probe = jnp.repeat(self.part("probe")[...], len(tokens), 0)
+        weights, biases = (jnp.split(self.part(role)[...], 3) for role in ("weights", "biases"))
+        inputs = zip((probe, tokens, tokens), weights, biases, strict=True)
+        query, key, value = (x @ matrix.T + bias for x, matrix, bias in inputs)
+        return self.refine(self.part("output")(attend(query, key, value, self.sizes.heads)))
+
+
+class VisionTransformer(Laid, Network):
+    """Blocks over an image's patches. The feature is the class token, or the pooled patches."""
+
+    def __init__(self, vision: Vision, rngs: nnx.Rngs) -> None:
+        self.vision, roles = vision, dict(vision.layout.names)
+        sizes, width, side = vision.sizes, vision.sizes.width, vision.patch
+        places = vision.grid**2 + ("token" in roles)
+        # CLIP and SigLIP store these without the axes of length one.
+        spare = () if roles["positions"].endswith(".weight") else (1,)
+        bias = "norm_before" not in roles
+        layers: dict[str, Any] = {
+            "patches": nnx.Conv(3, width, (side, side), side, padding="VALID", use_bias=bias, rngs=rngs),
+            "token": nnx.Param(jnp.zeros((*spare, *spare, width))),
+            "positions": nnx.Param(0.02 * rngs.normal((*spare, places, width))),
+            "norm_before": sizes.norm(rngs),
+            "blocks": blocks(sizes, vision.block, rngs),
+            "norm_after": sizes.norm(rngs),
+            "pool": _AttentionPool(sizes, rngs) if "pool" in roles else None,
+            "projection": nnx.Linear(width, vision.outputs, use_bias=False, rngs=rngs),
+        }
+        self.lay(vision.layout, layers)
+
+    def _tokens(self, images: Array) -> Array:
+        (mean, deviation), grid = np.array(self.vision.colours, np.float32), self.vision.grid
+        images = images * (np.float32(DEVIATION) / deviation) + (np.float32(MEAN) - mean) / deviation
+        patches, width = self.part("patches")(images), self.vision.sizes.width
+        table = self.part("positions")[...].reshape(-1, width)
+        positions = table[-(grid**2) :].reshape(grid, grid, width)
+        if patches.shape[1:3] != (grid, grid):
+            down, across = (bicubic_matrix(grid, side) for side in patches.shape[1:3])
+            positions = jnp.einsum("yi,xj,ijc->yxc", down, across, positions)
+        tokens = (patches + positions).reshape(len(images), -1, width)
+        if (token := self.part("token")) is not None:
+            first = jnp.broadcast_to(token[...] + table[0], (len(images), 1, width))
+            tokens = jnp.concatenate([first, tokens], 1)
+        return tokens if (norm := self.part("norm_before")) is None else norm(tokens)
+
+    def _features(self, tokens: Array) -> Array:
+        last, norm, pool = self.part("blocks")[-1], self.part("norm_after"), self.part("pool")
+        pooled = norm(last(tokens, kept=1)) if pool is None else pool(norm(last(tokens)))
+        return pooled[:, 0] if (project := self.part("projection")) is None else project(pooled[:, 0])
+
+    def groups(self) -> Sequence[Layer]:
+        layers = [*list(self.part("blocks"))[:-1], self._features]
+        first, *others = (layers[i * len(layers) // 4 : (i + 1) * len(layers) // 4] for i in range(4))
+        return chain(self._tokens, *first), *(chain(*quarter) for quarter in others)
