@@ -21,7 +21,7 @@ if TYPE_CHECKING:
         parameter,
     )
     from hubjax.evaluation import Results, evaluate
-    from hubjax.extraction.reading import read_images
+    from hubjax.extraction.reading import encode_names, read_images
     from hubjax.features import FeatureSet, load_features
     from hubjax.prediction.estimator import TransductiveClassifier
     from hubjax.prediction.task import embed
@@ -40,6 +40,7 @@ __all__ = [
     "__version__",
     "affinity",
     "embed",
+    "encode_names",
     "evaluate",
     "hubness",
     "laplacian",

@@ -72,7 +72,7 @@ def bound(y: Array, previous: Array, unary: Array, graph: Graph, lam: ArrayLike)
     return _own_terms(y, unary) - jnp.sum((y - previous / 2) * votes) * lam
 
 
-def _minimise_bound(votes: Array, unary: Array, lam: ArrayLike) -> tuple[Array, Array]:
+def minimise_bound(votes: Array, unary: Array, lam: ArrayLike) -> tuple[Array, Array]:
     """Y = softmax(λ votes - unary) and ln Y. All are (K, n_Q), which a CPU vectorises best."""
     logits = subtract_max(votes * lam - unary, axis=0)
     kernel = jnp.exp(logits)
@@ -84,7 +84,7 @@ def _minimise_bound(votes: Array, unary: Array, lam: ArrayLike) -> tuple[Array, 
 def update(previous: Array, unary: Array, graph: Graph, lam: ArrayLike) -> Array:
     """The assignment that minimises `bound`: softmax(λ W previous - unary), by rows."""
     chex.assert_equal_shape([previous, unary])
-    return _minimise_bound(propagator(graph)(previous.T), unary.T, lam)[0].T
+    return minimise_bound(propagator(graph)(previous.T), unary.T, lam)[0].T
 
 
 @functools.partial(jax.jit, static_argnames=("steps", "original_test", "history"))
@@ -120,7 +120,7 @@ def solve(
 
     def step(i: Array, state: _State) -> tuple[_State, Array]:
         _, last_votes, last_monitored, energies = state
-        y, log_y = _minimise_bound(last_votes, unary, lam)
+        y, log_y = minimise_bound(last_votes, unary, lam)
         votes, own = spread(y), y * (log_y + unary)
         monitored = jnp.sum(own - y * (votes if original_test else last_votes) * lam)
         settled = jnp.abs(monitored - last_monitored) <= jnp.abs(last_monitored) * tolerance

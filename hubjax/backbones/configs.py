@@ -73,7 +73,9 @@ _FILTERS = {2: "bilinear", 3: "bicubic"}
 
 def _sizes(config: Config) -> Sizes:
     if config["hidden_act"] not in ACTIVATIONS or config.get("num_channels", 3) != 3:
-        raise NotImplementedError(f"{config['hidden_act']} on {config.get('num_channels', 3)} channels")
+        raise NotImplementedError(
+            f"{config['hidden_act']} on {config.get('num_channels', 3)} channels"
+        )
     keys = ("hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size")
     width, depth, heads, hidden = (int(config[key]) for key in keys)
     if not (0 < depth <= 200 and 0 < heads <= width and hidden > 0) or width % heads:
@@ -201,7 +203,9 @@ def family_of(config: Config) -> str | None:
 def from_config(model: str, config: Config, processor: Config) -> Architecture:
     """The architecture of a model with this `config.json` and `preprocessor_config.json`."""
     if (family := family_of(config)) is None or family not in _FAMILIES:
-        what = f"has the architecture {family}" if family else "names no architecture in config.json"
+        what = (
+            f"has the architecture {family}" if family else "names no architecture in config.json"
+        )
         raise InputError(f"{model} {what}, and hubjax has {', '.join(_FAMILIES)}. {_OWN_FEATURES}")
     try:
         return _FAMILIES[family](config, processor)._replace(name=model)

@@ -153,4 +153,6 @@ def load_backbone(
     if has_checkpoint(path):
         return _trained(architecture, path, checkpoint)
     path = weight_files.find_weight_file(path)
-    return _published(architecture, path, str(path) if weights else f"https://huggingface.co/{name}")
+    return _published(
+        architecture, path, str(path) if weights else f"https://huggingface.co/{name}"
+    )

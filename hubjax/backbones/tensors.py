@@ -101,7 +101,9 @@ def check_tensors(backbone: Architecture, tensors: Tensors, source: object) -> N
         else:
             advice = f"It looks like {likely}; pass --backbone={likely}."
         others = f" (and {len(mismatches) - 1} more tensors are wrong)" if mismatches[1:] else ""
-        raise InputError(f"{source} does not fit {backbone.name}: {mismatches[0]}{others}. {advice}")
+        raise InputError(
+            f"{source} does not fit {backbone.name}: {mismatches[0]}{others}. {advice}"
+        )
     for name in _shapes(backbone):
         values = tensors[name]
         if not jnp.issubdtype(values.dtype, jnp.floating) or not np.isfinite(values).all():

@@ -57,7 +57,9 @@ class TextEncoder:
         """Returns (B, n) ids, padded with the end mark, and the (B,) places of the features."""
         length, causal = self.text.length, self.text.causal
         # SigLIP's tokenizer.json alone keeps some of the marks that its training dropped.
-        plain = (t if causal else " ".join(t.lower().translate(_NO_PUNCTUATION).split()) for t in texts)
+        plain = (
+            t if causal else " ".join(t.lower().translate(_NO_PUNCTUATION).split()) for t in texts
+        )
         rows = [list(self._tokenizer.encode(text).ids) for text in plain]
         for text, ids in zip(texts, rows, strict=True):
             if len(ids) > length or max(ids) >= self.text.vocabulary:

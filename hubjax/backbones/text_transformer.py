@@ -44,7 +44,9 @@ class TextTransformer(Laid):
             "positions": nnx.Param(0.02 * rngs.normal((text.length, sizes.width))),
             "blocks": blocks(sizes, text.block, rngs),
             "norm_after": sizes.norm(rngs),
-            "projection": nnx.Linear(sizes.width, text.outputs, use_bias=not text.causal, rngs=rngs),
+            "projection": nnx.Linear(
+                sizes.width, text.outputs, use_bias=not text.causal, rngs=rngs
+            ),
         }
         self.lay(text.layout, layers)
 

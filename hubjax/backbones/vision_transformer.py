@@ -93,7 +93,9 @@ class VisionTransformer(Laid, Network):
         spare = () if roles["positions"].endswith(".weight") else (1,)
         bias = "norm_before" not in roles
         layers: dict[str, Any] = {
-            "patches": nnx.Conv(3, width, (side, side), side, padding="VALID", use_bias=bias, rngs=rngs),
+            "patches": nnx.Conv(
+                3, width, (side, side), side, padding="VALID", use_bias=bias, rngs=rngs
+            ),
             "token": nnx.Param(jnp.zeros((*spare, *spare, width))),
             "positions": nnx.Param(0.02 * rngs.normal((*spare, places, width))),
             "norm_before": sizes.norm(rngs),
@@ -106,7 +108,9 @@ class VisionTransformer(Laid, Network):
 
     def _tokens(self, images: Array) -> Array:
         (mean, deviation), grid = np.array(self.vision.colours, np.float32), self.vision.grid
-        images = images * (np.float32(DEVIATION) / deviation) + (np.float32(MEAN) - mean) / deviation
+        images = (
+            images * (np.float32(DEVIATION) / deviation) + (np.float32(MEAN) - mean) / deviation
+        )
         patches, width = self.part("patches")(images), self.vision.sizes.width
         table = self.part("positions")[...].reshape(-1, width)
         positions = table[-(grid**2) :].reshape(grid, grid, width)
@@ -122,9 +126,13 @@ class VisionTransformer(Laid, Network):
     def _features(self, tokens: Array) -> Array:
         last, norm, pool = self.part("blocks")[-1], self.part("norm_after"), self.part("pool")
         pooled = norm(last(tokens, kept=1)) if pool is None else pool(norm(last(tokens)))
-        return pooled[:, 0] if (project := self.part("projection")) is None else project(pooled[:, 0])
+        return (
+            pooled[:, 0] if (project := self.part("projection")) is None else project(pooled[:, 0])
+        )
 
     def groups(self) -> Sequence[Layer]:
         layers = [*list(self.part("blocks"))[:-1], self._features]
-        first, *others = (layers[i * len(layers) // 4 : (i + 1) * len(layers) // 4] for i in range(4))
+        first, *others = (
+            layers[i * len(layers) // 4 : (i + 1) * len(layers) // 4] for i in range(4)
+        )
         return chain(self._tokens, *first), *(chain(*quarter) for quarter in others)

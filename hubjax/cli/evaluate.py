@@ -27,11 +27,18 @@ EXAMPLES = (
     "--features=features/mine --protocol=dirichlet --sweep=shots=1,5",
 )
 MAIN_FLAGS = (
-    "features embeddings classifiers protocol ways shots queries "
+    "features class_features embeddings classifiers protocol ways shots queries "
     "episodes seed sweep tune output_dir precision"
 )
 
-_DATA_FLAGS = ("base_features", "episode_file", "class_prior", "tune", "published")
+_DATA_FLAGS = (
+    "base_features",
+    "class_features",
+    "episode_file",
+    "class_prior",
+    "tune",
+    "published",
+)
 
 
 class Page(Configurable):

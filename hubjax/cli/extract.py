@@ -5,8 +5,10 @@ from hubjax.cli.progress import print_notes, printable, showing_batches
 from hubjax.cli.runtime import Cache
 from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError, unknown_name
-from hubjax.extraction.choice import NetworkChoice
+from hubjax.extraction.cached import Encoder
+from hubjax.extraction.choice import Naming, NetworkChoice
 from hubjax.files.paths import user_path
+from hubjax.files.store import Store
 from hubjax.files.writing import locked
 from hubjax.images.image_set import ImageSet
 from hubjax.images.splits import ImageSource
@@ -16,7 +18,7 @@ EXAMPLES = (
     "--images=photos/ --backbone=facebook/dinov2-small --output_dir=features/mine",
     "--images=mini/ --weights=model_best.pth.tar --output_dir=features/mini",
 )
-MAIN_FLAGS = "images backbone weights output_dir splits skip_corrupt precision overwrite"
+MAIN_FLAGS = "images backbone weights output_dir splits prompt skip_corrupt precision overwrite"
 
 
 class Output(Configurable):
@@ -34,7 +36,8 @@ class Output(Configurable):
 def flag_set() -> FlagSet:
     """Declares the flags."""
     groups = {"Images:": ImageSource, "Network:": NetworkChoice, "Output:": Output}
-    return FlagSet({**groups, "Where it runs:": Cache})
+    groups["With a text tower, the names for SPLIT_names.npz, if not the labels:"] = Naming
+    return FlagSet({**groups, "Where it runs:": Cache}, repeatable=["prompt"])
 
 
 def _chosen(found: dict[str, ImageSet], wanted: str | None) -> dict[str, ImageSet]:
@@ -47,7 +50,9 @@ def _chosen(found: dict[str, ImageSet], wanted: str | None) -> dict[str, ImageSe
 def run(line: CommandLine) -> None:
     """Extracts each split that the output folder lacks."""
     source, output = line.build(ImageSource), line.build(Output)
-    choice = line.build(NetworkChoice)
+    naming = line.build(Naming)
+    names, prompts, choice = naming.names, naming.prompts, line.build(NetworkChoice)
+    choice = choice.or_else(None, names=True) if names else choice
     if not source.images or not output.output_dir:
         raise InputError(f"Give --images and --output_dir: {line.program} {USAGE}")
     found = source.splits()
@@ -66,6 +71,11 @@ def run(line: CommandLine) -> None:
         for split, images in splits.items():
             print(printable(f"Read {split}: {images.describe()}"), flush=True)
             print_notes(images.notes)
+            labels = names or sorted(set(images.labels or ()))
+            if labels and (backbone.text or names or naming.prompt):
+                named = Encoder(choice, Store(None, 0)).class_features(labels, prompts)
+                path = folder.save_names(split, named, overwrite=output.overwrite)
+                print(f"{path}: the features of {len(labels):,} names", flush=True)
             if split in done:
                 print(f"{folder.path(split)} is already done.")
                 continue

@@ -24,9 +24,10 @@ def align(columns: Mapping[str, Sequence[str]]) -> str:
 
 
 def _describe_data(summary: dict[str, Any]) -> str:
+    named = f", {summary['named_classes']} with features" if "named_classes" in summary else ""
     return (
         f"{summary['source']} ({summary['rows']:,} rows, {summary['dimensions']} dimensions, "
-        f"{summary['classes']} classes)"
+        f"{summary['classes']} classes{named})"
     )
 
 

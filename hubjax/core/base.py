@@ -66,7 +66,9 @@ class BaseSet:
         found = {name: np.ascontiguousarray(v, np.float32) for name, v in found.items()}
         return BaseStatistics(**found)
 
-    def task(self, ways: int, supports: int, queries: int, *features: np.ndarray) -> Task:
+    def task(
+        self, ways: int, supports: int, queries: int, *features: np.ndarray, **known: bool
+    ) -> Task:
         """Describes a task of these sizes whose points are rows of the (N, D) `features`."""
         return Task(
             ways=ways,
@@ -75,7 +77,8 @@ class BaseSet:
             dimensions=features[0].shape[1],
             base_rows=self.rows,
             stored_mean=self.mean is not None,
-            signed=any(table.min() < 0 for table in features),
+            signed=any(table.min(initial=0) < 0 for table in features),
+            **known,
         )
 
     def summary(self) -> dict[str, Any] | None:

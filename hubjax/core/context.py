@@ -11,6 +11,7 @@ from jax import Array
 BaseStatistic = Literal["mean", "components", "directions", "nuisance"]
 
 NO_BASE = "there are no base features"
+NO_NAMES = "needs class features for every class. Give class_features, or use another method."
 
 
 class BaseStatistics(NamedTuple):
@@ -40,6 +41,8 @@ class Context:
         prior: (K,) expected shares of the classes among the queries, if the user gave them.
         key: A random key for this episode.
         history: Whether to record the objective at each step (static).
+        class_features: (K, d) rows that stand for the classes, such as their names' features, if
+            the user gave any. A class without has zeros.
         present: (n,) False for the rows that only pad the episode, whose support label is -1.
             None unless the method `takes_padding`.
     """
@@ -49,6 +52,7 @@ class Context:
     prior: Array | None = None
     key: Array | None = None
     history: bool = dataclasses.field(default=False, metadata={"static": True})
+    class_features: Array | None = None
     present: Array | None = None
 
     def keeping(self, wanted: Collection[BaseStatistic]) -> "Context":
@@ -74,6 +78,9 @@ class Task:
     base_rows: int
     stored_mean: bool = False
     signed: bool = False  # Whether any feature is negative.
+    has_names: bool = False  # Whether any class has class features.
+    all_named: bool = False
+    all_supported: bool = True
 
     @property
     def has_base(self) -> bool:

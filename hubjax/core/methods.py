@@ -13,7 +13,7 @@ from hubjax.core.context import BaseStatistic, BaseStatistics, Context, Task, to
 from hubjax.core.parameters import parameters_of
 from hubjax.core.records import Classified, Embedded
 from hubjax.core.registry import Registered
-from hubjax.math.geometry import squared_distances
+from hubjax.math.geometry import matmul, normalize, squared_distances
 
 
 class Method(Registered, abc.ABC):
@@ -28,11 +28,13 @@ class Method(Registered, abc.ABC):
             revision saved are not reused.
         takes_padding: Whether it heeds `context.present`. Tasks of many sizes then share one
             compilation.
+        needs_supports: Whether every class must have a support.
     """
 
     kind: ClassVar[str] = "method"
     revision: ClassVar[int] = 1
     takes_padding: ClassVar[bool] = False
+    needs_supports: ClassVar[bool] = False
     _by_name: ClassVar[dict[str, Any]] = {}
     _packages: ClassVar[tuple[str, ...]] = ("hubjax.embeddings", "hubjax.classifiers")
 
@@ -85,7 +87,8 @@ class Embedding(Method):
 
     Attributes:
         keeps_axes: Whether its coordinates still mean what the features' do. If so, classifiers
-            get the base statistics; if not, none; if it is unsaid, all but `nuisance`.
+            get the base statistics; if not, none; if it is unsaid, all but `nuisance`. Only one
+            that keeps them takes class features.
     """
 
     kind: ClassVar[str] = "embedding"
@@ -94,6 +97,16 @@ class Embedding(Method):
     @abc.abstractmethod
     def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
         """Embeds (n, D) features, of which the first n_S have the (n_S,) labels in [0, K)."""
+
+    def embed_classes(self, x: Array, support_labels: Array, context: Context) -> Array:
+        """Maps the (K, D) `context.class_features` to where they belong among the embedded points.
+
+        Unless an embedding has its own rule, they take the points' mean length and go through it
+        as further queries, in a run of their own.
+        """
+        assert context.class_features is not None
+        rows = context.class_features * jnp.linalg.norm(x, axis=1).mean()
+        return self(jnp.vstack([x, rows]), support_labels, context).points[len(x) :]
 
     def before(self, classifier: "Classifier") -> "Embedding":
         """Returns the embedding that runs in this one's place before a classifier: itself."""
@@ -114,12 +127,17 @@ class Classifier(Method):
         takes_prior: Whether it pulls the queries' class shares towards `context.class_shares()`.
         assumes_balance: Whether it does real harm when the queries do not have those shares.
         calibrated: Whether its probabilities can be taken for chances of being right.
+        takes_names: Whether it reads `context.class_features`.
+        needs_names: Whether every class must have them.
     """
 
     kind: ClassVar[str] = "classifier"
     takes_prior: ClassVar[bool] = False
     assumes_balance: ClassVar[bool] = False
     calibrated: ClassVar[bool] = False
+    takes_names: ClassVar[bool] = False
+    needs_names: ClassVar[bool] = False
+    needs_supports: ClassVar[bool] = True
 
     @abc.abstractmethod
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
@@ -131,9 +149,16 @@ class Classifier(Method):
         """Classifies, and gives each query a score that is higher if it fits no class; (n_Q,).
 
         Unless a classifier has its own score, it is the mean distance to the nearest supports:
-        one at one shot, and three at five (Boudiaf et al., CVPR 2023).
+        one at one shot, and three at five (Boudiaf et al., CVPR 2023). For one that needs class
+        features, it is minus the largest cosine to them (Ming et al., NeurIPS 2022).
         """
-        supports = len(support_labels)
+        if self.needs_names and context.class_features is not None:
+            cosines = matmul(
+                normalize(z[len(support_labels) :]), normalize(context.class_features).T
+            )
+            return self(z, support_labels, context), -cosines.max(1)
+        if not (supports := len(support_labels)):
+            return (found := self(z, support_labels, context)), -found.probabilities.max(1)
         nearest = min((supports // context.ways + 1) // 2, 3) or 1
         squared = -jax.lax.top_k(-squared_distances(z[supports:], z[:supports]), nearest)[0]
         return self(z, support_labels, context), jnp.sqrt(squared).mean(1)

@@ -8,7 +8,7 @@ import operator
 import sys
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -34,14 +34,16 @@ def parameter(
     below: float | None = None,
     at_most: float | None = None,
     added: bool = False,
+    parse: Callable[[Any, str], Any] | None = None,
 ) -> Any:
     """Declares a field with its help and valid range. Choices come from a `Literal` type.
 
-    A field that was `added` to a released class enters fingerprints only when it is changed.
+    A field that was `added` to a released class enters fingerprints only when it is changed. For a
+    type of its own, `parse(value, name)` checks a value and returns its usual form.
     """
     limits = zip(_LIMIT_TESTS, (above, at_least, below, at_most), strict=True)
     metadata = {"help": help, "limits": {word: at for word, at in limits if at is not None}}
-    return dataclasses.field(default=default, metadata={**metadata, "added": added})
+    return dataclasses.field(default=default, metadata={**metadata, "added": added, "parse": parse})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Parameter:
     help: str
     limits: dict[str, float]
     added: bool
+    parse: Callable[[Any, str], Any] | None = None
 
     @property
     def requirement(self) -> str:
@@ -69,6 +72,8 @@ class Parameter:
 
     def check(self, value: Any, label: str) -> Any:
         """Returns the value as a plain Python one, so that 1 and 1.0 share a compilation."""
+        if self.parse:
+            return self.parse(value, label)
         if self.kind is None or (value is None and self.optional):
             return value
         jax = sys.modules.get("jax")  # Slow to import, and without it no value is one of its own.
@@ -111,8 +116,8 @@ def _describe(owner: type, field: dataclasses.Field[Any], hint: Any) -> Paramete
     declarations = (getattr(c, "__dataclass_fields__", {}).get(field.name) for c in owner.__mro__)
     metadata: Any = next((f.metadata for f in declarations if f and "help" in f.metadata), {})
     text, limits = metadata.get("help", ""), metadata.get("limits", {})
-    added = metadata.get("added", False)
-    return Parameter(field.name, field.default, kind, optional, choices, text, limits, added)
+    added, parse = metadata.get("added", False), metadata.get("parse")
+    return Parameter(field.name, field.default, kind, optional, choices, text, limits, added, parse)
 
 
 @functools.cache

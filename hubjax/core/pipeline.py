@@ -8,7 +8,7 @@ import jax
 from jax import Array
 
 from hubjax.core.base import BaseSet
-from hubjax.core.context import Context, Task
+from hubjax.core.context import NO_NAMES, Context, Task
 from hubjax.core.methods import Classifier, Embedding, Method
 from hubjax.core.records import Classified, Embedded
 from hubjax.errors import InputError
@@ -25,6 +25,7 @@ class Episode(NamedTuple):
         support_labels: (n_S,) classes in [0, K).
         prior: (K,) class shares, if the user gave them.
         seed: The run's seed and the episode's number, which decide its random keys.
+        class_features: (K, d), if the user gave any.
         present: (n,) which points are not padding, if any are.
     """
 
@@ -32,13 +33,15 @@ class Episode(NamedTuple):
     support_labels: Any
     prior: Any
     seed: tuple[Any, Any]
+    class_features: Any = None
     present: Any = None
 
 
 def _call(function: Callable[..., T], stream: int, context: Context, episode: Episode) -> T:
     seed, number = episode.seed
     key = jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), stream), number)
-    context = dataclasses.replace(context, key=key, prior=episode.prior, present=episode.present)
+    own = {name: getattr(episode, name) for name in ("prior", "class_features", "present")}
+    context = dataclasses.replace(context, key=key, **own)
     with jax.default_matmul_precision(matmul_precision()):  # For the plain `@` in users' methods.
         return function(episode.points, episode.support_labels, context)
 
@@ -49,6 +52,13 @@ def embed_episode(embedding: Embedding, context: Context, episode: Episode) -> E
     if not isinstance(result, Embedded) or result.points.shape[:-1] != episode.points.shape[:-1]:
         raise InputError(f"{embedding.name} must return hubjax.Embedded with a row per point.")
     return result
+
+
+def embed_classes(embedding: Embedding, context: Context, episode: Episode) -> Array | None:
+    """Embeds an episode's class features, if it has any. Zeros stay zeros."""
+    if (given := episode.class_features) is None:
+        return None
+    return _call(embedding.embed_classes, 0, context, episode) * given.any(1, keepdims=True)
 
 
 def classify_episode(
@@ -72,8 +82,21 @@ def too_large(task: Task, needed: int, memory: int) -> str:
     )
 
 
+def _why_unsuited(method: Method, task: Task) -> str | None:
+    """Says what a method lacks, or cannot take, of supports and class features."""
+    if method.needs_supports and not task.all_supported:
+        return "it needs supports of every class. Give some, or use a method such as anchored."
+    if isinstance(method, Classifier) and method.needs_names and not task.all_named:
+        return f"it {NO_NAMES}"
+    if isinstance(method, Embedding) and task.has_names and not method.keeps_axes:
+        return "it changes the axes, so class features cannot follow. Use l2, or drop them."
+    return None
+
+
 def why_refused(method: Method, task: Task, memory: int) -> str | None:
     """Says why a method cannot run on a task within `memory` bytes; None if it can."""
+    if reason := _why_unsuited(method, task):
+        return reason
     if (needed := method.working_bytes(task)) <= memory:
         return method.obstacle(task)
     lightest = "The methods that need least are cl2 with simpleshot or laplacianshot."
@@ -125,4 +148,6 @@ class Pipeline:
     ) -> tuple[Classified, Array]:
         """Embeds an episode's points, classifies its queries and scores their novelty."""
         points = embed_episode(self.embedding, contexts[0], episode).points
-        return classify_episode(self.classifier, contexts[1], episode._replace(points=points))
+        names = embed_classes(self.embedding, contexts[0], episode)
+        embedded = episode._replace(points=points, class_features=names)
+        return classify_episode(self.classifier, contexts[1], embedded)

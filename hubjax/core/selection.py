@@ -71,7 +71,13 @@ def drop_unsupported(
         if reason and not all(reasons) and method not in asked and method.name not in asked
     ]
     kept = [method for method in methods if not any(method is other for other, _ in skipped)]
-    return kept, [f"{method.name} is skipped: {reason}" for method, reason in skipped]
+    names = collections.defaultdict(list)
+    for method, reason in skipped:
+        names[reason].append(method.name)
+    return kept, [
+        f"{', '.join(same)} {'are skipped. For each,' if same[1:] else 'is skipped:'} {reason}"
+        for reason, same in names.items()
+    ]
 
 
 def unused_settings(

@@ -12,6 +12,7 @@ from hubjax.core.context import BaseStatistic, BaseStatistics, Context, Task
 from hubjax.core.methods import Classifier, Embedding
 from hubjax.core.records import Embedded
 from hubjax.embeddings.cl2 import CL2
+from hubjax.embeddings.l2 import L2
 from hubjax.math.geometry import matmul, normalize
 
 # With so few columns, the features are taken for measurements, each in a unit of its own.
@@ -54,24 +55,31 @@ def fourier_features(x: Array) -> Array:
 
 
 class Auto(Embedding, name="auto"):
-    """Prepares the points for `anchored`, and gives way to `cl2` for any other classifier.
+    """Prepares the points for `anchored`, and gives way to `cl2` or `l2` for other classifiers.
 
     Embeddings get unit length, about the base mean if there is one. A table's few columns are
-    standardised and lifted to the sphere, since their length matters too.
+    standardised and lifted to the sphere, since their length matters too. Beside class features,
+    points only get unit length.
     """
 
     keeps_axes: ClassVar[bool] = True
     takes_padding: ClassVar[bool] = True
 
     def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
+        if context.class_features is not None:
+            return Embedded(normalize(x))
         if x.shape[1] > MAX_TABLE_COLUMNS:
             return Embedded(normalize(x if context.base.mean is None else x - context.base.mean))
         # Classes often differ in their rows' proportions, which take three columns to tell.
         columns = jnp.hstack([x, normalize(x)]) if x.shape[1] > 2 else x
         return Embedded(fourier_features(robustly_standardised(columns, context.present)))
 
+    def embed_classes(self, x: Array, support_labels: Array, context: Context) -> Array:
+        assert context.class_features is not None
+        return context.class_features
+
     def before(self, classifier: Classifier) -> Embedding:
-        return self if classifier.name == "anchored" else CL2()
+        return self if classifier.name == "anchored" else L2() if classifier.needs_names else CL2()
 
     def context_after(self, context: Context) -> Context:
         if context.base.mean is None or len(context.base.mean) > MAX_TABLE_COLUMNS:

@@ -28,6 +28,14 @@ class CL2(Embedding, name="cl2"):
         mean = context.base.mean if self.centre == "base" else None
         return Embedded(normalize(x - (x.mean(0) if mean is None else mean)))
 
+    def embed_classes(self, x: Array, support_labels: Array, context: Context) -> Array:
+        """Centres them on their own mean, since texts lie apart from images."""
+        rows = context.class_features
+        assert rows is not None
+        if self.centre == "vector":
+            return self(rows, support_labels, context).points
+        return normalize(rows - rows.mean(0, where=rows.any(1, keepdims=True)))
+
     def base_statistics(self) -> tuple[BaseStatistic, ...]:
         return ("mean",) if self.centre == "base" else ()
 

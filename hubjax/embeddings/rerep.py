@@ -17,6 +17,7 @@ class ReRep(Embedding, name="rerep"):
     """Moves each query towards the queries near it, then each support towards those."""
 
     keeps_axes: ClassVar[bool] = True
+    needs_supports: ClassVar[bool] = True
 
     query_step: float = parameter(
         default=0.5,

@@ -20,6 +20,7 @@ class TCPR(Embedding, name="tcpr"):
     """Removes the direction of the task's centroid, estimated from nearby base features."""
 
     keeps_axes: ClassVar[bool] = True
+    needs_supports: ClassVar[bool] = True
 
     neighbours: int = parameter(
         default=15_000,

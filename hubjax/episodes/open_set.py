@@ -92,7 +92,7 @@ class OpenSet(Balanced, name="open"):
 
     def draw(self, episodes: range) -> Episodes:
         (support, inliers), data = super().draw(episodes), self.data
-        classes = self._outlier_classes(episodes, data.class_index[support[:, :: self.shots]])
+        classes = self._outlier_classes(episodes, self._drawn_classes(episodes))
         uniform = uniforms(self.seed, _ROW_STREAM, episodes, self._outliers)
         ranks = _distinct_within(classes, uniform, data.class_sizes)
         query = np.hstack([inliers, data.rows_by_class[data.class_starts[classes] + ranks]])

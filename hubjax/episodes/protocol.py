@@ -12,6 +12,7 @@ from hubjax.episodes.draws import pick, scrambled_order
 from hubjax.features import FeatureSet
 
 DEFAULT_EPISODES = 10_000
+SHOTS_HELP = "Labelled examples of each class; 0 takes class features."
 
 
 class Episodes(NamedTuple):
@@ -74,6 +75,10 @@ class Protocol(Registered, abc.ABC):
     def draw(self, episodes: range) -> Episodes:
         """Returns the episodes with these consecutive numbers."""
 
+    def classes(self, episodes: range) -> np.ndarray | None:
+        """Lists the (E, K) classes that compete, unless they are just those of the supports."""
+        return None
+
     @abc.abstractmethod
     def record(self) -> dict[str, Any]:
         """Returns all that, with the data, decides the episodes. Its order enters fingerprints."""
@@ -100,15 +105,17 @@ class Protocol(Registered, abc.ABC):
     @functools.cached_property
     def shape(self) -> tuple[int, int, int]:
         """The numbers of classes, of supports and of queries in an episode."""
-        (support,), (query,) = self.draw(range(1))
-        return len(np.unique(self.data.class_index[support])), len(support), len(query)
+        ((support,), (query,)), listed = self.draw(range(1)), self.classes(range(1))
+        classes = np.unique(self.data.class_index[support]) if listed is None else listed[0]
+        return len(classes), len(support), len(query)
 
     def batch(self, episodes: range) -> EpisodeBatch:
         """Draws episodes, numbers their classes by first support, and hides the queries' order."""
         (support, query), data = self.draw(episodes), self.data
         support_classes, each = data.class_index.take(support), np.arange(len(support))[:, None]
-        _, first = np.unique(each * len(data.classes) + support_classes, return_index=True)
-        classes = support_classes.take(np.sort(first)).reshape(len(each), -1)
+        if (classes := self.classes(episodes)) is None:
+            _, first = np.unique(each * len(data.classes) + support_classes, return_index=True)
+            classes = support_classes.take(np.sort(first)).reshape(len(each), -1)
         numbering = np.full((len(each), len(data.classes)), -1, np.int32)
         numbering[each, classes] = np.arange(classes.shape[1])
         order = np.broadcast_to(np.arange(query.shape[1]), query.shape)

@@ -21,7 +21,7 @@ from hubjax.runtime.threads import chunks, map_ahead
 
 FORMAT_VERSION = 1
 
-_INDICES_PER_CHUNK = 2**18
+_INDICES_PER_CHUNK, _EPISODES_PER_CHUNK = 2**18, 2**12
 
 
 def write_episodes(path: Path, protocol: Protocol) -> None:
@@ -29,6 +29,9 @@ def write_episodes(path: Path, protocol: Protocol) -> None:
     _, supports, queries = protocol.shape
     pieces = chunks(range(protocol.count), max(_INDICES_PER_CHUNK // (supports + queries), 1))
     marks: dict[str, Any] = {"open_set": True} if protocol.open_set else {}
+    if protocol.classes(range(1)) is not None:
+        listed = map(protocol.classes, chunks(range(protocol.count), _EPISODES_PER_CHUNK))
+        marks["classes"] = np.vstack([np.int32(part) for part in listed])
     np.savez(path, format_version=FORMAT_VERSION, **marks)
     # An archive takes one array at a time, so the supports wait in a file.
     with zipfile.ZipFile(path, "a") as archive, tempfile.TemporaryFile(dir=path.parent) as waiting:
@@ -54,6 +57,8 @@ def _read_episodes(path: Path, data: FeatureSet) -> tuple[Episodes, bool]:
     arrays = {name: stored[name] for name in Episodes._fields}
     check_version(np.asarray(stored.get("format_version", 1)).tolist(), FORMAT_VERSION, path)
     for name, rows in arrays.items():
+        if name == "support" and rows.ndim == 2 and not rows.shape[1]:
+            continue
         if rows.ndim != 2 or rows.size == 0 or rows.dtype.kind not in "iu":
             raise InputError(
                 f"{name} in {path} must be whole row indices with a line per episode, not "
@@ -76,14 +81,17 @@ def _read_episodes(path: Path, data: FeatureSet) -> tuple[Episodes, bool]:
 
 
 class Replay(Protocol):
-    """Replays the first `episodes` of an `.npz` with `support` and `query` row indices."""
+    """Replays the first `episodes` of an `.npz` with `support` and `query` row indices.
+
+    Without supports, its `classes` compete, as positions among the sorted labels; or else all do.
+    """
 
     path: Path
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for number, episode in enumerate(zip(*self._stored, strict=True)):
-            if fault := self._fault_of(*episode):
+            if fault := self._fault_of(*episode, self._classes_in(number)):
                 raise InputError(
                     f"Episode {number} of {self.path} {fault}. Correct the file, or check that it "
                     f"was made for {self.data.source}."
@@ -97,8 +105,31 @@ class Replay(Protocol):
     def _stored(self) -> Episodes:
         return Episodes(*(rows[: self.episodes] for rows in self._file[0]))
 
-    def _fault_of(self, support: np.ndarray, query: np.ndarray) -> str | None:
-        known, asked = (set(self.data.class_index[rows].tolist()) for rows in (support, query))
+    @functools.cached_property
+    def _listed(self) -> np.ndarray | None:
+        (count, supports), total = self._file[0].support.shape, len(self.data.classes)
+        if supports:
+            return None
+        listed = NpzFile(self.path).get(
+            "classes", np.broadcast_to(np.arange(total), (count, total))
+        )
+        fits = listed.ndim == 2 and len(listed) == count and listed.dtype.kind in "iu"
+        if not fits or not np.isin(listed, range(total)).all():
+            raise InputError(
+                f"classes in {self.path} must have a line per episode, of numbers below {total}."
+            )
+        return listed
+
+    def classes(self, episodes: range) -> np.ndarray | None:
+        return None if self._listed is None else self._listed[episodes.start : episodes.stop]
+
+    def _classes_in(self, number: int) -> np.ndarray:
+        if self._listed is None:
+            return self.data.class_index[self._file[0].support[number]]
+        return self._listed[number]
+
+    def _fault_of(self, support: np.ndarray, query: np.ndarray, classes: np.ndarray) -> str | None:
+        known, asked = set(classes.tolist()), set(self.data.class_index[query].tolist())
         if shared := set(support.tolist()).intersection(query.tolist()):
             return f"has row {min(shared)} among both its supports and its queries"
         if len(known) != self.shape[0]:
@@ -116,10 +147,11 @@ class Replay(Protocol):
     def _per_class(self) -> list[int | None]:
         """The supports and the queries of each class, where all classes always have as many."""
         found: tuple[set[int], set[int]] = set(), set()
-        for episode in zip(*self._stored, strict=True):
-            classes = [self.data.class_index[rows] for rows in episode]
-            for counts, own in zip(found, classes, strict=True):
-                counts.update(np.bincount(own, minlength=classes[0].max() + 1)[classes[0]].tolist())
+        for number, episode in enumerate(zip(*self._stored, strict=True)):
+            known = self._classes_in(number)
+            for counts, rows in zip(found, episode, strict=True):
+                own = np.bincount(self.data.class_index[rows], minlength=known.max() + 1)
+                counts.update(own[known].tolist())
         return [counts.pop() if len(counts) == 1 else None for counts in found]
 
     @property
@@ -139,6 +171,8 @@ class Replay(Protocol):
 
     def record(self) -> dict[str, Any]:
         digest = hashlib.sha256(b"".join(rows.tobytes() for rows in self._stored))
+        if self._listed is not None:
+            digest.update(self._listed[: self.count].astype(np.int32).tobytes())
         return {
             "protocol": "replay",
             "ways": self.shape[0],
@@ -152,7 +186,7 @@ class Replay(Protocol):
     def describe(self) -> str:
         (ways, _, queries), shots = self.shape, self._per_class[0]
         return (
-            f"{ways}-way {f'{shots}-shot' if shots else 'uneven shots'}, {queries} "
+            f"{ways}-way {'uneven shots' if shots is None else f'{shots}-shot'}, {queries} "
             f"{'un' * (not self.balanced)}balanced queries{' with outliers' * self.open_set}, "
             f"{self.count:,} episodes replayed from {self.path}"
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from hubjax.core.parameters import parameter, parameters_of
 from hubjax.episodes.draws import distinct, pick, scrambled_order, uniforms
-from hubjax.episodes.protocol import Episodes, Protocol
+from hubjax.episodes.protocol import SHOTS_HELP, Episodes, Protocol
 from hubjax.errors import InputError
 
 DEFAULT_WAYS = 5
@@ -25,14 +25,14 @@ class Seeded(Protocol):
         at_least=2,
         help=f"Classes in an episode. If unset: {DEFAULT_WAYS}, or all under effective.",
     )
-    shots: int = parameter(default=1, at_least=1, help="Labelled examples of each class.")
+    shots: int = parameter(default=1, at_least=0, help=SHOTS_HELP)
     queries: int = parameter(
         default=15, at_least=1, help="Unlabelled examples of each class, on average."
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        data, needed = self.data, self.shots + self.queries
+        data, needed = self.data, self.shots + self._fewest_queries
         if len(data.classes) < self._ways:
             raise InputError(
                 f"{data.source} has {len(data.classes)} class{'es' * (len(data.classes) > 1)}, "
@@ -41,13 +41,24 @@ class Seeded(Protocol):
         if small := np.count_nonzero(data.class_sizes < needed):
             others = f" ({small} classes are too small)" if small > 1 else ""
             raise InputError(
-                f"{self._smallest_class()}, but {self.shots} shots + {self.queries} queries need "
+                f"{self._smallest_class()}, but {self.shots} shots + {needed - self.shots} queries need "
                 f"{needed}{others}. Lower shots or queries, or remove the class."
             )
 
     @property
     def _ways(self) -> int:
         return self.ways or DEFAULT_WAYS
+
+    @property
+    def _fewest_queries(self) -> int:
+        return self.queries
+
+    def _drawn_classes(self, episodes: range) -> np.ndarray:
+        uniform = uniforms(self.seed, _CLASS_STREAM, episodes, self._ways)
+        return distinct(uniform, len(self.data.classes))
+
+    def classes(self, episodes: range) -> np.ndarray | None:
+        return None if self.shots else self._drawn_classes(episodes)
 
     def _smallest_class(self) -> str:
         name = self.data.name_class(int(self.data.class_sizes.argmin()))
@@ -70,7 +81,7 @@ class Seeded(Protocol):
 
     def draw(self, episodes: range) -> Episodes:
         sizes, shots = self.data.class_sizes, self.shots
-        classes = distinct(uniforms(self.seed, _CLASS_STREAM, episodes, self._ways), len(sizes))
+        classes = self._drawn_classes(episodes)
         counts = shots + self._query_counts(episodes, sizes[classes] - shots)
         uniform = uniforms(self.seed, _ROW_STREAM, episodes, int(counts[0].sum()))
         if counts.min() == counts.max():  # No masks are needed, which take a third of the time.
@@ -85,7 +96,8 @@ class Seeded(Protocol):
         return Episodes(support, pick(query, scrambled_order(query)))
 
     def record(self) -> dict[str, Any]:
-        own = {k: v for k, v in self.settings().items() if k not in parameters_of(Seeded)}
+        settings = self.fingerprinted_settings().items()
+        own = {name: value for name, value in settings if name not in parameters_of(Seeded)}
         sizes = {"ways": self._ways, "shots": self.shots, "queries": self.queries}
         return {"protocol": self.name, **own, **sizes, "episodes": self.count, "seed": self.seed}
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from hubjax.core.parameters import parameter
 from hubjax.episodes.draws import scrambled_order
-from hubjax.episodes.protocol import Episodes, Protocol
+from hubjax.episodes.protocol import SHOTS_HELP, Episodes, Protocol
 from hubjax.errors import InputError
 
 
@@ -15,6 +15,7 @@ class Whole(Protocol, name="whole"):
 
     count = 1
 
+    shots: int = parameter(default=1, at_least=0, help=SHOTS_HELP)  # Only 0 has an effect.
     support_fraction: float = parameter(
         default=0.2, above=0, below=1, help="Under whole: the labelled share of each class."
     )
@@ -24,7 +25,7 @@ class Whole(Protocol, name="whole"):
         data, sizes = self.data, self.data.class_sizes
         if len(sizes) < 2:
             raise InputError(f"{data.source} has only one class. Use data with more classes.")
-        if self._shots.min() == 0:
+        if self.shots and self._shots.min() == 0:
             raise InputError(
                 f"Class {data.name_class(int(sizes.argmin()))} of {data.source} has {sizes.min()} "
                 f"examples, so a support_fraction of {self.support_fraction} leaves it no support. "
@@ -35,7 +36,11 @@ class Whole(Protocol, name="whole"):
     def _shots(self) -> np.ndarray:
         sizes = self.data.class_sizes
         # The margin keeps a product such as 0.29 * 100 from rounding down to 28.
-        return np.minimum((sizes * self.support_fraction + 1e-9).astype(int), sizes - 1)
+        shots = np.minimum((sizes * self.support_fraction + 1e-9).astype(int), sizes - 1)
+        return shots if self.shots else 0 * shots
+
+    def classes(self, episodes: range) -> np.ndarray | None:
+        return None if self.shots else np.arange(len(self.data.classes))[None]
 
     @property
     def balanced(self) -> bool:
@@ -49,10 +54,14 @@ class Whole(Protocol, name="whole"):
 
     def record(self) -> dict[str, Any]:
         sizes = {"ways": self.shape[0], "shots": None, "queries": None, "episodes": 1}
+        if not self.shots:
+            return {"protocol": self.name, **sizes, "shots": 0}
         return {"protocol": self.name, **sizes, "support_fraction": self.support_fraction}
 
     def describe(self) -> str:
         ways, supports, queries = self.shape
+        if not self.shots:
+            return f"one {ways}-way task in which all {queries:,} rows are queries"
         return (
             f"one {ways}-way task of all the data: the first {100 * self.support_fraction:g}% of "
             f"each class are supports ({supports:,}), the rest queries ({queries:,})"

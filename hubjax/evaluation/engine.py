@@ -1,5 +1,6 @@
 """Computes one batch of episodes with every pipeline of a plan."""
 
+import dataclasses
 import time
 from typing import Any
 
@@ -10,7 +11,7 @@ from jax import Array
 
 from hubjax.core.context import Context
 from hubjax.core.methods import Classifier, Embedding
-from hubjax.core.pipeline import Episode, classify_episode, embed_episode
+from hubjax.core.pipeline import Episode, classify_episode, embed_classes, embed_episode
 from hubjax.episodes import EpisodeBatch
 from hubjax.errors import InputError
 from hubjax.evaluation.measurements import Measurements
@@ -23,12 +24,19 @@ from hubjax.runtime.programs import Program, Stage, program_for
 _MAX_GRAM_POINTS = 1000
 
 
-def embed_stage(shared: tuple[Embedding, Context, Array], episode: Episode) -> tuple[Array, Any]:
-    """Gathers an episode's rows from the feature table, on the device, and embeds them."""
+def embed_stage(shared: tuple[Embedding, Context, Array], episode: Episode) -> tuple[Any, Any]:
+    """Gathers an episode's rows and class features on the device, and embeds them.
+
+    The episode holds positions: in the feature table, and in the context's class features.
+    """
     embedding, context, table = shared
+    names = (
+        None if context.class_features is None else context.class_features[episode.class_features]
+    )
     x = table.at[episode.points].get(mode="promise_in_bounds")
-    points, diagnostics = embed_episode(embedding, context, episode._replace(points=x))
-    return points, diagnostics._asdict()
+    episode = episode._replace(points=x, class_features=names)
+    points, diagnostics = embed_episode(embedding, context, episode)
+    return (points, embed_classes(embedding, context, episode)), diagnostics._asdict()
 
 
 def measure_stage(_: tuple[()], points: Array) -> dict[str, Array]:
@@ -80,10 +88,13 @@ class Engine:
         classify = open_set_stage if plan.protocol.open_set else classify_stage
         for variant in plan.variants:
             first, second = variant.contexts(plan.base, plan.task.ways, history=True)
+            first = dataclasses.replace(first, class_features=plan.protocol.data.class_features)
             id = variant.embedding_id
-            points, _ = self._add(id, embed_stage, (variant.embedding, first, table), episode)
+            (points, names), _ = self._add(
+                id, embed_stage, (variant.embedding, first, table), episode
+            )
             self._add(f"{id}/hubness", measure_stage, (), points)
-            own = (episode._replace(points=points), truth)
+            own = (episode._replace(points=points, class_features=names), truth)
             self._add(variant.id, classify, (variant.classifier, second), own)
         for program, _ in self._stages.values():
             program.compiled.result()  # Compiling is no part of any stage's time.
@@ -107,7 +118,8 @@ class Engine:
         shares = None if prior is None else batch.shares(prior).astype(np.float32)
         numbers = np.arange(episodes.start, episodes.stop, dtype=np.int32)
         seed = np.full(len(episodes), self._plan.settings.seed, np.uint32), numbers
-        inputs = Episode(batch.rows, batch.support_labels, shares, seed), batch.query_labels
+        named = batch.classes.astype(np.int32) if self._plan.task.has_names else None
+        inputs = Episode(batch.rows, batch.support_labels, shares, seed, named), batch.query_labels
         if len(episodes) < self._batching.batch:  # Repeats keep the shape that was compiled.
             padded = np.minimum(np.arange(self._batching.batch), len(episodes) - 1)
             inputs = jax.tree.map(lambda values: values[padded], inputs)
@@ -128,11 +140,11 @@ class Engine:
 
         with self._batching.turn():
             for id in dict.fromkeys(variant.embedding_id for variant in plan.variants):
-                points, outputs[id] = run(id, episode)
+                (points, names), outputs[id] = run(id, episode)
                 outputs[id] |= run(f"{id}/hubness", points)
                 if episodes.start == 0 and plan.task.points <= _MAX_GRAM_POINTS:
                     outputs[id]["first_points"] = points.addressable_data(0)[:1]
-                own = (episode._replace(points=points), truth)
+                own = (episode._replace(points=points, class_features=names), truth)
                 for row in (variant.id for variant in plan.variants if variant.embedding_id == id):
                     labels, outputs[row] = run(row, own)
                     outputs[row]["labels"] = labels if plan.settings.save_predictions else None

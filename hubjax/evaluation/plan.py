@@ -24,7 +24,7 @@ from hubjax.math.geometry import distance_block_rows
 from hubjax.math.statistics import class_counts
 from hubjax.runtime.devices import memory_limit
 
-_USUAL_BASELINE = "cl2/simpleshot"
+_USUAL_BASELINES = ("cl2/simpleshot", "l2/zero_shot")
 _EPISODES_CHECKED = 100
 
 
@@ -111,10 +111,23 @@ def _prior_notes(
 
 
 def _baseline(wanted: str | None, variants: list[Variant], shape: Mapping[str, int]) -> str | None:
-    id, known = make_id(wanted or _USUAL_BASELINE, shape), [variant.id for variant in variants]
+    known = [variant.id for variant in variants]
+    ids = [make_id(name, shape) for name in ([wanted] if wanted else _USUAL_BASELINES)]
+    id = next((id for id in ids if id in known), None)
     if wanted and id not in known:
         raise unknown_name("baseline", wanted, [k.removesuffix(make_id("", shape)) for k in known])
-    return id if wanted != "" and id in known else None
+    return id if wanted != "" else None
+
+
+def _task(protocol: Protocol, base: BaseSet) -> Task:
+    data, supported = protocol.data, protocol.classes(range(1)) is None
+    if not supported and not data.named.all():
+        raise InputError(
+            f"Class {data.name_class(int(data.named.argmin()))} of {data.source} has neither "
+            "supports nor class features. Give class_features for every class, or raise shots."
+        )
+    named = {"has_names": bool(data.named.any()), "all_named": bool(data.named.all())}
+    return base.task(*protocol.shape, data.features, all_supported=supported, **named)
 
 
 def make_plan(
@@ -128,7 +141,7 @@ def make_plan(
     """Checks the settings, with `shape` in place of their own, against the data."""
     protocol, protocol_notes = settings.make_protocol(data, shape)
     prior = None if settings.class_prior is None else class_weights(settings.class_prior, data)
-    task, memory = base.task(*protocol.shape, data.features), memory_limit(settings.memory_gib)
+    task, memory = _task(protocol, base), memory_limit(settings.memory_gib)
 
     embeddings, notes = drop_unsupported(embeddings, settings.embeddings, task, memory)
     classifiers, skipped = drop_unsupported(classifiers, settings.classifiers, task, memory)
@@ -137,6 +150,8 @@ def make_plan(
     if (needed := hubness_bytes(task)) > memory:
         raise InputError(f"Hubness cannot be measured: {too_large(task, needed, memory)}")
     notes += skipped + method_notes([*embeddings, *classifiers], task)
+    if task.has_names and not any(classifier.takes_names for classifier in classifiers):
+        notes.append("class_features has no effect on this run's classifiers.")
     return Plan(
         settings=settings,
         protocol=protocol,

@@ -14,6 +14,8 @@ from hubjax.features import FeatureSet, FeatureSource, ReadOptions
 from hubjax.files.paths import user_path
 from hubjax.runtime.compiling import PRECISION_HELP, Precision
 
+_METHODS_FOR_NAMES = {"embeddings": "l2", "classifiers": "zero_shot,transclip,anchored"}
+
 
 class Settings(ReadOptions):
     """The settings of one evaluation."""
@@ -28,6 +30,11 @@ class Settings(ReadOptions):
         default=None,
         help="Base-class features, if not the train split of the features. With none, methods "
         "use each episode's own statistics.",
+    )
+    class_features: FeatureSource | None = parameter(
+        default=None,
+        help="Features of the class names, with one or more rows a label: a file, or a folder with "
+        "SPLIT_names.npz. The methods then default to l2 with zero_shot, transclip and anchored.",
     )
     embeddings: str | Embedding | Sequence[str | Embedding] = parameter(
         default="cl2,nohub,nohub_s", help="Embeddings, separated by commas, or all."
@@ -72,7 +79,8 @@ class Settings(ReadOptions):
     )
     baseline: str | None = parameter(
         default=None,
-        help="The row that the others are compared with. If unset: cl2/simpleshot, if it runs.",
+        help="The row that the others are compared with. If unset: cl2/simpleshot, or else "
+        "l2/zero_shot, if it runs.",
     )
     published: str | None = parameter(
         default=None,
@@ -116,6 +124,8 @@ class Settings(ReadOptions):
         specs = cls.flags()
         for name in keywords.keys() - specs.keys():
             raise unknown_name("setting", name, specs)
+        if keywords.get("class_features") is not None:
+            keywords = {**_METHODS_FOR_NAMES, **keywords}
         values = {k: spec.check(keywords.get(k, spec.default), k) for k, spec in specs.items()}
         return cls(
             protocol_settings={name: values.pop(name) for name in Protocol.flags()}, **values

@@ -13,6 +13,7 @@ from hubjax.evaluation.plan import Plan, digest, make_plan
 from hubjax.evaluation.published import check_declaration, has_figures
 from hubjax.evaluation.settings import Settings
 from hubjax.features import BaseSet, FeatureSet, load_base, read_labelled
+from hubjax.features.class_features import read_class_features, with_class_features
 
 _SHAPE = ("ways", "shots")
 
@@ -63,6 +64,9 @@ def _load(settings: Settings, methods: Sequence[Method]) -> tuple[FeatureSet, Ba
     data = read_labelled(settings.features, settings.split, settings)
     if settings.split != "test" and settings.split not in data.contents.splits:
         raise InputError(f"{data.source} has no splits. Drop split, or pass a folder of splits.")
+    if settings.class_features is not None:
+        names = read_class_features(settings.class_features, settings.split)
+        data = with_class_features(data, names)
     base = _base_of(settings, data, methods)
     notes = [] if data is settings.features else list(data.contents.notes)
     if base.rows and base.source == data.source and data.contents.files:

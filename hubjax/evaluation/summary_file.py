@@ -49,6 +49,7 @@ def summary_text(study: Study, results: Results) -> str:
             **{k: None if k in plan.shape else v for k, v in plan.protocol.record().items()},
             "features": _named(settings.features, data.source),
             "base_features": _named(settings.base_features, plan.base.source),
+            "class_features": _named(settings.class_features, "arrays in memory"),
             "class_prior": None
             if plan.prior is None
             else dict(zip(map(str, data.classes), plan.prior.tolist(), strict=True)),

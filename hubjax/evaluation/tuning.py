@@ -1,6 +1,7 @@
 """Chooses hyper-parameters on episodes of the validation classes."""
 
 import dataclasses
+import os
 from typing import Any
 
 from hubjax.errors import InputError
@@ -9,7 +10,9 @@ from hubjax.evaluation.measurements import Measurements
 from hubjax.evaluation.plan import Plan, make_plan
 from hubjax.evaluation.settings import Settings
 from hubjax.evaluation.variants import Variant, make_id
-from hubjax.features import FeatureSet, read_labelled
+from hubjax.features import Contents, FeatureSet, read_labelled
+from hubjax.features.class_features import NAMES_ENDING, read_class_features, with_class_features
+from hubjax.files.paths import user_path
 from hubjax.math.statistics import estimate
 
 
@@ -32,6 +35,15 @@ class Choice:
     data: dict[str, Any]
 
 
+def _validation_names(settings: Settings) -> Contents:
+    """The val classes' features, from beside the others' if those are a split's own file."""
+    source = settings.class_features
+    if isinstance(source, str | os.PathLike) and str(source).endswith(NAMES_ENDING):
+        source = user_path(source).parent
+    assert source is not None
+    return read_class_features(source, "val")
+
+
 def validation_set(settings: Settings, data: FeatureSet) -> FeatureSet:
     """Loads the val split beside the features that are evaluated."""
     if "val" not in data.contents.splits or isinstance(settings.features, FeatureSet):
@@ -44,6 +56,8 @@ def validation_set(settings: Settings, data: FeatureSet) -> FeatureSet:
             raise InputError(f"{name} does not apply to the val classes. Drop it, or drop tune.")
     found = read_labelled(settings.features, "val", settings).contents
     held_out = FeatureSet.from_contents(dataclasses.replace(found, features=data.align(found)))
+    if settings.class_features is not None:
+        held_out = with_class_features(held_out, _validation_names(settings))
     if held_out.summary()["fingerprint"] == data.summary()["fingerprint"]:
         raise InputError("tune would choose on the very rows that it reports on. Use split=test.")
     return held_out

@@ -1,4 +1,4 @@
-"""Features and thumbnails of images, each computed once for a file's content."""
+"""Features of images and names, and thumbnails, each computed only once."""
 
 import contextlib
 import functools
@@ -14,8 +14,10 @@ import numpy as np
 
 from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError
-from hubjax.extraction.choice import NetworkChoice
+from hubjax.extraction.choice import DEFAULT_FOR_NAMES, NetworkChoice
 from hubjax.features import Contents
+from hubjax.features.class_features import one_per_class
+from hubjax.features.class_names import prompted
 from hubjax.features.contents import network_id
 from hubjax.files.paths import cache_folder, user_path
 from hubjax.files.store import Store
@@ -63,10 +65,11 @@ class ImageCache(Configurable):
 
 
 class Identity(NamedTuple):
-    """What a network's features will be."""
+    """What a network's features will be, and the state of the files that it comes from."""
 
     provenance: dict[str, Any]
     dimensions: int
+    files: list[list[Any]]
 
 
 def _key(*parts: object) -> bytes:
@@ -126,8 +129,8 @@ def _warning(_: ImageSet) -> Iterator[Callable[["Batch"], None]]:
     yield warn
 
 
-class ImageReader:
-    """Gives images' features. The network is loaded only if the cache lacks some."""
+class Encoder:
+    """Gives the features of images and of names. The network is loaded only if the cache lacks some."""
 
     def __init__(self, choice: NetworkChoice, store: Store, watch: Watcher = _warning) -> None:
         self._choice, self._store, self._watch = choice, store, watch
@@ -138,16 +141,42 @@ class ImageReader:
     @functools.cached_property
     def identity(self) -> Identity:
         """The network's, as the cache remembers it while its files are unchanged."""
-        for saved in map(json.loads, self._store.get([self._key]).values()):
-            if all(_state(state[0]) == state for state in saved["files"]):
-                return Identity(*saved["identity"])
-        return self._load_identity()
+        for saved in self._store.get([self._key]).values():
+            found = Identity(*json.loads(saved))
+            if all(_state(state[0]) == state for state in found.files):
+                return found
+        return self._loaded_identity
 
-    def _load_identity(self) -> Identity:
-        found = Identity(self._choice.provenance, self._choice.extractor.dimensions)
-        files = list(map(_state, self._choice.loaded.files))
-        self._store.put({self._key: json.dumps({"identity": found, "files": files}).encode()})
+    @functools.cached_property
+    def _loaded_identity(self) -> Identity:
+        choice = self._choice
+        files = list(map(_state, choice.loaded.files))
+        found = Identity(choice.provenance, choice.extractor.dimensions, files)
+        self._store.put({self._key: json.dumps(found).encode()})
         return found
+
+    def class_features(self, names: Sequence[str], prompts: Sequence[str]) -> Contents:
+        """Encodes each name under each prompt, and averages."""
+        texts = prompted(names, prompts)
+        known = self._store.get(keys := [_key(self.identity.files, text) for text in texts])
+        if rows := _lacking(keys, known):
+            if (encode := self._choice.loaded.text) is None:
+                raise InputError(
+                    f"{self._choice.loaded.name} has no text tower to read class names with. Use "
+                    f"--backbone={DEFAULT_FOR_NAMES}, or give --class_features."
+                )
+            values = encode([texts[row] for row in rows]).astype("<f4")
+            self._store.put(
+                new := {keys[r]: v.tobytes() for r, v in zip(rows, values, strict=True)}
+            )
+            known |= new
+        found = Contents(
+            features=np.stack([np.frombuffer(known[key], "<f4") for key in keys]),
+            labels=np.repeat(names, len(prompts)),
+            provenance=self.identity.provenance | {"prompts": list(prompts)},
+            source="the class names",
+        )
+        return one_per_class(found)
 
     def _keys(self, digests: Sequence[bytes]) -> list[bytes]:
         network = network_id(self.identity.provenance), self._choice.precision
@@ -179,7 +208,7 @@ class ImageReader:
             if known.get(key) == _CORRUPT and not _why_corrupt(images.path(row), skip_corrupt):
                 del known[key]
         if _lacking(keys, known):
-            self.identity = self._load_identity()  # The hub's cache may have a newer revision.
+            self.identity = self._loaded_identity  # The hub's cache may have a newer revision.
             keys = self._keys(digests)
             rows = _lacking(keys, known)
             own = [keys[row] for row in rows], [stamps[row] for row in rows]

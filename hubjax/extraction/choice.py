@@ -2,9 +2,11 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from hubjax.core.parameters import Configurable, parameter
+from hubjax.features.class_names import DEFAULT_PROMPT, prompted, read_class_names
 from hubjax.files.paths import user_path
 from hubjax.runtime.compiling import PRECISION_HELP, Precision
 
@@ -13,24 +15,48 @@ if TYPE_CHECKING:
     from hubjax.extraction.extractor import Extractor
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
-BACKBONES = (
-    "conv4, resnet18, resnet50, wrn28_10, wrn28_10_s2m2, mobilenet, densenet121, "
-    "timm/resnet18.a1_in1k or facebook/dinov2-small"
-)
-
+DEFAULT_FOR_NAMES = "google/siglip-base-patch16-224"
+BACKBONES = "conv4, resnet18, resnet50, wrn28_10, wrn28_10_s2m2, mobilenet, densenet121"
 _SIZES = ("resize", "crop", "keep_aspect")
+
+
+class Naming(Configurable):
+    """Class names, for a backbone that has a text tower."""
+
+    classes: str | Sequence[str] | None = parameter(
+        default=None, help="Class names, separated by commas, or a file with one on each line."
+    )
+    prompt: Sequence[str] | None = parameter(
+        default=None,
+        help=f"A text in which {{}} stands for the name; if unset, {DEFAULT_PROMPT!r}. Repeatable: "
+        "the prompts are averaged.",
+    )
+
+    @functools.cached_property
+    def prompts(self) -> list[str]:
+        """The prompts, checked."""
+        given = [self.prompt] if isinstance(self.prompt, str) else list(self.prompt or ())
+        prompted([], prompts := given or [DEFAULT_PROMPT])
+        return prompts
+
+    @functools.cached_property
+    def names(self) -> list[str]:
+        """The names; none if there are no `classes`."""
+        return [] if self.classes is None or self.classes == "" else read_class_names(self.classes)
 
 
 class NetworkChoice(Configurable):
     """A backbone, its weights and its preprocessing."""
 
     backbone: str | None = parameter(
-        default=None, help=f"One of {BACKBONES}. If unset, the weights tell."
+        default=None,
+        help="A SigLIP, CLIP, DINOv2, ViT or timm ResNet, by Hugging Face name or folder. Or, with "
+        f"--weights, one of {BACKBONES}. If unset, the weights tell.",
     )
     weights: str | None = parameter(
         default=None,
-        help="A checkpoint, a folder with one, a folder of `hubjax train`, or random. The last "
-        "two backbones come from Hugging Face if this is unset.",
+        help="A checkpoint, a folder with one, a folder of `hubjax train`, or random. If unset, "
+        "the model's own.",
     )
     checkpoint: Literal["best", "last"] = parameter(
         default="best", help="Which weights of a `hubjax train` folder."
@@ -47,12 +73,14 @@ class NetworkChoice(Configurable):
     )
     precision: Precision = parameter(default="exact", help=PRECISION_HELP, added=True)
 
-    def or_else(self, provenance: dict[str, Any] | None) -> Self:
+    def or_else(self, provenance: dict[str, Any] | None, *, names: bool = False) -> Self:
         """Unless it names a network, chooses the one that made some features, or the default."""
         if self.backbone or self.weights:
             return self
         if not provenance:
-            return dataclasses.replace(self, backbone=DEFAULT_BACKBONE)
+            return dataclasses.replace(
+                self, backbone=DEFAULT_FOR_NAMES if names else DEFAULT_BACKBONE
+            )
         sizes = provenance.get("preprocessing") or {}
         unset: Any = {name: sizes.get(name) for name in _SIZES if getattr(self, name) is None}
         weights = str(provenance.get("weights_path") or provenance.get("weights"))

@@ -13,7 +13,8 @@ import numpy as np
 from hubjax.errors import InputError
 from hubjax.extraction.extractor import Batch, Extractor
 from hubjax.extraction.partial import PartialFeatures
-from hubjax.features.contents import network_id
+from hubjax.features.class_features import NAMES_ENDING
+from hubjax.features.contents import Contents, network_id
 from hubjax.features.formats.objects import FEATURES_FORMAT_VERSION, read_provenance
 from hubjax.features.splits import SPLIT_NAMES
 from hubjax.files.numpy_files import NpzFile
@@ -36,6 +37,11 @@ def _precision(provenance: dict[str, Any]) -> str:
     return provenance.get("precision", "exact")  # Files that do not say are exact.
 
 
+def _save(path: Path, provenance: dict[str, Any], **arrays: Any) -> None:
+    versions: Any = {"format_version": FEATURES_FORMAT_VERSION, "hubjax_version": __version__}
+    np.savez(path, provenance=json.dumps(provenance), **versions, **arrays)
+
+
 class FeatureFolder:
     """A folder for the features of one network, which `provenance` describes."""
 
@@ -46,6 +52,21 @@ class FeatureFolder:
     def path(self, split: str) -> Path:
         """Where a split's features go."""
         return self._folder / f"{split}.npz"
+
+    def save_names(self, split: str, names: Contents, *, overwrite: bool) -> Path:
+        """Writes a split's class features. Others that are there need `overwrite`."""
+        path, made = self._folder / f"{split}{NAMES_ENDING}", names.provenance or {}
+        if path.exists() and not overwrite:
+            saved = _saved_provenance(path)
+            same = network_id(saved) == self._network and saved.get("prompts") == made["prompts"]
+            if not same or NpzFile(path)["labels"].tolist() != names.labels.tolist():
+                raise InputError(
+                    f"{path} is from other names, prompts or another network. Choose another "
+                    "--output_dir, or pass --overwrite to replace it; the images are not read again."
+                )
+        with replacing(path, "--output_dir") as scratch:
+            _save(scratch, made, features=names.features, labels=names.labels)
+        return path
 
     def check_companions(self, written: Collection[str], roots: Collection[Path]) -> None:
         """Fails if a split that is not `written` is of another network, or from other `roots`."""
@@ -92,13 +113,7 @@ class FeatureFolder:
         }
         lists = {"names": images.names, "labels": images.labels}
         arrays: Any = {key: np.array(texts)[kept] for key, texts in lists.items() if texts}
-        np.savez(
-            path,
-            format_version=FEATURES_FORMAT_VERSION,
-            hubjax_version=__version__,
-            provenance=json.dumps(provenance),
-            **arrays,
-        )
+        _save(path, provenance, **arrays)
         shape = (int(kept.sum()), dimensions)
         with zipfile.ZipFile(path, "a") as file, npz_entry(file, "features", "<f4", shape) as out:
             for piece in partial.features():

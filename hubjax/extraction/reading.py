@@ -1,16 +1,19 @@
-"""A folder of images as features, for Python programs."""
+"""A folder of images, or class names, as features, for Python programs."""
 
 import dataclasses
 import os
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from hubjax.core.parameters import parameters_of
 from hubjax.errors import unknown_name
-from hubjax.extraction.cached import ImageCache, ImageReader, thumbnails
-from hubjax.extraction.choice import NetworkChoice
+from hubjax.extraction.cached import Encoder, ImageCache, thumbnails
+from hubjax.extraction.choice import Naming, NetworkChoice
+from hubjax.features import FeatureSet
+from hubjax.features.class_names import read_class_names
 from hubjax.files.paths import user_path
 from hubjax.images.image_set import ImageSet, unlabelled_images
 from hubjax.images.splits import labelled_images
@@ -40,6 +43,32 @@ class ImageFeatures:
             return thumbnails(self._images, store)
 
 
+def _choice(network: dict[str, Any]) -> NetworkChoice:
+    for name in network.keys() - parameters_of(NetworkChoice).keys():
+        raise unknown_name("option", name, parameters_of(NetworkChoice))
+    return NetworkChoice(**network)
+
+
+def encode_names(
+    classes: str | Sequence[str],
+    *,
+    prompts: str | Sequence[str] | None = None,
+    cache_dir: str | None = None,
+    **network: Any,
+) -> FeatureSet:
+    """Computes the class features of names, with SigLIP unless `backbone` names another model.
+
+    Args:
+        classes: A list of names, names separated by commas, or a file of them.
+        prompts: Texts in which `{}` stands for the name. Their features are averaged.
+        cache_dir, **network: As for `read_images`, which must be given the same backbone.
+    """
+    naming = Naming(classes=read_class_names(classes), prompt=prompts)
+    with ImageCache(cache_dir=cache_dir).open() as store:
+        encoder = Encoder(_choice(network).or_else(None, names=True), store)
+        return FeatureSet.from_contents(encoder.class_features(naming.names, naming.prompts))
+
+
 def read_images(
     folder: str | os.PathLike[str],
     *,
@@ -57,12 +86,10 @@ def read_images(
         cache_dir: The cache's folder, if not ~/.cache/hubjax; "" for no cache.
         **network: `backbone`, `weights` and the other flags that choose a network.
     """
-    for name in network.keys() - parameters_of(NetworkChoice).keys():
-        raise unknown_name("option", name, parameters_of(NetworkChoice))
     images = (labelled_images if labelled else unlabelled_images)(user_path(folder))
     cache = ImageCache(cache_dir=cache_dir)
     with cache.open() as store:
-        reader = ImageReader(NetworkChoice(**network).or_else(None), store)
+        reader = Encoder(_choice(network).or_else(None), store)
         found = reader.features(images, skip_corrupt=skip_corrupt)
     for note in (*images.notes, *found.notes):
         warnings.warn(note, stacklevel=2)

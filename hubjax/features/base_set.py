@@ -1,8 +1,6 @@
 """Loads the base features that go with a feature set."""
 
 import dataclasses
-import os
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,7 @@ from hubjax.errors import InputError
 from hubjax.features.contents import Contents, ReadOptions
 from hubjax.features.feature_set import FeatureSet, check_features, check_labels
 from hubjax.features.formats.svmlight import same_indices
-from hubjax.features.loading import FeatureSource, read_contents
+from hubjax.features.loading import FeatureSource, is_feature_source, read_contents
 
 
 def _checked_mean(mean: Any, source: str) -> np.ndarray | None:
@@ -48,17 +46,17 @@ def load_base(
     own = data.contents
     mean = _checked_mean(own.base_mean, data.source) if own_split or source is None else None
     base = BaseSet(mean=mean, source=data.source)
-    if isinstance(source, str | os.PathLike | Mapping | FeatureSet | Contents):
-        found = read_contents(source, "train", options or ReadOptions(), labelled=own_split)
+    given: Any = source
+    if is_feature_source(source):
+        found = read_contents(given, "train", options or ReadOptions(), labelled=own_split)
         if found.features is None:
             base = BaseSet(None, _checked_mean(found.base_mean, found.source), found.source)
         else:
             found = same_indices([own, found])[1]
             base = BaseSet(data.align(found), mean, found.source, classes=_classes_of(found))
         base = dataclasses.replace(base, files=found.files)
-    elif source is not None:
-        rows: Any = source  # An array, or a data frame of features alone.
-        base = BaseSet(check_features(rows, "The base features"), mean, "arrays in memory")
+    elif source is not None:  # An array, or a data frame of features alone.
+        base = BaseSet(check_features(given, "The base features"), mean, "arrays in memory")
     dimensions = data.features.shape[1]
     for part in (base.features, base.mean):
         if part is not None and part.shape[-1] != dimensions:

@@ -71,6 +71,8 @@ class Contents:
         no_labels: If there are no labels, why, and how to add them.
         some_labels: (N,) a masked array in place of `labels`, if some rows have none.
         taken: What became of the columns that are not features: "labels from column 3".
+        class_features: (M, D) unit rows that stand for whole classes, if any were joined to it.
+        class_labels: (M,) those classes, which need not have rows.
     """
 
     features: Any
@@ -87,6 +89,8 @@ class Contents:
     no_labels: str = "Save them beside the features, under the name `labels`."
     some_labels: Any = None
     taken: tuple[str, ...] = ()
+    class_features: Any = None
+    class_labels: Any = None
 
 
 def network_id(provenance: dict[str, Any]) -> str:

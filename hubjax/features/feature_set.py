@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hubjax.errors import InputError
-from hubjax.features.contents import Contents, network_id
+from hubjax.features.contents import Contents
 from hubjax.features.shapes import one_label_per_row, without_extra_axes
 from hubjax.files.sparse_matrices import densify
 
@@ -84,7 +84,7 @@ def features_of(found: Contents) -> np.ndarray:
 def names_of(found: Contents) -> list[str | int]:
     """What each row is called: its name in the file, or else its number from 0."""
     rows = len(found.features)
-    if found.names is None:
+    if found.names is None or not rows:
         return list(range(rows))
     if (names := np.asarray(found.names)).shape != (rows,):
         raise InputError(f"{found.source} has {names.size} names for {rows} rows. Give each one.")
@@ -97,7 +97,7 @@ def check_comparable(one: Contents, other: Contents) -> None:
     """Raises an error unless two sets of checked features may be from the same network."""
     if one.provenance and other.provenance:
         ours, theirs = one.provenance, other.provenance
-        if network_id(ours) != network_id(theirs):
+        if any(ours.get(k) != theirs.get(k) for k in ("weights_fingerprint", "preprocessing")):
             raise InputError(
                 f"{other.source} ({theirs.get('backbone')}) and {one.source} "
                 f"({ours.get('backbone')}) were extracted with different weights or "
@@ -121,7 +121,11 @@ class FeatureSet:
         classes: (C,) sorted distinct labels.
         class_index: (N,) each row's position in `classes`.
         contents: The same arrays, with whatever else their file held.
+        class_features: (C, D) unit rows, with zeros for the classes that have none; or None. A
+            class that has them may have no rows.
     """
+
+    class_features: np.ndarray | None = None
 
     def __init__(
         self,
@@ -142,12 +146,28 @@ class FeatureSet:
     @classmethod
     def from_contents(cls, found: Contents) -> "FeatureSet":
         """Checks what a reader found."""
-        features = features_of(found)
-        if found.labels is None:
-            raise InputError(f"{found.source} has features but no labels. {found.no_labels}")
-        data = cls(features, found.labels, source=found.source)
+        if found.class_features is not None and not len(found.features):
+            data = cls(found.class_features, found.class_labels, source=found.source)
+            data.features, data.labels = data.features[:0], data.labels[:0]
+        else:
+            features = features_of(found)
+            if found.labels is None:
+                raise InputError(f"{found.source} has features but no labels. {found.no_labels}")
+            data = cls(features, found.labels, source=found.source)
         data.contents = dataclasses.replace(found, features=data.features, labels=data.labels)
+        if found.class_features is not None:
+            data.classes = np.union1d(data.labels, found.class_labels)
+            data.class_index = np.searchsorted(data.classes, data.labels)
+            data.class_features = np.zeros((len(data.classes), data.features.shape[1]), np.float32)
+            named = np.searchsorted(data.classes, found.class_labels)
+            data.class_features[named] = found.class_features
         return data
+
+    @property
+    def named(self) -> np.ndarray:
+        """(C,) whether each class has class features."""
+        rows = self.class_features
+        return np.zeros(len(self.classes), bool) if rows is None else np.any(rows, axis=1)
 
     def align(self, other: Contents) -> np.ndarray:
         """Other features, checked, with their columns in this set's order if both have titles."""
@@ -170,7 +190,7 @@ class FeatureSet:
     @functools.cached_property
     def class_sizes(self) -> np.ndarray:
         """(C,) rows in each class."""
-        return np.bincount(self.class_index)
+        return np.bincount(self.class_index, minlength=len(self.classes))
 
     @functools.cached_property
     def rows_by_class(self) -> np.ndarray:
@@ -208,7 +228,10 @@ class FeatureSet:
         digest = hashlib.sha256(json.dumps([self.features.shape, self.classes.tolist()]).encode())
         digest.update(self.features.data)
         digest.update(self.class_index.astype("<i8").data)
+        if self.class_features is not None:
+            digest.update(self.class_features.data)
         return {
+            **({"named_classes": int(self.named.sum())} if self.named.any() else {}),
             "source": self.source,
             "rows": len(self.features),
             "dimensions": self.features.shape[1],

@@ -26,6 +26,11 @@ FeatureSource = str | os.PathLike[str] | Mapping[Any, Any] | DataFrame | Feature
 DIGITS = "digits"
 
 
+def is_feature_source(source: object) -> bool:
+    """Tells what `read_contents` takes from a bare array."""
+    return isinstance(source, str | os.PathLike | Mapping | FeatureSet | Contents)
+
+
 def _read_path(location: Path, request: ReadRequest) -> Contents:
     split = request.split
     files = [location] if location.is_file() else []

@@ -19,10 +19,14 @@ GraphKind = Literal["symmetric", "directed", "psd"]
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class SparseGraph:
-    """A graph held as its (n, k) neighbour lists, for tasks where (n, n) is too large."""
+    """A graph held as its (n, k) neighbour lists, for tasks where (n, n) is too large.
+
+    Its links count 1 each, unless it has their (n, k) `weights`.
+    """
 
     neighbours: Array
     symmetric: bool = dataclasses.field(metadata={"static": True})
+    weights: Array | None = None
 
 
 Graph = Array | SparseGraph
@@ -35,14 +39,26 @@ def propagator(graph: Graph) -> Callable[[Array], Array]:
 
     # One neighbour at a time, so that no (n, k, K) array is formed.
     def propagate(y: Array) -> Array:
-        def add(total: Array, column: Array) -> tuple[Array, None]:
-            total += y[column]
-            return total.at[column].add(y) if graph.symmetric else total, None
+        def add(total: Array, links: tuple[Array, Array | None]) -> tuple[Array, None]:
+            column, weight = links[0], 1 if links[1] is None else links[1][:, None]
+            total += weight * y[column]
+            return total.at[column].add(weight * y) if graph.symmetric else total, None
 
-        total, _ = jax.lax.scan(add, jnp.zeros_like(y), graph.neighbours.T)
+        weights = None if graph.weights is None else graph.weights.T
+        total, _ = jax.lax.scan(add, jnp.zeros_like(y), (graph.neighbours.T, weights))
         return total / 2 if graph.symmetric else total
 
     return lambda values: propagate(values.T).T
+
+
+def cosine_graph(z: Array, neighbours: int, *, sparse: bool) -> Graph:
+    """Builds (W + Wᵀ) / 2, where W_ij is the cosine if j is among the nearest of unit point i."""
+    nearest, n = nearest_neighbours(z, neighbours), len(z)
+    cosines = jnp.sum(z[nearest] * z[:, None], axis=2)
+    if sparse:
+        return SparseGraph(nearest, symmetric=True, weights=cosines)
+    links = jnp.zeros((n, n), z.dtype).at[jnp.arange(n)[:, None], nearest].set(cosines)
+    return (links + links.T) / 2
 
 
 @functools.partial(jax.jit, static_argnames=("neighbours", "kind", "sparse"))

@@ -45,7 +45,7 @@ def plausibility(
     """
     spare, labels = spare_supports(support), support.class_index
     counts = found.probabilities.sum(0) + 1
-    weights = (counts / support.class_sizes)[labels]
+    weights = counts[labels] / support.class_sizes[labels]
     weights /= weights[spare].sum()
     stranger = np.zeros(1)
     for held, of_held, of_queries in folds(support, queries, answer):

@@ -1,7 +1,7 @@
 """A task once the user's corrections have become supports."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -46,10 +46,18 @@ def _examples(support: FeatureSet, relabelled: dict[str, str]) -> list[_Example]
 
 
 def _as_set(examples: list[_Example], like: Contents, *, numbered: bool) -> FeatureSet:
-    names, rows, labels, _ = zip(*examples, strict=True)
+    labels = [example.label for example in examples]
     kind = int if numbered and all(map(WHOLE_NUMBER.fullmatch, labels)) else str
-    arrays: Any = {"features": np.stack(rows), "labels": np.array(list(map(kind, labels)))}
-    return FeatureSet.from_contents(dataclasses.replace(like, names=np.array(names), **arrays))
+    found = dataclasses.replace(
+        like,
+        features=np.array([e.features for e in examples]).reshape(-1, np.shape(like.features)[-1]),
+        labels=np.array(labels, str).astype(kind),
+        names=np.array([example.name for example in examples], str),
+    )
+    if like.class_labels is not None:
+        texts = np.array([str(c) if isinstance(c, str) else int(c) for c in like.class_labels])
+        found = dataclasses.replace(found, class_labels=texts.astype(kind))
+    return FeatureSet.from_contents(found)
 
 
 def apply_corrections(
@@ -76,6 +84,10 @@ def apply_corrections(
     like = support.contents if support else query
     assert like, "Corrections name supports or queries."
     numbered = support is None or support.labels.dtype.kind != "U"
-    joined = _as_set(examples, like, numbered=numbered) if examples else None
+    joined = (
+        _as_set(examples, like, numbered=numbered)
+        if examples or like.class_labels is not None
+        else None
+    )
     query_of = {row: e.query for row, e in enumerate(examples) if e.query is not None}
     return CorrectedTask(joined, queries, names, given, query_of, corrections.supports)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from hubjax.errors import InputError
 from hubjax.features.formats.columns import LABEL_TITLE, NAME_TITLE, plain_title
+from hubjax.features.formats.label_cells import bare_letters
 from hubjax.features.formats.workbooks import workbook_lines
 from hubjax.files import delimited
 from hubjax.files.delimited import Line
@@ -160,21 +161,17 @@ class _Classes:
         for label in classes:
             self._add(label)
 
-    @staticmethod
-    def _letters(label: str) -> str:
-        return "".join(label.casefold().replace("_", " ").split())
-
     def _add(self, label: str) -> str:
         typed = _as_typed(label)
         self._exact[typed] = self._by_value[_as_value(typed)] = label
-        self._by_letters[self._letters(typed)] = label
+        self._by_letters[bare_letters(typed)] = label
         return label
 
     def meant_by(self, entry: _Entry) -> str:
         """The class, as the supports spell it."""
         if known := self._exact.get(entry.label) or self._by_value.get(_as_value(entry.label)):
             return known
-        if alike := self._by_letters.get(self._letters(entry.label)):
+        if alike := self._by_letters.get(bare_letters(entry.label)):
             raise InputError(
                 f"{entry.place} has the label {entry.label!r}, which differs from the class "
                 f"{alike!r} only by case or spaces. Did you mean {alike!r}? Spell it so, or give "

@@ -61,6 +61,8 @@ def _confused(held: HeldOut, chances: np.ndarray) -> list[tuple[int, int]]:
 
 def _duplicates(features: np.ndarray) -> list[tuple[int, int]]:
     """Pairs each support with the nearest earlier one, if that is far nearer than is usual."""
+    if not len(features):
+        return []
     _, first, kind = np.unique(features, axis=0, return_index=True, return_inverse=True)
     originals = first[kind.ravel()]
     # In a table's few columns, distinct rows are often close.

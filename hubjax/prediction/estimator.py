@@ -19,6 +19,7 @@ from hubjax.core.methods import Classifier, Embedding
 from hubjax.core.parameters import parameters_of
 from hubjax.errors import InputError
 from hubjax.features import Contents, FeatureSet, FeatureSource, check_features, load_base, names_of
+from hubjax.features.class_features import named_supports, read_class_features
 from hubjax.files.paths import user_path
 from hubjax.files.versions import check_version
 from hubjax.files.writing import replacing
@@ -54,6 +55,8 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
         parameters: Hyper-parameters of the methods given by name: {"nohub.alpha": 0.3}.
         base_features: Features of other classes from the same backbone, as an (N, D) array or
             as anything that `load_features` takes. With none, the task's own statistics serve.
+        class_features: Features of the classes' names, with one or more rows a label: as
+            {label: rows}, or as anything that `load_features` takes. Such a class needs no support.
         class_prior: Each label's weight among the queries, for classifiers that balance them.
         unknown: The label that `predict` gives to queries that fit no class, if any.
         reject_rate: The share of the known classes' queries that may wrongly get that label.
@@ -77,6 +80,7 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
         *,
         parameters: Mapping[str, Any] | None = None,
         base_features: FeatureSource | ArrayLike | None = None,
+        class_features: FeatureSource | ArrayLike | None = None,
         class_prior: Mapping[Any, float] | None = None,
         unknown: str | int | None = None,
         reject_rate: float = PredictorSettings.reject_rate,
@@ -88,6 +92,7 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
         self.classifier = classifier
         self.parameters = parameters
         self.base_features = base_features
+        self.class_features = class_features
         self.class_prior = class_prior
         self.unknown = unknown
         self.reject_rate = reject_rate
@@ -95,29 +100,47 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
         self.seed = seed
         self.precision = precision
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Keeps a copy of the (n_S, D) supports and their (n_S,) labels."""
+    def _examples(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Checks the rows of `fit`, and returns them, their labels, and which of those are missing."""
+        if self.class_features is not None and (X is None or np.shape(X)[0] == 0):
+            return np.zeros((0, 0)), np.zeros(0, int), np.zeros(0, bool)
+        if self.class_features is not None and y is None:
+            rows = validate_data(self, _as_matrix(X), dtype=_FLOATS)
+            return rows, np.zeros(len(rows), int), np.ones(len(rows), bool)
         rows, given = validate_data(self, _as_matrix(X), y, dtype=_FLOATS)
         marks = () if self.unlabelled is None else (self.unlabelled, str(self.unlabelled))
         missing = np.array([label in marks for label in given.tolist()])
-        if missing.all():
+        if missing.all() and self.class_features is None:
             raise InputError(f"Every label is {self.unlabelled}. Label some rows of each class.")
-        labels = given[~missing]
         with warnings.catch_warnings():
             # One example of each class is the point here, not a sign of a regression problem.
             warnings.filterwarnings("ignore", "The number of unique classes")
-            check_classification_targets(labels)
-        support = FeatureSet(rows[~missing], labels, source="the support set")  # A copy.
-        pool = check_features(rows[missing], "The unlabelled rows") if missing.any() else None
+            check_classification_targets(given if missing.all() else given[~missing])
+        return rows, given, missing
+
+    def fit(self, X: ArrayLike | None = None, y: ArrayLike | None = None) -> Self:
+        """Keeps a copy of (n_S, D) supports with their (n_S,) labels. Class features need none."""
+        rows, given, missing = self._examples(X, y)
+        labels, support = given[~missing], None
+        if len(labels):
+            support = FeatureSet(rows[~missing], labels, source="the support set")  # A copy.
+        self.classes_ = np.unique(labels)
+        if self.class_features is not None:
+            support = named_supports(support, read_class_features(self.class_features))
+            self.classes_, self.n_features_in_ = support.classes, support.features.shape[1]
+        assert support is not None
+        pool = (
+            support.align(Contents(features=rows[missing], source="X")) if missing.any() else None
+        )
         base = load_base(self.base_features, support)
         self.predictor_ = Model(self._settings(), support, base, pool).predictor()
-        self.classes_ = np.unique(labels)
         for note in self.predictor_.standing_notes:
             warnings.warn(note, stacklevel=2)
-        if self.unlabelled is not None:
-            self.transduction_ = given.copy()
-        if pool is not None:
-            self.transduction_[missing] = self.classes_[self.predictor_.classify(pool).winners]
+        if self.unlabelled is not None or pool is not None:
+            places = np.zeros(len(given), int)
+            places[~missing] = support.class_index
+            places[missing] = [] if pool is None else self.predictor_.classify(pool).winners
+            self.transduction_ = self.classes_[places]
         return self
 
     def _settings(self) -> PredictorSettings:
@@ -246,6 +269,8 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
         rows: Any = base.features
         rows = rows if base.classes is None else FeatureSet(rows, base.classes)
         loaded = cls(base_features=rows, unlabelled=model.marker, **model.settings.settings())
+        if (names := support.contents.class_features) is not None:
+            loaded.class_features = FeatureSet(names, support.contents.class_labels)
         loaded.predictor_, loaded.classes_ = model.predictor(), support.classes
         loaded.n_features_in_ = support.features.shape[1]
         if support.contents.columns:

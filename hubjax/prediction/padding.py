@@ -17,7 +17,7 @@ def padded(episode: Episode, most_supports: int) -> Episode:
     """Adds rows of zeros after the supports and after the queries, and marks them as absent."""
     supports = len(episode.support_labels)
     queries = len(episode.points) - supports
-    start = _rounded_up(most_supports)
+    start = most_supports and _rounded_up(most_supports)
     room = next((size for size in _QUERY_SIZES if size >= queries), _rounded_up(queries))
     present = np.zeros(start + room, bool)
     present[:supports] = present[start : start + queries] = True

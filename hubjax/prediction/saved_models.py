@@ -70,6 +70,8 @@ def model_bytes(model: Model) -> bytes:
         "support_features": found.features,
         "support_labels": found.labels,
         "support_names": None if found.names is None else np.array(list(found.names), str),
+        "class_features": found.class_features,
+        "class_labels": found.class_labels,
         "base_features": base.features,
         "base_labels": base.classes,
         "base_mean": base.mean,
@@ -111,13 +113,15 @@ def load_model(path: Path) -> Model:
             features=arrays["support_features"],
             labels=arrays["support_labels"],
             names=arrays.get("support_names"),
+            class_features=arrays.get("class_features"),
+            class_labels=arrays.get("class_labels"),
             base_mean=arrays.get("base_mean"),
             columns=tuple(map(str, record["columns"])),
             provenance=record["provenance"] and dict(record["provenance"]),
             source=str(path),
             files=(path,),
         )
-    support, pool = FeatureSet.from_contents(found), arrays.get("unlabelled_features")
+        support, pool = FeatureSet.from_contents(found), arrays.get("unlabelled_features")
     if pool is not None and (pool := check_features(pool)).shape[1] != support.features.shape[1]:
         raise damaged(path, "its rows differ in length")
     return Model(settings, support, _base(arrays, support), pool, marker)

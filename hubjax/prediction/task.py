@@ -85,10 +85,12 @@ class PredictorSettings(Configurable):
         """Checks the settings against the supports."""
         pipeline, notes = self.pipeline()
         if len(support.classes) < 2:
-            raise InputError(f"{support.source} has only one class. Give supports of two or more.")
+            raise InputError(f"{support.source} has only one class. Give two or more.")
         prior = None if self.class_prior is None else class_weights(self.class_prior, support)
         if prior is not None and not pipeline.classifier.takes_prior:
             notes.append("class_prior has no effect on this classifier.")
+        if support.named.any() and not pipeline.classifier.takes_names:
+            notes.append("The class features have no effect on this classifier.")
         if len(support.classes) > 2 and {-1, "-1"} & set(support.classes.tolist()):
             notes.append(
                 "The label -1 is taken for a class. If it marks unlabelled rows, pass "
@@ -125,7 +127,10 @@ class Predictor:
 
     def _task(self, queries: np.ndarray) -> Task:
         ways, known = len(self.support.classes), self.support.features
-        return self.base.task(ways, len(known), len(queries), known, queries)
+        named, sizes = self.support.named, self.support.class_sizes
+        has = {"has_names": named.any(), "all_named": named.all(), "all_supported": sizes.all()}
+        flags = {name: bool(value) for name, value in has.items()}
+        return self.base.task(ways, len(known), len(queries), known, queries, **flags)
 
     def _episode(self, queries: np.ndarray, kept: np.ndarray | slice = _ALL) -> Episode:
         self.pipeline.check(self._task(queries), memory_limit())
@@ -134,6 +139,7 @@ class Predictor:
             self.support.class_index[kept].astype(np.int32),
             None if self.prior is None else self.prior.astype(np.float32),
             (np.uint32(self.seed), np.int32(0)),
+            self.support.class_features,
         )
 
     def _run(self, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -62,7 +62,7 @@ class Panel:
 
 def describe_shape(protocol: Mapping[str, Any], without: str = "") -> str:
     """Words a shape as `5-way 1-shot dirichlet`, perhaps without the ways or the shots."""
-    sizes = (key for key in ("ways", "shots") if protocol[key] and key != without)
+    sizes = (key for key in ("ways", "shots") if protocol[key] is not None and key != without)
     kind = [] if protocol["protocol"] == "balanced" else [protocol["protocol"]]
     kind = ["broad"] * protocol.get("broad_outliers", False) + kind
     return " ".join([*(f"{protocol[key]}-{key[:-1]}" for key in sizes), *kind])

@@ -60,4 +60,4 @@ def test_winograd_leaves_the_network_itself_alone_and_lowers_elsewhere_without_i
 
 
 def test_the_help_names_every_backbone():
-    assert BACKBONES.replace(" or ", ", ").split(", ") == list(ARCHITECTURES)
+    assert BACKBONES.split(", ") == [name for name, a in ARCHITECTURES.items() if not a.on_hub]

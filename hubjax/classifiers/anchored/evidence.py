@@ -104,6 +104,8 @@ def _centre(z: Array, present: Array, supports: int) -> Array:
     weights = present.astype(z.dtype)
     count, labelled = weights.sum(), weights[:supports].sum()
     mean = matmul(weights[None], z)[0] / count
+    if not supports:
+        return mean
     offset = matmul(weights[None, :supports], z[:supports])[0] / labelled - mean
     by_chance = jnp.sum(weights * squared_norms(z - mean)) / count * (1 / labelled - 1 / count)
     return mean + offset * jnp.maximum(1 - by_chance / (jnp.sum(offset**2) + 1e-12), 0)

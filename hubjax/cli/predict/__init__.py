@@ -1,6 +1,7 @@
 """`hubjax predict`."""
 
 import dataclasses
+import os
 from pathlib import Path
 
 from hubjax.cli.flag_sets import READING, CommandLine, FlagSet
@@ -13,8 +14,9 @@ from hubjax.cli.progress import print_notes
 from hubjax.cli.runtime import Cache
 from hubjax.errors import InputError
 from hubjax.extraction.cached import ImageCache, thumbnails
-from hubjax.extraction.choice import DEFAULT_BACKBONE, NetworkChoice
+from hubjax.extraction.choice import DEFAULT_BACKBONE, DEFAULT_FOR_NAMES, Naming, NetworkChoice
 from hubjax.features import Contents, FeatureSet, ReadOptions, load_base
+from hubjax.features.class_features import named_supports
 from hubjax.files.paths import user_path
 from hubjax.files.store import Store
 from hubjax.images.image_set import ImageSet
@@ -25,25 +27,28 @@ from hubjax.prediction.saved_models import Model, load_model, model_bytes
 from hubjax.prediction.sorting import sort_images
 from hubjax.prediction.task import Predictor, PredictorSettings
 
-USAGE = "--support=PATH --query=PATH [IMAGE ...] [--flag=value ...]"
+USAGE = "(--classes=NAMES | --support=PATH) --query=PATH [IMAGE ...] [--flag=value ...]"
 EXAMPLES = (
+    "--classes=cat,dog,wolf --query=photos/ --sort_into=sorted/",
     "--support=examples/ --query=photos/ --page=check.html --suggest=10",
     "--support=examples/ --query=photos/ --corrections=corrections.csv",
     "--support=labelled.csv --query=unlabelled.csv --output=labels.xlsx",
 )
 MAIN_FLAGS = (
-    "support query output page suggest corrections unknown sort_into save_model model backbone "
-    "classifier skip_corrupt"
+    "classes support query output page suggest corrections unknown sort_into save_model model "
+    "prompt class_features backbone classifier skip_corrupt"
 )
 
 
 def flag_set() -> FlagSet:
     """Declares the flags."""
-    network = f"For images, which {DEFAULT_BACKBONE} reads unless told otherwise:"
-    groups = {"The task:": Inputs, "The results:": Outputs, "The methods:": PredictorSettings}
-    groups |= {network: NetworkChoice, READING: ReadOptions}
+    network = f"For images, read by {DEFAULT_BACKBONE} or, with names, {DEFAULT_FOR_NAMES}:"
+    groups = {"The task:": Inputs, "Class names:": Naming, "The results:": Outputs}
+    groups |= {"The methods:": PredictorSettings, network: NetworkChoice, READING: ReadOptions}
     groups |= {"The cache of images:": ImageCache, "Where it runs:": Cache}
-    flags = FlagSet(groups, without=["parameters"], repeatable=["corrections"], positional=True)
+    flags = FlagSet(
+        groups, without=["parameters"], repeatable=["corrections", "prompt"], positional=True
+    )
     flags.add_methods()
     return flags
 
@@ -59,20 +64,24 @@ def _settings(line: CommandLine, saved: Model | None) -> PredictorSettings:
     return settings
 
 
-def _describe(support: Contents | None, query: Contents | None, task: CorrectedTask) -> None:
-    if support:
-        print(f"Supports  {describe_input(support)}")
+def _describe(support: FeatureSet | None, query: Contents | None, task: CorrectedTask) -> None:
+    if support and len(support.features):
+        print(f"Supports  {describe_input(support.contents)}")
+    if support and support.named.any():
+        print(f"Names     for {support.named.sum():,} of the {len(support.classes):,} classes")
     if query:
         asked = dataclasses.replace(query, features=task.queries)
         print(f"Queries   {describe_input(asked, classes=False)}")
     if task.given or task.relabelled:
-        known = FeatureSet.from_contents(support).plain_classes if support else []
+        known = support.plain_classes if support else []
         labels = task.support.plain_classes if task.support else []
         new = ", ".join(repr(label) for label in labels if str(label) not in map(str, known))
         counts = f"{len(task.given):,} of the queries and {len(task.relabelled):,} of the supports"
         print(f"Corrected {counts}" + (f"; new classes: {new}" if new else ""))
     print(flush=True)
-    print_notes(note for part in (support, query) if part for note in part.notes)
+    print_notes(
+        note for part in (support and support.contents, query) if part for note in part.notes
+    )
 
 
 def _pictures(source: Source, names: list[str | int], store: Store) -> Pictures:
@@ -107,18 +116,20 @@ def _list_inputs(line: CommandLine, saved: Model | None) -> Sources:
     """Finds the inputs, and checks that the outputs can be made from them and written."""
     inputs, outputs, options = line.build(Inputs), line.build(Outputs), line.build(ReadOptions)
     queries = [*filter(None, [inputs.query]), *line.positional]
-    named = (inputs.support, *queries, inputs.base_features, options.labels)
+    named = [inputs.support, *queries, inputs.base_features, options.labels]
+    named += filter(os.path.isfile, [line.values.get("classes", "")])
     named_paths = [*map(user_path, filter(None, named)), *line.flagfiles]
     check_outputs(outputs, named_paths)
     only_supports = bool(outputs.save_model)
     sources = find_sources(
         inputs, queries, options, saved and saved.support, only_supports=only_supports
     )
-    can_start = sources.support or inputs.corrections or outputs.suggest
-    if not can_start or not (sources.query or (sources.support and only_supports)):
+    has_classes = sources.support or sources.names or line.build(Naming).names
+    can_start = has_classes or inputs.corrections or outputs.suggest
+    if not can_start or not (sources.query or (has_classes and only_supports)):
         raise InputError(
             f"Give both --support and --query: {line.program} {USAGE}. With no labels yet, "
-            "--suggest=20 picks the first to label."
+            "name the --classes, or let --suggest=20 pick the first rows to label."
         )
     if outputs.sort_into and not isinstance(sources.query, ImageSet):
         raise InputError("--sort_into needs images as --query, and these are features.")
@@ -158,19 +169,27 @@ def run(line: CommandLine) -> None:
             return
     if inputs.support and inputs.model:
         raise InputError("Give --support or --model, not both. --corrections adds to a model.")
+    naming = line.build(Naming)
+    if inputs.class_features and naming.classes:
+        raise InputError("Give --classes or --class_features, not both.")
     saved = load_model(user_path(inputs.model)) if inputs.model else None
     settings, sources = _settings(line, saved), _list_inputs(line, saved)
     files: list[Path] = [user_path(path) for path in inputs.corrections or () if path]
-    corrections = sources.corrections(files, settings.unknown)
+    corrections = sources.corrections(files, [settings.unknown, *naming.names])
+    if naming.prompts != Naming().prompts and not naming.names:
+        print_notes(["There are no --classes, so --prompt has no effect."])
     line.build(Cache).start()
 
-    has_images = any(isinstance(part, ImageSet) for part in sources)
-    with (cache if has_images else ImageCache(cache_dir="")).open() as store:
-        choice = line.build(NetworkChoice)
-        labelled, query = sources.features(choice, store, skip_corrupt=inputs.skip_corrupt)
+    encodes = naming.names or any(isinstance(part, ImageSet) for part in sources)
+    with (cache if encodes else ImageCache(cache_dir="")).open() as store:
+        encoder = sources.encoder(line.build(NetworkChoice), naming, store)
+        added = set(corrections.queries.values()) - {str(settings.unknown)}
+        names = sources.class_features(encoder, naming, sorted(added))
+        labelled, query = sources.features(encoder, skip_corrupt=inputs.skip_corrupt)
         support = FeatureSet.from_contents(labelled) if labelled else None
+        support = named_supports(support, names) if names else support
         task = apply_corrections(support, query, corrections, settings.unknown)
-        _describe(support.contents if support else None, query, task)
+        _describe(support, query, task)
         model = _model(task, settings, sources, saved)
         predictor = _predictor(model, outputs)
         if query:

@@ -17,6 +17,10 @@ class Inputs(Configurable):
         help="What to label: a feature file, a folder or an image; more images may follow. If "
         "unset, the rows of --support whose label is blank or -1.",
     )
+    class_features: str | None = parameter(
+        default=None,
+        help="A feature file with one or more rows for each label, such as those of its name.",
+    )
     corrections: Sequence[str] | None = parameter(
         default=None,
         help="Rows of name,label, or an edited output: they become supports. Repeatable.",

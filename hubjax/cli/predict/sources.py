@@ -1,7 +1,7 @@
 """Finds what `hubjax predict` is to read. All else is checked before any image is."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,10 +10,12 @@ import numpy as np
 from hubjax.cli.predict.request import Inputs
 from hubjax.cli.progress import print_notes, showing_batches
 from hubjax.errors import InputError
-from hubjax.extraction.cached import ImageReader
-from hubjax.extraction.choice import NetworkChoice
+from hubjax.extraction.cached import Encoder
+from hubjax.extraction.choice import Naming, NetworkChoice
 from hubjax.features import Contents, FeatureSet, ReadOptions, features_of, names_of, read_contents
+from hubjax.features.class_features import check_names, read_class_features
 from hubjax.features.feature_set import check_comparable
+from hubjax.features.formats.label_cells import bare_letters
 from hubjax.features.formats.svmlight import same_indices
 from hubjax.features.partly_labelled import has_blank_labels, split_by_label
 from hubjax.features.splits import split_files
@@ -27,56 +29,78 @@ Source = Contents | ImageSet | None
 
 
 class Sources(NamedTuple):
-    """Features that are read, and images that are only listed."""
+    """Features that are read, and images that are only listed. `names` are class features."""
 
     support: Source
     query: Source
     base: Contents | None
+    names: Contents | None
 
     def files(self) -> Iterator[Path]:
         """The feature files among them."""
         return (file for part in self if isinstance(part, Contents) for file in part.files)
 
-    def corrections(self, paths: Sequence[Path], unknown: str | int | None) -> Corrections:
+    def corrections(
+        self, paths: Sequence[Path], more_labels: Sequence[str | int | None]
+    ) -> Corrections:
         """Reads corrections, and checks their names and labels."""
         if not paths:
             return Corrections({}, {})
-        classes: Sequence[object] = ()
-        if isinstance(self.support, ImageSet):
-            classes = sorted(set(self.support.labels or ()))
-        elif self.support:
-            classes = FeatureSet.from_contents(self.support).plain_classes
-        labels = [str(label) for label in (*classes, unknown) if label is not None]
+        given = (*more_labels, *_classes(self.names), *_classes(self.support))
+        labels = [str(label) for label in given if label is not None]
         folder = self.query.root if isinstance(self.query, ImageSet) else None
         return read_corrections(paths, _names(self.query), _names(self.support), labels, folder)
 
-    def features(
-        self, choice: NetworkChoice, store: Store, *, skip_corrupt: bool
-    ) -> list[Contents | None]:
-        """The supports and the queries. Images go through the network of any other features."""
+    def encoder(self, choice: NetworkChoice, naming: Naming, store: Store) -> Encoder:
+        """Chooses the network of any features, and checks that its own will go with them."""
         known = [p for p in self if isinstance(p, Contents) and p.features is not None]
-        images = [part for part in self if isinstance(part, ImageSet)]
-        if not images and (choice.backbone or choice.weights):
+        is_needed = bool(naming.names) or any(isinstance(part, ImageSet) for part in self)
+        if not is_needed and (choice.backbone or choice.weights):
             print_notes(["There are no images, so the backbone has no effect."])
         provenance = next(filter(None, (part.provenance for part in known)), None)
-        reader = ImageReader(choice.or_else(provenance), store, showing_batches)
-        for part in known if images else ():
-            made, dimensions = reader.identity
-            coming = Contents(features=np.empty((0, dimensions)), provenance=made)
-            check_comparable(
-                dataclasses.replace(part, features=features_of(part)),
-                dataclasses.replace(coming, source=f"the images, under {made['backbone']},"),
+        names = bool(naming.names or self.names)
+        encoder = Encoder(choice.or_else(provenance, names=names), store, showing_batches)
+        for part in known if is_needed else ():
+            made, dimensions, _ = encoder.identity
+            coming = Contents(
+                features=np.empty((0, dimensions)), provenance=made, source="the backbone"
             )
-        print_notes(note for part in images for note in part.notes)
+            rows = features_of(part) if len(part.features) else part.features
+            check = check_names if part is self.names else check_comparable
+            check(coming, dataclasses.replace(part, features=rows))
+        return encoder
+
+    def class_features(
+        self, encoder: Encoder, naming: Naming, added: Iterable[str]
+    ) -> Contents | None:
+        """Those that were given; or those of the names, and of the supports' and `added` labels."""
+        if not naming.names:
+            return self.names
+        others = [label for label in (*_classes(self.support), *added) if isinstance(label, str)]
+        spelt = {bare_letters(label): label for label in (*others, *naming.names)}
+        return encoder.class_features(list(spelt.values()), naming.prompts)
+
+    def features(self, encoder: Encoder, *, skip_corrupt: bool) -> list[Contents | None]:
+        """The supports and the queries."""
+        print_notes(note for part in self if isinstance(part, ImageSet) for note in part.notes)
         return [
-            reader.features(part, skip_corrupt=skip_corrupt) if isinstance(part, ImageSet) else part
+            encoder.features(part, skip_corrupt=skip_corrupt)
+            if isinstance(part, ImageSet)
+            else part
             for part in (self.support, self.query)
         ]
 
 
+def _classes(part: Source) -> Sequence[str | int]:
+    if isinstance(part, ImageSet):
+        return sorted(set(part.labels or ()))
+    return FeatureSet.from_contents(part).plain_classes if part and part.labels is not None else ()
+
+
 def _names(part: Source) -> list[str]:
     if isinstance(part, Contents):
-        return list(map(str, names_of(dataclasses.replace(part, features=features_of(part)))))
+        rows = features_of(part) if len(part.features) else ()
+        return list(map(str, names_of(dataclasses.replace(part, features=rows))))
     return part.names if part else []
 
 
@@ -140,4 +164,5 @@ def find_sources(
         alone = query is None and (not only_supports or has_blank_labels(table))
         if alone or (_is_same_file(table, query) and has_blank_labels(table)):
             parts[:2] = split_by_label(table)
-    return Sources(*parts)
+    names = read_class_features(inputs.class_features) if inputs.class_features else None
+    return Sources(parts[0], parts[1], parts[2], names)

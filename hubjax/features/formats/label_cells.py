@@ -59,6 +59,11 @@ def look_like_names(cells: Sequence[str]) -> bool:
     return coded or (bool(cells) and are_file_names(cells))
 
 
+def bare_letters(label: str) -> str:
+    """A label without what people vary unawares: case, spaces and underscores."""
+    return "".join(label.casefold().replace("_", " ").split())
+
+
 def case_notes(labels: Sequence[str], path: Path) -> list[str]:
     """Points out labels that differ only in letter case."""
     seen: dict[str, str] = {}

@@ -1,0 +1,119 @@
+"""TransCLIP (Zanella et al., NeurIPS 2024)."""
+
+import functools
+from collections.abc import Callable
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from hubjax.classifiers.from_names import VARIANCE_FLOOR, NamedEpisode, OnGraph
+from hubjax.core.context import Context
+from hubjax.core.parameters import parameter
+from hubjax.core.records import Classified
+from hubjax.math.geometry import matmul, nearest_neighbours, normalize
+
+_STEPS = 5
+_SEEDS = 8
+_SUPPORT_WEIGHTS = (0.1, 0.5, 1.0, 10.0)  # 50 γ, stage by stage.
+
+_Gaussians = tuple[Array, Array]  # (K, d) means and the (d,) variances that they share.
+
+
+def _first_means(episode: NamedEpisode) -> Array:
+    """The supports' mean directions; failing those, that of the queries surest of each class."""
+    surest, rows = jax.lax.top_k(episode.zero_shot, min(_SEEDS, len(episode.query)))
+    seeds = matmul(surest[:, None] / jnp.maximum(surest[:, :1, None], 1e-30), episode.query[rows])
+    has_supports = episode.members.any(1, keepdims=True)
+    return normalize(jnp.where(has_supports, matmul(episode.members, episode.support), seeds[:, 0]))
+
+
+def _support_links(episode: NamedEpisode, skipped: int, count: int) -> tuple[Array, Array]:
+    """Each support's cosines to its nearest queries, and which those are; both (n_S, count)."""
+    cosines = matmul(episode.support, episode.query.T)
+    values, rows = jax.lax.top_k(cosines, min(skipped + count, len(episode.query)))
+    return values[:, -count:], rows[:, -count:]
+
+
+def _scattered(values: Array, weights: Array, rows: Array, size: int) -> Array:
+    """Sends (K, m) values along (m, k) weighted links to `size` points."""
+    sent = jnp.zeros((len(values), size), values.dtype)
+    return sent.at[:, rows].add(values[:, :, None] * weights)
+
+
+class TransCLIP(OnGraph, name="transclip"):
+    """Fits Gaussians with one diagonal covariance, held to the zero-shot answers and the graph."""
+
+    lam: float | None = parameter(
+        default=None,
+        at_least=0,
+        help="λ, the weight of the zero-shot answers. If unset: 1, or 0.5 with supports.",
+    )
+    stages: int = parameter(
+        default=4,
+        at_least=1,
+        at_most=len(_SUPPORT_WEIGHTS),
+        help="With supports: how far their weight γ rises, of 0.002, 0.01, 0.02 and 0.2.",
+    )
+    support_edges: Literal["aligned", "program"] = parameter(
+        default="aligned",
+        help="With supports: link them as the paper means, or as the authors' program does, whose "
+        "rows are out of step.",
+    )
+
+    def _spreader_with_supports(self, episode: NamedEpisode) -> Callable[[Array], Array]:
+        query, members, count = episode.query, episode.members, self.neighbours
+        if self.support_edges == "aligned" or len(query) <= count:
+            votes = _scattered(members, *_support_links(episode, 0, count), len(query)) / 2
+            spread = self.spreader(query)
+            return lambda u: spread(u) + votes
+        nearest, (values, rows) = (
+            nearest_neighbours(query, count),
+            _support_links(episode, 1, count),
+        )
+        weights = jnp.vstack([values, jnp.sum(query[nearest] * query[:, None], axis=2)])
+        rows = jnp.vstack([rows, nearest])
+
+        def out_of_step(u: Array) -> Array:
+            gathered = jnp.sum(u[:, rows[: len(query)]] * weights[: len(query)], axis=2)
+            return (gathered + _scattered(jnp.hstack([u, members]), weights, rows, len(query))) / 2
+
+        return out_of_step
+
+    def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
+        episode = self.episode(z, support_labels, context)
+        centre = episode.query.mean(0)  # Squares about it do not cancel in float32.
+        support, members, query = episode.support - centre, episode.members, episode.query - centre
+        shots = members / max(len(support), 1)
+        own_sums, own_squares = matmul(shots, support), matmul(shots, support**2).sum(0)
+
+        def likelihood(model: _Gaussians) -> Array:
+            means, variances = model[0] - centre, model[1]
+            offsets = jnp.sum(means**2 / variances, axis=1, keepdims=True) / 2
+            return matmul(means / variances, query.T) - offsets
+
+        def fit(weight: Array, u: Array) -> _Gaussians:
+            sizes = u.mean(1, keepdims=True) + weight * shots.sum(1, keepdims=True)
+            sums = matmul(u, query) / len(query) + weight * own_sums
+            means = normalize(sums / jnp.maximum(sizes, 1e-30) + centre)
+            squares = jnp.mean(query**2, axis=0) + weight * own_squares
+            squares += jnp.sum((means - centre) * (sizes * (means - centre) - 2 * sums), axis=0)
+            return means, jnp.maximum(squares / sizes.sum(), VARIANCE_FLOOR)
+
+        lam = (0.5 if len(support) else 1.0) if self.lam is None else self.lam
+        spread = (
+            self._spreader_with_supports(episode) if len(support) else self.spreader(episode.query)
+        )
+
+        def stage(
+            state: tuple[Array, _Gaussians], weight: Array
+        ) -> tuple[tuple[Array, _Gaussians], None]:
+            fitting = functools.partial(fit, weight)
+            return self.alternate(
+                state, lam * episode.logits, spread, likelihood, fitting, _STEPS
+            ), None
+
+        start = episode.zero_shot, (_first_means(episode), jnp.full_like(centre, 1 / len(centre)))
+        weights = jnp.array(_SUPPORT_WEIGHTS[: self.stages] if len(support) else [0], z.dtype)
+        return Classified(jax.lax.scan(stage, start, weights)[0][0].T)
