@@ -6,7 +6,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 ROOT = Path(__file__).parent
-FORMATS = ["pillow-heif", "python-calamine", "h5py>=3.11", "pyarrow>=17"]
+FORMATS = ["pillow-heif", "python-calamine", "h5py>=3.11", "pyarrow>=17", "pandas"]
 
 setup(
     name="hubjax",
@@ -20,6 +20,7 @@ setup(
     package_data={
         "hubjax": [
             "py.typed",
+            "references.bib",
             "evaluation/published/*.csv",
             "reports/*.jinja",
             "prediction/page/review.*",
@@ -34,7 +35,6 @@ setup(
             *FORMATS,
             "hypothesis",
             "mypy~=2.5.0",
-            "pandas",
             "playwright",
             "pytest",
             "pytest-xdist",

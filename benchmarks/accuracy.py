@@ -1,4 +1,4 @@
-"""`anchored` against the published pipelines, on the test classes of the shared sets."""
+"""`anchored` against the published pipelines, on the test classes of some feature sets."""
 
 import collections
 import itertools
@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 import hubjax
-from benchmarks.measures import SETS
 from benchmarks.quality import SETTINGS
 from hubjax import Classifier, Embedding
 from hubjax.cli.tables import align
 from hubjax.math.statistics import estimate
 
-_CELLS = list(itertools.product(SETS, (1, 5), ("balanced", "dirichlet")))
+_KINDS = list(itertools.product((1, 5), ("balanced", "dirichlet")))
 _BASELINE, _OURS = "cl2/simpleshot", "cl2/anchored"
 _UNWHITENED = f"{_OURS}, whiten=false"
 _SLOW_SHARE = 4
@@ -23,7 +22,7 @@ _SLOW_SHARE = 4
 
 def _pipelines(shots: int) -> Iterator[tuple[Any, Any, bool, str]]:
     """An embedding, its classifiers, whether they are slow, and a suffix for their names."""
-    yield "cl2", "simpleshot,laplacianshot,bdcspn,soft_kmeans,anchored", False, ""
+    yield "cl2", "simpleshot,laplacianshot,bdcspn,soft_kmeans,anchored,bavardage,csls", False, ""
     yield "cl2", Classifier.named("anchored", whiten=False), False, ", whiten=false"
     yield "none", "paddle", False, ""
     yield "ease", "siamese", False, ""
@@ -35,6 +34,7 @@ def _pipelines(shots: int) -> Iterator[tuple[Any, Any, bool, str]]:
         True,
         "",
     )
+    yield Embedding.named("power", signed=True, centre="episode"), "alpha_am", True, ""
     yield "cl2", "alpha_tim,oblique,ilpc", True, ""
     yield (
         SETTINGS["nohub_s"][shots == 5],
@@ -50,11 +50,11 @@ def _paired(first: np.ndarray, second: np.ndarray) -> str:
     return f"{mean:+.2f} ± {ci95:.2f}"
 
 
-def report(shared: Path, episodes: int) -> None:
+def report(folders: list[Path], episodes: int) -> None:
     """Prints each cell as it ends, then each pipeline's gain over cl2 with SimpleShot."""
     gains, times = collections.defaultdict(list), collections.defaultdict(list)
-    for data, shots, protocol in _CELLS:
-        features, found = shared / "features" / data, {}
+    for features, (shots, protocol) in itertools.product(folders, _KINDS):
+        data, found = features.name, {}
         shape: dict[str, Any] = {"shots": shots, "protocol": protocol}
         for embedding, classifiers, slow, suffix in _pipelines(shots):
             count = max(episodes // _SLOW_SHARE, 2) if slow else episodes
@@ -73,7 +73,7 @@ def report(shared: Path, episodes: int) -> None:
 
     order = sorted(gains, key=lambda id: -np.mean(gains[id]))
     columns = {"Pipeline": order, "Mean": [f"{np.mean(gains[id]):+.2f}" for id in order]}
-    for index, (_, shots, protocol) in enumerate(_CELLS[:4]):
+    for index, (shots, protocol) in enumerate(_KINDS):
         columns[f"{shots}-shot {protocol}"] = [
             f"{np.mean(gains[id][index::4]):+.1f}" for id in order
         ]

@@ -14,7 +14,6 @@ from PIL import Image
 
 import hubjax
 from benchmarks import measures
-from benchmarks.own_data import SETS
 from benchmarks.tasks import FOREIGN, SHAPES, LabelledTask, Shape
 from hubjax.cli.tables import align
 
@@ -112,8 +111,8 @@ def _rerun() -> None:
             print(f"{_PHOTOS:,} photos and their page, {name}: {time.perf_counter() - start:.1f} s")
 
 
-def report(shared: Path, count: int) -> None:
+def report(folders: list[Path], count: int) -> None:
     """Prints the times, and then the figures over `count` tasks a cell."""
     _rerun()
     _service()
-    _trust([shared / "features" / name for name in SETS], count)
+    _trust(folders, count)

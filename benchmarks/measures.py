@@ -14,7 +14,6 @@ import jax
 import hubjax
 from hubjax.runtime.machine import usable_cores
 
-SETS = ("cifar_fs", "cub", "mini_conv4", "grocery_dinov2")
 # The 5-shot settings of the paper, which the baseline program has built in.
 NOHUB_S = {"nohub_s.perplexity": 45, "nohub_s.alpha": 0.2, "nohub_s.epsilon": 8}
 

@@ -16,7 +16,6 @@ import hubjax
 from benchmarks.tasks import FOREIGN, SHAPES, LabelledTask, Shape
 from hubjax.cli.tables import align
 
-SETS = ("cifar_fs", "cub", "grocery_dinov2", "mini_conv4", "clinc")
 _BINS = 10
 
 
@@ -92,10 +91,10 @@ def _trust(name: str, tasks: Sequence[LabelledTask]) -> dict[str, float]:
     return found
 
 
-def _embeddings(shared: Path, count: int) -> None:
+def _embeddings(folders: list[Path], count: int) -> None:
     accuracy, trust = collections.defaultdict(list), collections.defaultdict(list)
-    for folder in SETS:
-        data = hubjax.load_features(shared / "features" / folder)
+    for folder in folders:
+        data = hubjax.load_features(folder)
         for name, shape in SHAPES.items():
             tasks = list(shape.draw(data.features, data.class_index, count))
             accuracy[name].append([_accuracy(tasks, run) for run in _CONTENDERS.values()])
@@ -136,8 +135,8 @@ def _time() -> None:
     print(f"500 points of 512 dimensions: {1e3 * np.median(seconds):.0f} ms")
 
 
-def report(shared: Path, count: int) -> None:
+def report(folders: list[Path], count: int) -> None:
     """Prints accuracy and trustworthiness over `count` tasks a cell, then tables, then time."""
-    _embeddings(shared, count)
+    _embeddings(folders, count)
     _tables(count)
     _time()

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import hubjax
-from benchmarks.measures import SETS
 from hubjax.math.statistics import estimate
 
 _CLASSIFIERS = ("simpleshot", "laplacianshot", "siamese")
@@ -40,11 +39,10 @@ def _compare(features: Path, method: Any, **protocol: Any) -> str:
     return "  ".join(cells)
 
 
-def report(shared: Path, settings: list[str], ways: list[int], episodes: int) -> None:
+def report(folders: list[Path], settings: list[str], ways: list[int], episodes: int) -> None:
     """Prints lowrank minus Adam for each setting, number of ways, set and number of shots."""
-    for name, way, data, shots in itertools.product(settings, ways, SETS, (1, 5)):
-        features, method = shared / "features" / data, SETTINGS[name][shots == 5]
-        if method is None:
+    for name, way, features, shots in itertools.product(settings, ways, folders, (1, 5)):
+        if (method := SETTINGS[name][shots == 5]) is None:
             continue
         found = _compare(features, method, ways=way, shots=shots, episodes=episodes)
-        print(f"{name:<11}{data:<15}{way:>2}-way {shots}-shot  {found}", flush=True)
+        print(f"{name:<11}{features.name:<15}{way:>2}-way {shots}-shot  {found}", flush=True)

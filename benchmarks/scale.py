@@ -48,6 +48,14 @@ _TASKS: dict[str, tuple[int, int, dict[str, Any]]] = {
             "episodes": 1,
         },
     ),
+    **{
+        f"{name} from names: 1,000 ways, 50,000 queries": (
+            1000,
+            50,
+            {"protocol": "whole", "shots": 0, "embeddings": "l2", "classifiers": name},
+        )
+        for name in ("transclip", "stata", "anchored")
+    },
     "10,000 episodes": (20, 600, {**_CHEAP, "episodes": 10_000}),
     "100,000 episodes": (20, 600, {**_CHEAP, "episodes": 100_000}),
 }
@@ -64,8 +72,12 @@ def _clusters(classes: int, size: int, seed: int) -> hubjax.FeatureSet:
 def _measure(name: str) -> list[str]:
     classes, size, settings = _TASKS[name]
     data, base = _clusters(classes, size, 0), _clusters(100, 20, 1)
+    given: dict[str, Any] = {"base_features": base}
+    if settings.get("shots") == 0:
+        means = data.features.reshape(classes, size, -1).mean(1)
+        given = {"class_features": hubjax.FeatureSet(means, data.classes)}
     start = time.perf_counter()
-    results = hubjax.evaluate(data, base_features=base, **settings)
+    results = hubjax.evaluate(data, **given, **settings)
     wall, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     gib = peak / (2**30 if sys.platform == "darwin" else 2**20)
     computing, accuracy = sum(results.seconds.values()), results.rows[-1].accuracy

@@ -10,7 +10,7 @@ from hubjax.renamed import Redirect
 from hubjax.version import __version__
 
 if TYPE_CHECKING:
-    from hubjax import affinity, hubness, laplacian, losses, solvers
+    from hubjax import affinity, hubness, laplacian, losses, solvers, testing
     from hubjax.core import (
         Classified,
         Classifier,
@@ -20,7 +20,9 @@ if TYPE_CHECKING:
         Embedding,
         parameter,
     )
-    from hubjax.evaluation import Results, evaluate
+    from hubjax.core.plugins import load_plugin
+    from hubjax.embeddings.nohub import NoHub, NoHubS
+    from hubjax.evaluation import Results, evaluate, load_results
     from hubjax.extraction.reading import encode_names, read_images
     from hubjax.features import FeatureSet, load_features
     from hubjax.prediction.estimator import TransductiveClassifier
@@ -35,6 +37,8 @@ __all__ = [
     "Embedding",
     "FeatureSet",
     "InputError",
+    "NoHub",
+    "NoHubS",
     "Results",
     "TransductiveClassifier",
     "__version__",
@@ -45,15 +49,20 @@ __all__ = [
     "hubness",
     "laplacian",
     "load_features",
+    "load_plugin",
+    "load_results",
     "losses",
     "parameter",
     "read_images",
     "solvers",
+    "testing",
 ]
 
 # Searched in this order. JAX and scikit-learn take seconds to import, so nothing loads until used.
 _HOMES = (
     "core",
+    "core.plugins",
+    "embeddings.nohub",
     "features",
     "evaluation",
     "prediction.task",

@@ -2,6 +2,7 @@
 
 import functools
 import numbers
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, get_args
 
 import chex
@@ -12,7 +13,8 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from hubjax.errors import InputError, unknown_name
-from hubjax.math.geometry import distance_block_rows, map_distance_rows, normalize
+from hubjax.math.geometry import distance_block_rows, map_distance_rows, normalize, root
+from hubjax.math.reductions import REDUCTIONS, Reduction
 from hubjax.runtime.kernels.selection import among_largest
 
 Metric = Literal["euclidean", "cosine"]
@@ -56,30 +58,58 @@ def summarise_occurrences(counts: Array, k: int) -> Hubness:
     )
 
 
-@functools.partial(jax.jit, static_argnames=("k", "metric"))
-def k_occurrence(z: Array, *, k: int = 5, metric: Metric = "euclidean") -> Array:
+def _secondary(z: Array, metric: Metric, reduction: Reduction) -> Callable[[Array], Array]:
+    """Returns the map from blocks of squared distances to the reduction's secondary distances."""
+    steps = REDUCTIONS[reduction]
+    k = min(steps.neighbours, len(z) - 1)
+
+    def primary(squared: Array) -> Array:
+        return squared / 2 if metric == "cosine" else root(squared)
+
+    in_blocks = map_distance_rows(lambda block: steps.crowding(primary(block), k), z)
+    columns = tuple(summary.ravel()[: len(z)] for summary in in_blocks)
+
+    def rescale(squared: Array) -> Array:
+        rescaled = steps.rescale(d := primary(squared), steps.crowding(d, k), columns)
+        return jnp.where(squared < jnp.inf, rescaled, jnp.inf)
+
+    return rescale
+
+
+@functools.partial(jax.jit, static_argnames=("k", "metric", "reduction"))
+def k_occurrence(
+    z: Array, *, k: int = 5, metric: Metric = "euclidean", reduction: Reduction | None = None
+) -> Array:
     """How many other points have each of the (n, d) points among their k nearest; (n,).
 
     All points tied at the k-th distance count, so the mean can exceed k. k is capped at n - 1.
+    With a `reduction`, neighbours are found by its secondary distance. CSLS always uses cosines.
     """
     chex.assert_rank(z, 2)
     if metric not in get_args(Metric):
         raise unknown_name("metric", metric, get_args(Metric))
+    if reduction is not None and reduction not in REDUCTIONS:
+        raise unknown_name("reduction", reduction, REDUCTIONS)
     k, z = _capped(k, len(z)), z.astype(jnp.promote_types(z.dtype, jnp.float32))
-
-    def count(distances: Array) -> Array:
-        return jnp.sum(among_largest(-distances, k) & (distances < jnp.inf), 0, jnp.float32)
-
-    if metric == "cosine":
+    if (metric := "cosine" if reduction == "csls" else metric) == "cosine":
         # A zero vector gets an axis of its own, where its cosine with every other point is 0.
         z = jnp.hstack([normalize(z), ~z.any(1, keepdims=True)])
+    rescale = _secondary(z, metric, reduction) if reduction else None
+
+    def count(distances: Array) -> Array:
+        distances = rescale(distances) if rescale else distances
+        return jnp.sum(among_largest(-distances, k) & (distances < jnp.inf), 0, jnp.float32)
+
     return map_distance_rows(count, z).sum(0).astype(jnp.int32)
 
 
-@functools.partial(jax.jit, static_argnames=("k", "metric"))
-def measure_hubness(z: Array, *, k: int = 5, metric: Metric = "euclidean") -> Hubness:
-    """Measures the hubness of (n, d) points."""
-    return summarise_occurrences(k_occurrence(z, k=k, metric=metric), _capped(k, len(z)))
+@functools.partial(jax.jit, static_argnames=("k", "metric", "reduction"))
+def measure_hubness(
+    z: Array, *, k: int = 5, metric: Metric = "euclidean", reduction: Reduction | None = None
+) -> Hubness:
+    """Measures the hubness of (n, d) points, perhaps after a reduction."""
+    counts = k_occurrence(z, k=k, metric=metric, reduction=reduction)
+    return summarise_occurrences(counts, _capped(k, len(z)))
 
 
 def hubness_from_distances(distances: ArrayLike, *, k: int = 5) -> Hubness:

@@ -101,7 +101,7 @@ def solve(
     """Repeats `update` from softmax(-unary); returns the assignment at which it settles.
 
     Both published programs stop on a quantity that weights the pairwise term by λ, where
-    `energy` has λ/2. We stop as they do, and record `energy`. There is no reverse-mode gradient.
+    `energy` has λ/2. We stop as they do, and record `energy`.
 
     Args:
         unary, graph, lam: As for `update`.

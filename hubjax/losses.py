@@ -4,7 +4,8 @@ All take the (n, d) embeddings z of one episode, supports first, and expect unit
 enforcing them. Sums run over all n² pairs, the diagonal included.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import chex
 import jax
@@ -13,7 +14,11 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from hubjax.affinity import label_pairs
+from hubjax.errors import InputError
 from hubjax.math.geometry import gram
+
+# A user's own: (z, p, support_labels) -> a scalar.
+Loss = Callable[[Array, Array, Any], Array]
 
 
 @jax.jit
@@ -63,6 +68,29 @@ def nohub_s_loss(
     """
     uniformity = uniformity_loss(z, kappa, support_labels=support_labels, epsilon=epsilon)
     return lsp_loss(z, p, kappa) * alpha + uniformity * (1 - alpha)
+
+
+def with_terms(
+    built_in: Callable[[Array], tuple[Array, Array]],
+    loss: Loss | None,
+    extra_loss: Loss | None,
+    p: Array,
+    support_labels: Array | None,
+) -> Callable[[Array], tuple[Array, Array]]:
+    """Returns z ↦ (value, gradient) of `loss`, or else of the built-in one, plus `extra_loss`."""
+    terms = [term for term in (loss, extra_loss) if term is not None]
+
+    def scalar(term: Loss, z: Array) -> Array:
+        if jnp.shape(value := term(z, p, support_labels)):
+            raise InputError(f"A loss must return one number, not {jnp.shape(value)}. Sum it.")
+        return jnp.asarray(value, z.dtype)
+
+    def value_and_gradient(z: Array) -> tuple[Array, Array]:
+        parts = [jax.value_and_grad(scalar, 1)(term, z) for term in terms]
+        parts += [built_in(z)] if loss is None else []
+        return jax.tree.map(lambda first, *others: sum(others, first), *parts)
+
+    return value_and_gradient
 
 
 class PairLoss(NamedTuple):

@@ -9,6 +9,7 @@ from hubjax.backbones.densenet import DenseNet121
 from hubjax.backbones.hub import model_json
 from hubjax.backbones.mobilenet import MobileNet
 from hubjax.backbones.resnet import IMAGENET_RESNETS, BasicBlock, Bottleneck, ResNet
+from hubjax.backbones.resnet12 import ResNet12
 from hubjax.backbones.wide_resnet import S2M2WideResNet, SimpleShotWideResNet
 from hubjax.errors import unknown_name
 from hubjax.files.paths import user_path
@@ -19,6 +20,7 @@ _DINOV2_SMALL = {"model_type": "dinov2", "hidden_size": 384, "num_attention_head
 # The last two are also known by their weights alone, with no config.json.
 ARCHITECTURES = {
     "conv4": Architecture(Conv4),
+    "resnet12": Architecture(ResNet12, Preprocessing(resize=92)),
     "resnet18": Architecture(functools.partial(ResNet, BasicBlock, (2, 2, 2, 2))),
     "resnet50": Architecture(functools.partial(ResNet, Bottleneck, (3, 4, 6, 3))),
     "wrn28_10": Architecture(SimpleShotWideResNet),

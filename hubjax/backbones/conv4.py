@@ -2,23 +2,17 @@
 
 from collections.abc import Sequence
 
-import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from hubjax.backbones.layers import Layer, Network, batch_norm, chain, conv, stack, tiles
+from hubjax.backbones.layers import Layer, Network, batch_norm, chain, conv, max_pool, stack
 
 _WIDTH = 64
 
 
 def _pool(x: Array) -> Array:
     """Max-pools, then applies ReLU: they commute, and this order does a quarter of the work."""
-    x = tiles(x)
-    for axis in (2, 3):
-        # The gradient of `max` is NaN when XLA recomputes the input with other rounding.
-        first, second = jnp.unstack(x, axis=axis)
-        x = jnp.where(first >= second, first, second)
-    return nnx.relu(x)
+    return nnx.relu(max_pool(x))
 
 
 def _flatten_channels_first(x: Array) -> Array:

@@ -5,8 +5,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax import Array
+
+from hubjax.images.preprocessing import DEVIATION, MEAN
 
 Layer = Callable[[Array], Array]
 
@@ -77,6 +80,12 @@ def batch_norm(channels: int, rngs: nnx.Rngs, momentum: float = 0.9) -> nnx.Batc
     return nnx.BatchNorm(channels, momentum=momentum, epsilon=1e-5, rngs=rngs)
 
 
+def restandardised(images: Array, mean: Sequence[float], deviation: Sequence[float]) -> Array:
+    """Turns images standardised as ImageNet's into those of a network with its own statistics."""
+    scale, shift = np.divide(DEVIATION, deviation), np.subtract(MEAN, mean) / deviation
+    return images * scale.astype(np.float32) + shift.astype(np.float32)
+
+
 def global_average(x: Array) -> Array:
     """(B, H, W, C) -> (B, C)."""
     return x.mean((1, 2))
@@ -90,6 +99,16 @@ def tiles(x: Array) -> Array:
     batch, height, width, channels = x.shape
     even = jax.lax.slice(x, (0,) * 4, (batch, height // 2 * 2, width // 2 * 2, channels))
     return even.reshape(batch, height // 2, 2, width // 2, 2, channels)
+
+
+def max_pool(x: Array) -> Array:
+    """(B, H, W, C) -> (B, H/2, W/2, C), rounding down."""
+    x = tiles(x)
+    for axis in (2, 3):
+        # The gradient of `max` is NaN when XLA recomputes the input with other rounding.
+        first, second = jnp.unstack(x, axis=axis)
+        x = jnp.where(first >= second, first, second)
+    return x
 
 
 def seed_dropout(module: nnx.Module, key: Array) -> None:

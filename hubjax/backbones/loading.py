@@ -110,7 +110,7 @@ def _published(architecture: Architecture | None, path: Path, source: str) -> Ba
         architecture = architecture_named(name)
     name, network = architecture.name, _build(architecture, tensors, path)
     warn_of_unused_batch_norm(architecture, tensors, path)
-    text = architecture.text and TextEncoder(architecture.text, name, path)
+    text = TextEncoder(architecture.text, name, path) if architecture.text else None
     files = (path, *path.parent.glob("*config.json"))
     return Backbone(name, network, architecture.preprocessing, source, files=files, text=text)
 

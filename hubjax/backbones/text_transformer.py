@@ -1,6 +1,6 @@
 """The text towers of CLIP (Radford et al., 2021) and SigLIP (Zhai et al., 2023)."""
 
-from typing import NamedTuple
+import dataclasses
 
 import jax.numpy as jnp
 from flax import nnx
@@ -9,7 +9,8 @@ from jax import Array
 from hubjax.backbones.transformer import Laid, Layout, Sizes, blocks
 
 
-class Text(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Text:
     """Describes a text tower, and builds it when called.
 
     Attributes:

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from hubjax.backbones.layers import Named, stack
+from hubjax.backbones.layers import Layer, Named, stack
 
-ACTIVATIONS = {
+ACTIVATIONS: dict[str, Layer] = {
     "gelu": functools.partial(nnx.gelu, approximate=False),
     "gelu_new": nnx.gelu,
     "gelu_pytorch_tanh": nnx.gelu,

@@ -1,14 +1,15 @@
 """Vision transformers (Dosovitskiy et al., 2021): ViT, DINOv2, and those of CLIP and SigLIP."""
 
+import dataclasses
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jax import Array
 
-from hubjax.backbones.layers import Layer, Network, chain
+from hubjax.backbones.layers import Layer, Network, chain, restandardised
 from hubjax.backbones.transformer import Laid, Layout, Perceptron, Sizes, attend, blocks
 from hubjax.images.preprocessing import DEVIATION, MEAN
 
@@ -24,7 +25,8 @@ _POOL = Layout.of(
 )
 
 
-class Vision(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Vision:
     """Describes a vision transformer, and builds it when called.
 
     Attributes:
@@ -107,10 +109,7 @@ class VisionTransformer(Laid, Network):
         self.lay(vision.layout, layers)
 
     def _tokens(self, images: Array) -> Array:
-        (mean, deviation), grid = np.array(self.vision.colours, np.float32), self.vision.grid
-        images = (
-            images * (np.float32(DEVIATION) / deviation) + (np.float32(MEAN) - mean) / deviation
-        )
+        images, grid = restandardised(images, *self.vision.colours), self.vision.grid
         patches, width = self.part("patches")(images), self.vision.sizes.width
         table = self.part("positions")[...].reshape(-1, width)
         positions = table[-(grid**2) :].reshape(grid, grid, width)

@@ -1,5 +1,7 @@
 """BD-CSPN (Liu et al., ECCV 2020), as in the benchmark of Veilleux et al. (NeurIPS 2021)."""
 
+from typing import ClassVar
+
 from jax import Array
 
 from hubjax import laplacian
@@ -13,6 +15,9 @@ from hubjax.math.geometry import class_means
 
 class BDCSPN(Classifier, name="bdcspn"):
     """Gives each query the class of the nearest rectified prototype."""
+
+    title: ClassVar[str] = "BD-CSPN"
+    paper: ClassVar[str] = "liu2020prototype"
 
     temperature: float = parameter(
         default=0.1, above=0, help="As SimpleShot's; labels do not depend on it."

@@ -1,6 +1,7 @@
 """EM-Dirichlet (Martin et al., CVPR 2024)."""
 
 import math
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +14,7 @@ from hubjax.core.context import Context, Task
 from hubjax.core.parameters import parameter
 from hubjax.core.records import Classified, Diagnostics
 from hubjax.math.geometry import matmul, subtract_max
-from hubjax.math.loops import iterate
+from hubjax.math.loops import iterate, without_gradient
 
 _TINY = 1e-15
 _STEPS_PER_TEST, _TOLERANCE = 50, 1e-11
@@ -43,6 +44,9 @@ def _raise_likelihood(alpha: Array, mean_logs: Array) -> Array:
 
 class EmDirichlet(FromNames, name="em_dirichlet"):
     """Clusters the zero-shot probabilities by a Dirichlet mixture that prefers few classes."""
+
+    title: ClassVar[str] = "EM-Dirichlet"
+    paper: ClassVar[str] = "martin2024transductive"
 
     temperature: float = 30.0
     effective_classes: int = parameter(
@@ -95,6 +99,8 @@ class EmDirichlet(FromNames, name="em_dirichlet"):
             means = matmul(clusters, features.T) / jnp.maximum(clusters.sum(1, keepdims=True), 1)
             rows, classes = optax.assignment.hungarian_algorithm(-means)
             u = jnp.zeros_like(u).at[classes].set(u[rows])
+        if self.hard:
+            u = without_gradient(u, "em_dirichlet has no gradient with hard=true. Set it to false.")
         return Classified(u.T, Diagnostics(jnp.int32(rounds)))
 
     def working_bytes(self, task: Task) -> int:

@@ -37,6 +37,8 @@ class GDA(FromNames, name="gda"):
         Λ = D (C + I tr C / (N - 1))⁻¹,   logit_ik = τ z_i·t_k + α (z_i - m_k / 2)ᵀ Λ m_k.
     """
 
+    title: ClassVar[str] = "GDA"
+    paper: ClassVar[str] = "wang2024hard"
     needs_supports: ClassVar[bool] = True
 
     alpha: float = parameter(

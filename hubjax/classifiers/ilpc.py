@@ -41,6 +41,8 @@ def _graph(z: Array, neighbours: int) -> Array:
 class ILPC(Classifier, name="ilpc"):
     """Propagates labels, accepts those that a linear classifier fits best, and repeats."""
 
+    title: ClassVar[str] = "iLPC"
+    paper: ClassVar[str] = "lazarou2021iterative"
     assumes_balance: ClassVar[bool] = True
     takes_prior: ClassVar[bool] = True
 

@@ -1,6 +1,6 @@
 """LaplacianShot (Ziko et al., ICML 2020)."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import jax.numpy as jnp
 from jax import Array
@@ -27,6 +27,9 @@ def _distances_to_unit(query: Array, prototypes: Array) -> Array:
 
 class LaplacianShot(Classifier, name="laplacianshot"):
     """Nearest prototypes, smoothed so that neighbouring queries tend to share a class."""
+
+    title: ClassVar[str] = "LaplacianShot"
+    paper: ClassVar[str] = "ziko2020laplacian"
 
     lam: float = parameter(default=0.7, at_least=0, help="λ, the weight of the graph term.")
     neighbours: int = parameter(

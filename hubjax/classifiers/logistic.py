@@ -1,5 +1,7 @@
 """Logistic regression on the supports: the usual linear probe."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -26,6 +28,8 @@ class Logistic(Classifier, name="logistic"):
     Nesterov's method. W stays a combination of the supports, so the unknowns are (K, n_S + 1):
     its coefficients, then b.
     """
+
+    title: ClassVar[str] = "Logistic regression"
 
     c: float = parameter(default=10.0, above=0, help="C, the inverse strength of the penalty.")
     max_steps: int = parameter(default=2000, at_least=1, help="The most gradient steps.")

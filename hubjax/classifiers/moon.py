@@ -24,6 +24,8 @@ def _concentration(length: Array, dimensions: int) -> Array:
 class Moon(OnGraph, name="moon"):
     """Fits von Mises-Fisher classes to the surer queries, held to the names of unlikely classes."""
 
+    title: ClassVar[str] = "MOON"
+    paper: ClassVar[str] = "huang2026von"
     uses_supports: ClassVar[bool] = False
 
     largest_concentration: float = parameter(

@@ -67,6 +67,8 @@ def tangent_scores(prototypes: Array, anchors: Array, z: Array, weights: Array) 
 class Oblique(Classifier, name="oblique"):
     """Fits prototypes and anchors to TIM's loss on distances in the anchors' tangent spaces."""
 
+    title: ClassVar[str] = "Oblique Manifold"
+    paper: ClassVar[str] = "qi2021transductive"
     assumes_balance: ClassVar[bool] = True
     takes_prior: ClassVar[bool] = True
 

@@ -1,5 +1,7 @@
 """OSLO, open-set likelihood optimisation (Boudiaf et al., CVPR 2023)."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -22,6 +24,9 @@ class OSLO(Classifier, name="oslo"):
         ξ_i = sigmoid(Σ_k u_ik c_ik / λ_ξ),   u_i = softmax(ξ_i c_i / λ_u),
         w_k ∝ Σ_supports Y_ik z_i + Σ_queries ξ_i u_ik z_i.
     """
+
+    title: ClassVar[str] = "OSLO"
+    paper: ClassVar[str] = "boudiaf2023open"
 
     inlier_temperature: float = parameter(
         default=0.05, above=0, help="λ_ξ; lower makes the choice of inliers harder."

@@ -1,5 +1,7 @@
 """PADDLE (Martin et al., NeurIPS 2022)."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -19,6 +21,9 @@ _MIN_QUERIES = 4
 
 class Paddle(Classifier, name="paddle"):
     """Soft k-means with a penalty on the number of classes that the queries occupy."""
+
+    title: ClassVar[str] = "PADDLE"
+    paper: ClassVar[str] = "martin2022towards"
 
     penalty: float = parameter(
         default=1.0, at_least=0, help="The penalty's weight, λ / n_Q; the paper has λ = n_Q."

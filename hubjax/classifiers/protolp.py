@@ -33,6 +33,8 @@ def _balance(scores: Array, labelled: Array, targets: Array) -> Array:
 class ProtoLP(Classifier, name="protolp"):
     """Alternates label propagation on a point-prototype graph with updates of the prototypes."""
 
+    title: ClassVar[str] = "protoLP"
+    paper: ClassVar[str] = "zhu2023transductive"
     assumes_balance: ClassVar[bool] = True
     takes_prior: ClassVar[bool] = True
 

@@ -1,5 +1,7 @@
 """The classifier of PT-MAP (Hu et al., ICANN 2021). The embedding `power` is its first half."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -16,6 +18,9 @@ _State = tuple[Array, Array, Array]
 
 class PTMAP(Classifier, name="ptmap"):
     """Soft k-means in which optimal transport gives each class its share of the queries."""
+
+    title: ClassVar[str] = "PT-MAP"
+    paper: ClassVar[str] = "hu2021leveraging"
 
     lam: float = parameter(default=10.0, above=0, help="λ in the kernel exp(-λ distance²).")
     rate: float = parameter(

@@ -17,6 +17,8 @@ from hubjax.math.transport import as_probabilities, sinkhorn
 class Siamese(Classifier, name="siamese"):
     """Soft k-means in which Sinkhorn's iteration holds each class to its share of the queries."""
 
+    title: ClassVar[str] = "SIAMESE"
+    paper: ClassVar[str] = "zhu2022ease"
     assumes_balance: ClassVar[bool] = True
     takes_prior: ClassVar[bool] = True
 

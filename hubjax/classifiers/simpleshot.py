@@ -1,5 +1,7 @@
 """SimpleShot (Wang et al., 2019)."""
 
+from typing import ClassVar
+
 import jax
 from jax import Array
 
@@ -18,6 +20,9 @@ def nearest_prototype(query: Array, prototypes: Array, temperature: float) -> Cl
 
 class SimpleShot(Classifier, name="simpleshot"):
     """Gives each query the class of the nearest support mean."""
+
+    title: ClassVar[str] = "SimpleShot"
+    paper: ClassVar[str] = "wang2019simpleshot"
 
     temperature: float = parameter(
         default=0.1,

@@ -1,5 +1,7 @@
 """Soft k-means, as in EASY (Bendou et al., 2022)."""
 
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -13,6 +15,9 @@ from hubjax.math.kmeans import Clusters
 
 class SoftKMeans(Classifier, name="soft_kmeans"):
     """Assigns the queries softly and moves each prototype to its members' mean, in turns."""
+
+    title: ClassVar[str] = "Soft k-means"
+    paper: ClassVar[str] = "bendou2022easy"
 
     lam: float = parameter(default=20.0, above=0, help="λ in the kernel exp(-λ distance²).")
     steps: int = parameter(default=30, at_least=1, help="The number of assignments.")

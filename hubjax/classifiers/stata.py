@@ -22,6 +22,8 @@ class StatA(OnGraph, name="stata"):
     With c_k queries, a class's mean and variances move a share c_k / (c_k + α) from the name's.
     """
 
+    title: ClassVar[str] = "StatA"
+    paper: ClassVar[str] = "zanella2025realistic"
     uses_supports: ClassVar[bool] = False
 
     alpha: float = parameter(default=1.0, above=0, help="α, a name's weight in queries.")

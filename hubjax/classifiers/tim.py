@@ -11,6 +11,7 @@ from hubjax.core.context import Context, Task, too_few_queries
 from hubjax.core.methods import Classifier
 from hubjax.core.parameters import parameter
 from hubjax.core.records import Classified, Diagnostics
+from hubjax.math.adam import differentiable_adam
 from hubjax.math.geometry import class_means, matmul, squared_norms, subtract_max
 from hubjax.math.information import InformationLoss
 
@@ -48,7 +49,7 @@ class _InformationMaximiser(Classifier):
         loss = InformationLoss(*weights, context.class_shares(), order)
         z = z - z.mean(0)  # Changes no distance, and keeps the logits from cancelling.
         columns = z.T  # Both products of a step then run along rows, which is twice as fast.
-        adam = optax.adam(self.learning_rate)
+        adam = differentiable_adam(self.learning_rate)
 
         def logits_of(prototypes: Array) -> Array:
             scores = matmul(prototypes, columns) - squared_norms(prototypes)[:, None] / 2
@@ -70,11 +71,16 @@ class _InformationMaximiser(Classifier):
 class TIM(_InformationMaximiser, name="tim"):
     """Moves the prototypes so that predictions are confident and the classes evenly used."""
 
+    title: ClassVar[str] = "TIM"
+    paper: ClassVar[str] = "boudiaf2020information"
     assumes_balance: ClassVar[bool] = True
 
 
 class AlphaTIM(_InformationMaximiser, name="alpha_tim"):
     """TIM with Tsallis entropies, which tolerate uneven classes."""
+
+    title: ClassVar[str] = "α-TIM"
+    paper: ClassVar[str] = "veilleux2021realistic"
 
     cross_entropy_weight: float = 1.0
     conditional_weight: float = 1.0

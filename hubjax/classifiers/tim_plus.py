@@ -16,6 +16,8 @@ from hubjax.math.geometry import gram_multiplier, subtract_max
 class TimPlus(FromNames, name="tim_plus"):
     """TIM's alternating solver, whose targets also lean towards the zero-shot answers."""
 
+    title: ClassVar[str] = "TIM++"
+    paper: ClassVar[str] = "li_tim_plus"
     needs_supports: ClassVar[bool] = True
 
     sharpness: float = parameter(default=120.0, above=0, help="Twice the distances' factor.")

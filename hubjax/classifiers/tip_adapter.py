@@ -19,6 +19,8 @@ class TipAdapter(FromNames, name="tip_adapter"):
     logit_ik = τ z_i·t_k + α Σ_{j in class k} exp(-β (1 - z_i·z_j))
     """
 
+    title: ClassVar[str] = "Tip-Adapter"
+    paper: ClassVar[str] = "zhang2022tip"
     needs_supports: ClassVar[bool] = True
 
     alpha: float = parameter(default=1.17, at_least=0, help="α, the weight of the supports.")

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Literal
+from typing import ClassVar, Literal
 
 import jax
 import jax.numpy as jnp
@@ -44,6 +44,9 @@ def _scattered(values: Array, weights: Array, rows: Array, size: int) -> Array:
 
 class TransCLIP(OnGraph, name="transclip"):
     """Fits Gaussians with one diagonal covariance, held to the zero-shot answers and the graph."""
+
+    title: ClassVar[str] = "TransCLIP"
+    paper: ClassVar[str] = "zanella2024boosting"
 
     lam: float | None = parameter(
         default=None,

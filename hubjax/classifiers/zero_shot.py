@@ -12,6 +12,8 @@ from hubjax.core.records import Classified
 class ZeroShot(FromNames, name="zero_shot"):
     """Gives each query the class whose features are nearest in angle."""
 
+    title: ClassVar[str] = "Zero-shot"
+    paper: ClassVar[str] = "radford2021learning"
     uses_supports: ClassVar[bool] = False
 
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:

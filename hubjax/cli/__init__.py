@@ -22,7 +22,9 @@ _COMMANDS = {
     "train": "Train a backbone on the base classes.",
     "report": "Turn saved results into tables, figures and a page.",
     "hubness": "Measure the hubness of a file of embeddings, and list its worst hubs.",
+    "methods": "List the methods and what they assume, or give their BibTeX.",
 }
+_TAKE_PLUGINS = ("evaluate", "predict", "methods")
 _HELP = {"-h", "-?", "-help", "--help", "--helpshort", "--helpfull"}
 
 
@@ -59,6 +61,8 @@ def _dispatch(arguments: Sequence[str], program: str | None) -> None:
     elif arguments[0] in _COMMANDS:
         command = importlib.import_module(f"hubjax.cli.{arguments[0]}")
         program = program or f"hubjax {arguments[0]}"
+        if arguments[0] in _TAKE_PLUGINS:
+            importlib.import_module("hubjax.cli.plugins").load_plugins(arguments)
         if asked := [word for word in arguments if word.partition("=")[0] in _HELP]:
             print(_help(arguments[0], command, program, asked[-1]))
         else:

@@ -28,7 +28,7 @@ EXAMPLES = (
 )
 MAIN_FLAGS = (
     "features class_features embeddings classifiers protocol ways shots queries "
-    "episodes seed sweep tune output_dir precision"
+    "episodes seed sweep tune plugin output_dir precision"
 )
 
 _DATA_FLAGS = (
@@ -51,7 +51,7 @@ def flag_set() -> FlagSet:
     """Declares the flags."""
     groups = {"Settings of the run:": Settings, READING: ReadOptions, "Where it runs:": Runtime}
     groups["Afterwards:"] = Page
-    flags = FlagSet(groups, without=["parameters"], repeatable=["sweep", "tune"])
+    flags = FlagSet(groups, without=["parameters"], repeatable=["sweep", "tune", "plugin"])
     flags.add_methods()
     return flags
 
@@ -81,6 +81,13 @@ def _claim(stack: contextlib.ExitStack, study: Study) -> ResultsFolder | None:
         return None
 
 
+def _describe_start(folder: ResultsFolder | None) -> None:
+    if folder and folder.unfinished.exists():
+        print(f"Resuming the unfinished run in {folder.path}", flush=True)
+    elif folder and folder.saved and folder.saved.reused and not folder.is_finished:
+        print(f"Reusing {folder.saved.reused} of the rows in {folder.path}", flush=True)
+
+
 def _leave_page(folder: Path) -> None:
     from hubjax.reports import write_report  # matplotlib is slow to import.
 
@@ -107,18 +114,24 @@ def run(line: CommandLine) -> None:
         if (found := study.plans[0].protocol.data.contents).taken:
             print(f"Read {describe_input(found)}")
         print(format_study(study), flush=True)
-        if folder and folder.unfinished.exists():
-            print(f"Resuming the unfinished run in {folder.path}", flush=True)
-        if folder and line.build(Page).report:  # matplotlib loads while the devices compute.
+        _describe_start(folder)
+        finished = bool(folder and folder.is_finished)
+        needs_page = folder and not (finished and (folder.path / "report.html").exists())
+        if needs_page := needs_page and line.build(Page).report:
+            # matplotlib loads while the devices compute.
             threading.Thread(target=importlib.import_module, args=["hubjax.reports"]).start()
-        with progress_bar(study.episodes, "episodes") as bar:
-            results = evaluation.run(study, bar.update, folder.unfinished if folder else None)
+        with (
+            contextlib.nullcontext()
+            if finished
+            else progress_bar(study.episodes, "episodes") as bar
+        ):
+            results = evaluation.run(study, None if bar is None else bar.update, folder)
         try:
             print(f"\n{format_results(results)}", flush=True)
         finally:
             if folder:
                 folder.save(results)
         if folder:
-            print(f"\nSaved to {folder.path}", flush=True)
-            if line.build(Page).report:
+            print(f"\n{'Read from' if finished else 'Saved to'} {folder.path}", flush=True)
+            if needs_page:
                 _leave_page(folder.path)

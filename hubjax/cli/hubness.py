@@ -15,10 +15,14 @@ from hubjax.errors import InputError
 from hubjax.features import ReadOptions, features_of, names_of, read_contents
 from hubjax.features.feature_set import check_labels
 from hubjax.hubness import Metric, k_occurrence, summarise_occurrences
+from hubjax.math.reductions import Reduction
 
 USAGE = "--features=FILE [--metric=cosine] [--flag=value ...]"
-EXAMPLES = ("--features=embeddings.npy --metric=cosine --top=5",)
-MAIN_FLAGS = "features split metric k top"
+EXAMPLES = (
+    "--features=embeddings.npy --metric=cosine --top=5",
+    "--features=digits --reduction=csls",
+)
+MAIN_FLAGS = "features split metric reduction k top"
 
 _MEASURES = {
     "Skewness": "of the k-occurrences; 0 is symmetric",
@@ -36,6 +40,9 @@ class Request(Configurable):
     )
     split: Literal["test", "val", "train"] = parameter(default="test", help="A folder's split.")
     metric: Metric = parameter(default="euclidean", help="The distance.")
+    reduction: Reduction | None = parameter(
+        default=None, help="Also measure after this reduction, and list the hubs that remain."
+    )
     k: int = parameter(default=5, at_least=1, help="Neighbours of each point.")
     top: int = parameter(default=10, at_least=0, help="How many of the worst hubs to list.")
 
@@ -58,16 +65,25 @@ def run(line: CommandLine) -> None:
     points, notes = features_of(found), list(found.notes)
     if (k := min(request.k, len(points) - 1)) < request.k and k:
         notes.append(f"There are only {len(points)} points, so k is {k}.")
-    counts = np.asarray(k_occurrence(points, k=request.k, metric=request.metric))
+    if request.reduction == "csls" and line.values.get("metric") == "euclidean":
+        raise InputError("CSLS is defined on cosines. Drop --metric, or use another reduction.")
+    metric: Metric = "cosine" if request.reduction == "csls" else request.metric
+    stages = {
+        name: np.asarray(k_occurrence(points, k=request.k, metric=metric, reduction=name))
+        for name in dict.fromkeys([None, request.reduction])
+    }
+    counts = stages[request.reduction]
     if counts.mean() > 1.1 * k:
         notes.append("Many distances are tied, as between duplicates; all tied points count.")
     print_notes(notes)
 
     print(describe_input(dataclasses.replace(found, features=points)))
-    print(f"{request.metric} distance, k = {k}\n")
-    measures = summarise_occurrences(counts, k)
-    for (title, meaning), value in zip(_MEASURES.items(), measures, strict=True):
-        print(f"{title:<20}{'n/a' if np.isnan(value) else f'{value:.4f}':>8}  {meaning}")
+    after = f", before and after {request.reduction}" * bool(request.reduction)
+    print(f"{metric} distance, k = {k}{after}\n")
+    measures = zip(*(summarise_occurrences(each, k) for each in stages.values()), strict=True)
+    for (title, meaning), values in zip(_MEASURES.items(), measures, strict=True):
+        cells = "".join(f"{'n/a' if np.isnan(value) else f'{value:.4f}':>8}" for value in values)
+        print(f"{title:<20}{cells}  {meaning}")
     worst, names = np.argsort(-counts, kind="stable")[: request.top], names_of(found)
     columns = {"Row (from 0)": [str(row) for row in worst]}
     if found.names is not None:

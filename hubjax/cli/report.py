@@ -1,13 +1,18 @@
 """`hubjax report`."""
 
+from collections.abc import Sequence
+
 from hubjax.cli.flag_sets import CommandLine, FlagSet
 from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError
 from hubjax.files.paths import user_path
 
 USAGE = "DIR [DIR ...] [--output_dir=DIR] [--flag=value ...]"
-EXAMPLES = ("results/one_shot results/five_shots --output_dir=paper --formats=tex,pdf",)
-MAIN_FLAGS = "output_dir formats overwrite"
+EXAMPLES = (
+    "results/one_shot results/five_shots --output_dir=paper --formats=tex,pdf",
+    "results/* --baseline=cl2/simpleshot --rename=nohub_s:Ours --holm",
+)
+MAIN_FLAGS = "output_dir formats baseline rename holm overwrite"
 
 
 class Output(Configurable):
@@ -15,6 +20,19 @@ class Output(Configurable):
 
     output_dir: str | None = parameter(default=None, help="If unset: the first DIR.")
     formats: str = parameter(default="html,md,tex,csv,png,pdf", help="Separated by commas.")
+    baseline: str | None = parameter(
+        default=None,
+        help="The row, such as cl2/simpleshot, that all others on its episodes are compared with. "
+        "If unset: the runs' own.",
+    )
+    rename: Sequence[str] | None = parameter(
+        default=None,
+        help="NAME:TEXT shows a method, a pair or a data set as TEXT in LaTeX and Markdown. "
+        "Repeatable.",
+    )
+    holm: bool = parameter(
+        default=False, help="Correct the tests behind the bold figures by Holm's method."
+    )
     overwrite: bool = parameter(
         default=False, help="Replace files that were edited, or that no report wrote."
     )
@@ -22,7 +40,7 @@ class Output(Configurable):
 
 def flag_set() -> FlagSet:
     """Declares the flags."""
-    return FlagSet({"Output:": Output}, positional=True)
+    return FlagSet({"Output:": Output}, repeatable=["rename"], positional=True)
 
 
 def run(line: CommandLine) -> None:
@@ -34,4 +52,13 @@ def run(line: CommandLine) -> None:
 
     formats = [name.strip() for name in output.formats.split(",")]
     target = user_path(output.output_dir or folders[0])
-    print(*write_report(folders, target, formats=formats, overwrite=output.overwrite), sep="\n")
+    written = write_report(
+        folders,
+        target,
+        formats=formats,
+        overwrite=output.overwrite,
+        baseline=output.baseline,
+        rename=output.rename or (),
+        holm=output.holm,
+    )
+    print(*written, sep="\n")

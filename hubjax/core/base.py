@@ -59,11 +59,26 @@ class BaseSet:
 
         return nuisance_axes(self._table, self._mean, self.classes)
 
+    @functools.cached_property
+    def _precision(self) -> np.ndarray | None:
+        from hubjax.math.nuisance import class_precision
+
+        if self.classes is None or not self.labelled:
+            return None
+        return class_precision(self._table, self._mean, self.classes)
+
+    @property
+    def labelled(self) -> bool:
+        """Whether the rows have labels, and some class has more than one."""
+        return self.classes is not None and int(self.classes.max()) + 1 < len(self.classes)
+
     def statistics(self, wanted: Collection[BaseStatistic]) -> BaseStatistics:
         """Returns the mean and the wanted statistics, as far as they can be known."""
         found: Any = {name: getattr(self, f"_{name}") for name in ("mean", *wanted) if self.rows}
         found |= {} if self.mean is None else {"mean": self.mean}
-        found = {name: np.ascontiguousarray(v, np.float32) for name, v in found.items()}
+        found = {
+            name: np.ascontiguousarray(v, np.float32) for name, v in found.items() if v is not None
+        }
         return BaseStatistics(**found)
 
     def task(
@@ -77,6 +92,7 @@ class BaseSet:
             dimensions=features[0].shape[1],
             base_rows=self.rows,
             stored_mean=self.mean is not None,
+            base_labelled=self.labelled,
             signed=any(table.min(initial=0) < 0 for table in features),
             **known,
         )

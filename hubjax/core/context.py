@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-BaseStatistic = Literal["mean", "components", "directions", "nuisance"]
+BaseStatistic = Literal["mean", "components", "directions", "nuisance", "precision"]
 
 NO_BASE = "there are no base features"
 NO_NAMES = "needs class features for every class. Give class_features, or use another method."
@@ -22,12 +22,14 @@ class BaseStatistics(NamedTuple):
         components: (D, D) principal axes as columns, by falling variance.
         directions: (N, D) all base features, scaled to unit length.
         nuisance: (D, r) the directions in which base classes vary within themselves.
+        precision: (D, D) the inverse of a typical base class's scatter matrix, for `cl2` points.
     """
 
     mean: Array | None = None
     components: Array | None = None
     directions: Array | None = None
     nuisance: Array | None = None
+    precision: Array | None = None
 
 
 @jax.tree_util.register_dataclass
@@ -81,6 +83,8 @@ class Task:
     has_names: bool = False  # Whether any class has class features.
     all_named: bool = False
     all_supported: bool = True
+    base_labelled: bool = False
+    new_axes: bool = False  # Whether the points come from an embedding that changed the axes.
 
     @property
     def has_base(self) -> bool:

@@ -29,9 +29,13 @@ class Method(Registered, abc.ABC):
         takes_padding: Whether it heeds `context.present`. Tasks of many sizes then share one
             compilation.
         needs_supports: Whether every class must have a support.
+        title: What a paper's tables call it; if unset, its name.
+        paper: Its BibTeX entry, or that entry's key in `hubjax/references.bib`.
     """
 
     kind: ClassVar[str] = "method"
+    title: ClassVar[str] = ""
+    paper: ClassVar[str] = ""
     revision: ClassVar[int] = 1
     takes_padding: ClassVar[bool] = False
     needs_supports: ClassVar[bool] = False
@@ -40,6 +44,8 @@ class Method(Registered, abc.ABC):
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         super().__init_subclass__(name)
+        cls.title = vars(cls).get("title", cls.name)  # A variant must not pass for its parent.
+        cls.paper = vars(cls).get("paper", "")
         jax.tree_util.register_pytree_node(cls, cls._flatten, cls._unflatten)
 
     def _flatten(self) -> tuple[list[dict[str, Any]], tuple[tuple[str, Any], ...]]:
@@ -87,8 +93,8 @@ class Embedding(Method):
 
     Attributes:
         keeps_axes: Whether its coordinates still mean what the features' do. If so, classifiers
-            get the base statistics; if not, none; if it is unsaid, all but `nuisance`. Only one
-            that keeps them takes class features.
+            get the base statistics; if not, none; if it is unsaid, all but those of the base
+            classes. Only one that keeps them takes class features.
     """
 
     kind: ClassVar[str] = "embedding"
@@ -116,7 +122,8 @@ class Embedding(Method):
         """Returns the context for the classifier: what still holds for the embedded points."""
         if self.keeps_axes:
             return context
-        base = context.base._replace(nuisance=None) if self.keeps_axes is None else BaseStatistics()
+        unlabelled = context.base._replace(nuisance=None, precision=None)
+        base = unlabelled if self.keeps_axes is None else BaseStatistics()
         return dataclasses.replace(context, base=base)
 
 

@@ -1,7 +1,7 @@
 """An embedding followed by a classifier: what both `evaluate` and `predict` run."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -103,11 +103,6 @@ def why_refused(method: Method, task: Task, memory: int) -> str | None:
     return f"{too_large(task, needed, memory)} {lightest}"
 
 
-def method_notes(methods: Iterable[Method], task: Task) -> list[str]:
-    """Collects what the methods have to say about a task, without repeats."""
-    return list(dict.fromkeys(f"{m.name}: {note}" for m in methods for note in m.notes(task)))
-
-
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Pipeline:
@@ -136,6 +131,12 @@ class Pipeline:
         for method in self.methods:
             if reason := why_refused(method, task, memory):
                 raise InputError(f"{method.name} cannot run: {reason}")
+
+    def notes(self, task: Task) -> list[str]:
+        """Collects what the two methods have to say about a task."""
+        tasks = task, dataclasses.replace(task, new_axes=not self.embedding.keeps_axes)
+        pairs = zip(self.methods, tasks, strict=True)
+        return [f"{method.name}: {note}" for method, own in pairs for note in method.notes(own)]
 
     def contexts(self, base: BaseSet, ways: int, history: bool = False) -> tuple[Context, Context]:
         """Returns each method's context, with the base statistics that it asks for."""

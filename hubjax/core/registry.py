@@ -3,9 +3,11 @@
 import functools
 import importlib
 import pkgutil
+import re
 from typing import Any, ClassVar, Self
 
 from hubjax.core.parameters import Configurable, parameters_of
+from hubjax.core.plugins import load_installed_plugins
 from hubjax.errors import InputError, unknown_name
 
 
@@ -21,19 +23,25 @@ class Registered(Configurable):
 
     The root of a family sets its own `_by_name`, and the `_packages` that hold a module for each
     built-in member.
+
+    Attributes:
+        source_fingerprint: That of the plugin which defined the class, if one did.
     """
 
     name: ClassVar[str]
     kind: ClassVar[str]
+    source_fingerprint: ClassVar[str | None] = None
     _by_name: ClassVar[dict[str, Any]]
     _packages: ClassVar[tuple[str, ...]]
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         super().__init_subclass__()
-        cls.name = name or cls.__name__
+        cls.name, cls.source_fingerprint = name or cls.__name__, None
         if name is None:
             return
         if not cls.is_built_in():
+            if not re.fullmatch(r"[^\W\d][\w-]*", name) or name == "all":
+                raise InputError(f"{name!r} cannot be a flag's name. Use one such as my_method.")
             _import_modules(cls._packages)
         taken = cls._by_name.get(name, cls)
         # A notebook that runs a class definition again replaces its own class.
@@ -52,9 +60,15 @@ class Registered(Configurable):
         return cls.__module__.startswith("hubjax.")
 
     @classmethod
+    def is_versioned(cls) -> bool:
+        """Whether a change of its code would be noticed, so that saved results can be reused."""
+        return cls.is_built_in() or cls.source_fingerprint is not None
+
+    @classmethod
     def registered(cls) -> dict[str, type[Self]]:
         """Lists the named classes of this kind."""
         _import_modules(cls._packages)
+        load_installed_plugins()
         return {name: c for name, c in sorted(cls._by_name.items()) if issubclass(c, cls)}
 
     @classmethod
@@ -62,7 +76,7 @@ class Registered(Configurable):
         """Makes the one of this kind that has that name, with these settings."""
         known = cls.registered()
         if name not in known:
-            raise unknown_name(cls.kind, name, known)
+            raise InputError(f"{unknown_name(cls.kind, name, known)} Your own needs its --plugin.")
         fields = parameters_of(known[name])
         for field in settings.keys() - fields.keys():
             raise unknown_name(f"{name} setting", field, fields)

@@ -62,6 +62,7 @@ class Auto(Embedding, name="auto"):
     points only get unit length.
     """
 
+    title: ClassVar[str] = "Auto"
     keeps_axes: ClassVar[bool] = True
     takes_padding: ClassVar[bool] = True
 

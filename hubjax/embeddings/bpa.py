@@ -19,6 +19,8 @@ from hubjax.math.transport import log_sinkhorn_round
 class BPA(Embedding, name="bpa"):
     """Describes each point by its row of an optimal transport of the episode onto itself."""
 
+    title: ClassVar[str] = "BPA"
+    paper: ClassVar[str] = "shalam2024balanced"
     keeps_axes: ClassVar[bool] = False
 
     regularisation: float = parameter(

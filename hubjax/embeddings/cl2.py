@@ -14,6 +14,8 @@ from hubjax.math.geometry import normalize
 class CL2(Embedding, name="cl2"):
     """Subtracts a mean, then scales to unit length."""
 
+    title: ClassVar[str] = "CL2"
+    paper: ClassVar[str] = "wang2019simpleshot"
     keeps_axes: ClassVar[bool] = True
 
     centre: Literal["base", "episode", "vector"] = parameter(

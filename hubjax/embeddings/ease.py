@@ -9,7 +9,7 @@ from hubjax.core.context import Context, Task
 from hubjax.core.methods import Embedding
 from hubjax.core.parameters import parameter
 from hubjax.core.records import Embedded
-from hubjax.math.geometry import matmul, normalize, principal_coordinates
+from hubjax.math.geometry import eigh, matmul, normalize, principal_coordinates
 
 _POWER_STEPS = 5
 
@@ -40,6 +40,8 @@ def _lower_top_eigenvalue(matrix: Array) -> Array:
 class EASE(Embedding, name="ease"):
     """Projects on the subspace that best keeps similar points together and the rest apart."""
 
+    title: ClassVar[str] = "EASE"
+    paper: ClassVar[str] = "zhu2022ease"
     keeps_axes: ClassVar[bool] = False
 
     dimensions: int = parameter(
@@ -56,7 +58,7 @@ class EASE(Embedding, name="ease"):
         similar = _normalize_graph(jnp.abs(matmul(leading.T, leading)))
         dissimilar = _normalize_graph(jnp.ones_like(similar))
         scatter = matmul(factor.T, matmul(self.lam * dissimilar - similar, factor))
-        subspace = jnp.linalg.eigh(_lower_top_eigenvalue(scatter))[1][:, : self.dimensions]
+        subspace = eigh(_lower_top_eigenvalue(scatter))[1][:, : self.dimensions]
         return Embedded(normalize(matmul(factor, subspace)))
 
     def working_bytes(self, task: Task) -> int:

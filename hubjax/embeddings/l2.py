@@ -13,6 +13,8 @@ from hubjax.math.geometry import normalize
 class L2(Embedding, name="l2"):
     """Scales each feature vector to unit length."""
 
+    title: ClassVar[str] = "L2"
+    paper: ClassVar[str] = "wang2019simpleshot"
     keeps_axes: ClassVar[bool] = True
 
     def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:

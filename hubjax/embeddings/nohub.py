@@ -1,6 +1,6 @@
 """noHub and noHub-S (Trosten et al., CVPR 2023)."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ from hubjax.core.parameters import parameter, parameters_of
 from hubjax.core.records import Embedded
 from hubjax.embeddings.cl2 import CL2
 from hubjax.errors import InputError
+from hubjax.losses import Loss
 from hubjax.math.geometry import matmul, principal_coordinates
 from hubjax.solvers import solve_adam, solve_lowrank
 from hubjax.solvers.lowrank import default_rank
@@ -25,10 +26,21 @@ _UNUSED_FIELDS = {
 }
 
 
+def _with_labels(term: Loss | None, support_labels: Array) -> Loss | None:
+    """A term gets the labels even where the solver, whose own loss is not to use them, does not."""
+    return term and (lambda z, p, _: term(z, p, support_labels))
+
+
 class _Hyperspherical(Embedding):
-    """The base of noHub and noHub-S, which differ in where the support labels enter."""
+    """The base of noHub and noHub-S, which differ in where the support labels enter.
+
+    A subclass may define `extra_loss(self, z, p, support_labels)`, a scalar that is added to the
+    loss, or `loss`, which replaces it. Both get the (n, d) unit points and the (n, n) affinities.
+    """
 
     keeps_axes: ClassVar[bool] = False
+    loss: ClassVar[Any] = None
+    extra_loss: ClassVar[Any] = None
 
     perplexity: float = parameter(
         default=45.0, above=1, help="P, the effective number of neighbours of a point."
@@ -71,6 +83,16 @@ class _Hyperspherical(Embedding):
     )
     max_steps: int = parameter(default=200, at_least=1, help="The most steps of lowrank.")
 
+    def with_loss(self, *, loss: Loss | None = None, extra_loss: Loss | None = None) -> Self:
+        """Returns this embedding with a function (z, p, support_labels) as its loss, or added."""
+        given = {"loss": loss, "extra_loss": extra_loss}
+        terms = {role: staticmethod(term) for role, term in given.items() if term}
+        names = (
+            getattr(term, "__name__", "term").strip("<>") for term in (loss, extra_loss) if term
+        )
+        own = {"__module__": "user", "__doc__": self.__doc__, **terms}
+        return type("+".join([self.name, *names]), (type(self),), own)(**self.settings())
+
     def _start(self, x: Array, context: Context) -> tuple[Array, Array]:
         """The features that the affinities see, and the solver's first points."""
         lowrank = self.solver == "lowrank"
@@ -109,6 +131,8 @@ class _Hyperspherical(Embedding):
             "kappa": self.kappa,
             "epsilon": epsilon,
             "history": context.history,
+            "loss": _with_labels(self.loss, support_labels),
+            "extra_loss": _with_labels(self.extra_loss, support_labels),
         }
         if self.solver == "lowrank":
             return solve_lowrank(
@@ -152,9 +176,15 @@ class _Hyperspherical(Embedding):
 class NoHub(_Hyperspherical, name="nohub"):
     """Spreads the points over the sphere while keeping neighbours close."""
 
+    title: ClassVar[str] = "noHub"
+    paper: ClassVar[str] = "trosten2023hubs"
+
 
 class NoHubS(_Hyperspherical, name="nohub_s"):
     """noHub that also draws supports of one class together and pushes the others apart."""
+
+    title: ClassVar[str] = "noHub-S"
+    paper: ClassVar[str] = "trosten2023hubs"
 
     perplexity: float = 40.0
     alpha: float = 0.3

@@ -12,6 +12,7 @@ from hubjax.core.records import Embedded
 class NoEmbedding(Embedding, name="none"):
     """Leaves the features as they are."""
 
+    title: ClassVar[str] = "None"
     keeps_axes: ClassVar[bool] = True
 
     def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:

@@ -16,6 +16,7 @@ from hubjax.math.geometry import matmul, normalize, principal_coordinates
 class PCA(Embedding, name="pca"):
     """Keeps the leading principal components, without whitening or normalising."""
 
+    title: ClassVar[str] = "PCA"
     keeps_axes: ClassVar[bool] = False
 
     dimensions: int = parameter(

@@ -22,6 +22,8 @@ def centre_apart(z: Array, supports: int, ways: int) -> Array:
 class Power(Embedding, name="power"):
     """Takes a root of each feature to make it more Gaussian, then centres and normalises."""
 
+    title: ClassVar[str] = "PT"
+    paper: ClassVar[str] = "hu2021leveraging"
     keeps_axes: ClassVar[bool] = False
 
     exponent: float = parameter(default=0.5, above=0, at_most=1, help="β in (x + 1e-6)^β.")

@@ -16,6 +16,8 @@ from hubjax.math.geometry import matmul, squared_distances, subtract_max
 class ReRep(Embedding, name="rerep"):
     """Moves each query towards the queries near it, then each support towards those."""
 
+    title: ClassVar[str] = "ReRep"
+    paper: ClassVar[str] = "cui2021parameterless"
     keeps_axes: ClassVar[bool] = True
     needs_supports: ClassVar[bool] = True
 

@@ -19,6 +19,8 @@ _NEEDS_BASE = "it needs base features. Pass base_features, or a folder with a tr
 class TCPR(Embedding, name="tcpr"):
     """Removes the direction of the task's centroid, estimated from nearby base features."""
 
+    title: ClassVar[str] = "TCPR"
+    paper: ClassVar[str] = "xu2022alleviating"
     keeps_axes: ClassVar[bool] = True
     needs_supports: ClassVar[bool] = True
 

@@ -13,6 +13,8 @@ from hubjax.math.geometry import normalize
 class ZN(Embedding, name="zn"):
     """Gives the coordinates of each vector mean 0 and standard deviation 1."""
 
+    title: ClassVar[str] = "ZN"
+    paper: ClassVar[str] = "fei2021z"
     keeps_axes: ClassVar[bool] = True
 
     def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:

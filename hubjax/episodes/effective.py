@@ -45,7 +45,7 @@ class Effective(Seeded, name="effective"):
         default=None,
         at_least=1,
         added=True,
-        help="Under effective: the queries in an episode. If unset: queries times the most classes.",
+        help="Under effective: an episode's queries. If unset: queries times the most classes.",
     )
 
     def __post_init__(self) -> None:

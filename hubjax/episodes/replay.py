@@ -31,7 +31,7 @@ def write_episodes(path: Path, protocol: Protocol) -> None:
     marks: dict[str, Any] = {"open_set": True} if protocol.open_set else {}
     if protocol.classes(range(1)) is not None:
         listed = map(protocol.classes, chunks(range(protocol.count), _EPISODES_PER_CHUNK))
-        marks["classes"] = np.vstack([np.int32(part) for part in listed])
+        marks["classes"] = np.vstack([np.asarray(part, np.int32) for part in listed])
     np.savez(path, format_version=FORMAT_VERSION, **marks)
     # An archive takes one array at a time, so the supports wait in a file.
     with zipfile.ZipFile(path, "a") as archive, tempfile.TemporaryFile(dir=path.parent) as waiting:

@@ -41,8 +41,8 @@ class Seeded(Protocol):
         if small := np.count_nonzero(data.class_sizes < needed):
             others = f" ({small} classes are too small)" if small > 1 else ""
             raise InputError(
-                f"{self._smallest_class()}, but {self.shots} shots + {needed - self.shots} queries need "
-                f"{needed}{others}. Lower shots or queries, or remove the class."
+                f"{self._smallest_class()}, but {self.shots} shots + {needed - self.shots} "
+                f"queries need {needed}{others}. Lower shots or queries, or remove the class."
             )
 
     @property

@@ -8,9 +8,10 @@ from hubjax.evaluation.results import Results
 from hubjax.evaluation.runner import run
 from hubjax.evaluation.saving import claim_folder
 from hubjax.evaluation.study import make_study
+from hubjax.evaluation.summary_file import load_results
 from hubjax.features import FeatureSource
 
-__all__ = ["Results", "claim_folder", "evaluate", "make_study", "run"]
+__all__ = ["Results", "claim_folder", "evaluate", "load_results", "make_study", "run"]
 
 
 def evaluate(
@@ -35,7 +36,7 @@ def evaluate(
     with claim_folder(study.settings.output_dir, study) as folder:
         for note in study.notes:
             warnings.warn(note, stacklevel=2)
-        results = run(study, progress, folder.unfinished if folder else None)
+        results = run(study, progress, folder)
         if folder:
             folder.save(results)
     return results

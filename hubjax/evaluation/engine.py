@@ -83,12 +83,13 @@ class Engine:
     def __init__(self, plan: Plan, batching: Batching) -> None:
         self._plan, self._batching = plan, batching
         self._stages: dict[str, tuple[Program, Any]] = {}
-        table = jax.device_put(plan.protocol.data.features, batching.replicated)
+        data = plan.protocol.data
+        table, named = jax.device_put((data.features, data.class_features), batching.replicated)
         _, episode, truth = self._draw(range(1))
         classify = open_set_stage if plan.protocol.open_set else classify_stage
         for variant in plan.variants:
             first, second = variant.contexts(plan.base, plan.task.ways, history=True)
-            first = dataclasses.replace(first, class_features=plan.protocol.data.class_features)
+            first = dataclasses.replace(first, class_features=named)
             id = variant.embedding_id
             (points, names), _ = self._add(
                 id, embed_stage, (variant.embedding, first, table), episode
@@ -117,7 +118,7 @@ class Engine:
         batch, prior = self._plan.protocol.batch(episodes), self._plan.prior
         shares = None if prior is None else batch.shares(prior).astype(np.float32)
         numbers = np.arange(episodes.start, episodes.stop, dtype=np.int32)
-        seed = np.full(len(episodes), self._plan.settings.seed, np.uint32), numbers
+        seed = np.full(len(episodes), self._plan.protocol.seed, np.uint32), numbers
         named = batch.classes.astype(np.int32) if self._plan.task.has_names else None
         inputs = Episode(batch.rows, batch.support_labels, shares, seed, named), batch.query_labels
         if len(episodes) < self._batching.batch:  # Repeats keep the shape that was compiled.

@@ -22,17 +22,20 @@ _FORMAT = "0.1.0"
 _SHARE_AT_RISK, _SHORTEST, _LONGEST = 0.05, 1.0, 60.0
 
 
-def revisions_of(methods: Iterable[Method]) -> dict[str, int]:
-    """Lists the methods' revisions, as they are saved."""
-    return {method.name: method.revision for method in methods}
+def revisions_of(methods: Iterable[Method]) -> dict[str, int | str]:
+    """Lists the methods' revisions, as they are saved. A plugin's includes its fingerprint."""
+    return {
+        m.name: f"{m.revision} {m.source_fingerprint}" if m.source_fingerprint else m.revision
+        for m in methods
+    }
 
 
 def revised_since(saved: Mapping[str, Any], methods: Iterable[Method]) -> set[str]:
     """Names the methods that have changed. Where no revision was saved, it was the first."""
-    return {method.name for method in methods if saved.get(method.name, 1) != method.revision}
+    return {name for name, now in revisions_of(methods).items() if saved.get(name, 1) != now}
 
 
-def saved_revisions(folder: Path) -> Iterator[dict[str, int]]:
+def saved_revisions(folder: Path) -> Iterator[dict[str, Any]]:
     """Yields the revisions in each readable piece of a folder."""
     for path in folder.glob("*.npz"):
         with contextlib.suppress(InputError):
@@ -42,16 +45,18 @@ def saved_revisions(folder: Path) -> Iterator[dict[str, int]]:
 class Journal:
     """The measurements of a plan's first `done` episodes, in pieces.
 
-    With no folder, or a user's own method, whose code may change, it is in memory only.
+    With no folder, or a method whose code may change unnoticed, it is in memory only.
 
     Attributes:
         revised: The methods whose saved measurements are from another revision.
     """
 
-    def __init__(self, plan: Plan, folder: Path | None) -> None:
+    def __init__(self, plan: Plan, folder: Path | None, *purpose: object) -> None:
         self._methods = plan.methods
-        self._folder = folder if all(method.is_built_in() for method in plan.methods) else None
-        self._key = digest([plan.fingerprint, plan.settings.save_predictions, _FORMAT])[:16]
+        self._folder = folder if all(method.is_versioned() for method in plan.methods) else None
+        self._key = digest([plan.fingerprint, plan.settings.save_predictions, _FORMAT, *purpose])[
+            :16
+        ]
         self._pieces: list[Measurements] = []
         self._pending: list[tuple[Measurements, int]] = []
         self._began = self._flushed = time.monotonic()

@@ -12,7 +12,7 @@ import numpy as np
 from hubjax.core.base import BaseSet
 from hubjax.core.context import Task, too_few_queries
 from hubjax.core.methods import Classifier, Embedding, Method
-from hubjax.core.pipeline import method_notes, too_large
+from hubjax.core.pipeline import too_large
 from hubjax.core.selection import drop_unsupported
 from hubjax.episodes import Protocol
 from hubjax.errors import InputError, unknown_name
@@ -38,7 +38,7 @@ class Plan:
     """Pipelines on shared episodes.
 
     Attributes:
-        shape: The ways and shots, as far as they are swept.
+        shape: The swept values that decide the episodes, such as the ways and the seed.
         baseline: The id of the row that the others are compared with, if any.
         notes: What the user should be told first.
     """
@@ -49,7 +49,7 @@ class Plan:
     prior: np.ndarray | None
     task: Task
     variants: list[Variant]
-    shape: Mapping[str, int]
+    shape: Mapping[str, Any]
     baseline: str | None
     notes: list[str]
 
@@ -58,6 +58,20 @@ class Plan:
         """The embeddings, then the classifiers, without repeats."""
         embeddings = {variant.embedding_id: variant.embedding for variant in self.variants}
         return [*embeddings.values(), *dict.fromkeys(v.classifier for v in self.variants)]
+
+    @property
+    def named_prior(self) -> dict[str, float] | None:
+        """The classes' weights by label, as they are saved."""
+        labels = map(str, self.protocol.data.classes)
+        return None if self.prior is None else dict(zip(labels, self.prior.tolist(), strict=True))
+
+    def record(self, episodes: int | None = None) -> dict[str, Any]:
+        """Returns all that decides its episodes, or the first so many, with a plugin's source."""
+        protocol = self.protocol
+        if episodes not in (None, protocol.count):
+            protocol = dataclasses.replace(protocol, episodes=episodes)
+        source = protocol.source_fingerprint
+        return protocol.record() | ({"source": source} if source else {})
 
     @functools.cached_property
     def data_summary(self) -> dict[str, Any]:
@@ -72,8 +86,8 @@ class Plan:
             [
                 self.data_summary["fingerprint"],
                 self.data_summary["base"] and self.data_summary["base"]["fingerprint"],
-                self.protocol.record(),
-                self.settings.seed,
+                self.record(),
+                self.protocol.seed,
                 self.baseline,
                 None if self.prior is None else self.prior.tolist(),
                 sorted(rows),
@@ -110,7 +124,7 @@ def _prior_notes(
     ]
 
 
-def _baseline(wanted: str | None, variants: list[Variant], shape: Mapping[str, int]) -> str | None:
+def _baseline(wanted: str | None, variants: list[Variant], shape: Mapping[str, Any]) -> str | None:
     known = [variant.id for variant in variants]
     ids = [make_id(name, shape) for name in ([wanted] if wanted else _USUAL_BASELINES)]
     id = next((id for id in ids if id in known), None)
@@ -136,7 +150,7 @@ def make_plan(
     base: BaseSet,
     embeddings: list[Embedding],
     classifiers: list[Classifier],
-    shape: Mapping[str, int],
+    shape: Mapping[str, Any],
 ) -> Plan:
     """Checks the settings, with `shape` in place of their own, against the data."""
     protocol, protocol_notes = settings.make_protocol(data, shape)
@@ -149,7 +163,7 @@ def make_plan(
         variant.check(task, memory)
     if (needed := hubness_bytes(task)) > memory:
         raise InputError(f"Hubness cannot be measured: {too_large(task, needed, memory)}")
-    notes += skipped + method_notes([*embeddings, *classifiers], task)
+    notes += skipped + [note for variant in variants for note in variant.notes(task)]
     if task.has_names and not any(classifier.takes_names for classifier in classifiers):
         notes.append("class_features has no effect on this run's classifiers.")
     return Plan(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hubjax.errors import import_extra
 from hubjax.evaluation.measurements import Measurements
 from hubjax.evaluation.plan import Plan
 from hubjax.evaluation.tuning import Choice
@@ -125,6 +126,18 @@ class Results:
                 return row
         raise KeyError(f"No row {id!r}; there are: {', '.join(row.id for row in self.rows)}")
 
+    def to_frame(self) -> Any:
+        """Returns a pandas DataFrame with a line for each row, and a column for each figure.
+
+        The protocol's values, and the hyper-parameters as `METHOD.FIELD`, have columns too.
+        """
+        lines = []
+        for row in self.rows:
+            line = {name: value for name, value in vars(row).items() if not isinstance(value, dict)}
+            line |= {f"{measure}_ci95": value for measure, value in row.hubness_ci95.items()}
+            lines.append(line | row.protocol | row.swept | row.parameters)
+        return import_extra("pandas", "to_frame makes a DataFrame").DataFrame(lines)
+
 
 def _make_row(plan: Plan, found: Measurements, variant: Variant) -> Row:
     embedding_id, id = variant.embedding_id, variant.id
@@ -139,17 +152,13 @@ def _make_row(plan: Plan, found: Measurements, variant: Variant) -> Row:
         means[measure], means[f"{measure}_ci95"], _ = estimate(found.per_episode[f"{id}/{measure}"])
     return Row(
         id=id,
-        embedding=id.partition("/")[0],  # As asked for: `auto` may have given way to another.
+        embedding=variant.asked_embedding,
         classifier=variant.classifier.name,
         embedding_id=embedding_id,
         swept=variant.swept,
         tuned=variant.tuned,
-        protocol=plan.protocol.record(),
-        parameters={
-            f"{method.name}.{field}": value
-            for method in variant.methods
-            for field, value in method.settings_for(plan.task).items()
-        },
+        protocol=plan.record(),
+        parameters=variant.parameters(plan.task),
         accuracy=float(accuracies.mean()),
         ci95=estimate(accuracies).ci95,
         per_class_accuracy=float(by_class.mean()),
@@ -185,6 +194,12 @@ def _mean_descents(plan: Plan, found: Measurements) -> Iterator[tuple[str, np.nd
         mean, mean_square = sums / count
         ci95 = 1.96 * np.sqrt(np.maximum(mean_square - mean**2, 0) / count)
         yield f"{id}/descent", np.array([mean, ci95], np.float32)
+
+
+def descent_sums(descent: np.ndarray, count: int) -> np.ndarray:
+    """Undoes the averaging of a saved descent over `count` episodes."""
+    mean, ci95 = descent.astype(np.float64)
+    return count * np.stack([mean, mean**2 + count * (ci95 / 1.96) ** 2])
 
 
 def summarise(

@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import json
 from collections.abc import Callable, Generator
 from pathlib import Path
+from typing import Any
 
 import jax
 import threadpoolctl
@@ -15,6 +17,8 @@ from hubjax.evaluation.journal import Journal, revisions_of
 from hubjax.evaluation.measurements import Measurements
 from hubjax.evaluation.plan import Plan, hubness_bytes
 from hubjax.evaluation.results import Results, summarise
+from hubjax.evaluation.reuse import SavedRun
+from hubjax.evaluation.saving import ResultsFolder
 from hubjax.evaluation.study import Study
 from hubjax.runtime import processes
 from hubjax.runtime.devices import Batching, choose_batching, is_out_of_memory, memory_limit
@@ -86,53 +90,95 @@ def _computed(plan: Plan, episodes: range) -> Pieces:
         yield found, len(segment)
 
 
-def _resume(plan: Plan, folder: Path | None) -> Journal:
-    """Opens the journal on every process, and computes the rows of revised methods again."""
-    journal = Journal(plan, folder)
-    if jax.process_count() > 1:
-        state = {"done": journal.done, "revised": list(journal.revised)}
-        saved = processes.from_writer(state | journal.measurements().as_arrays())
-        done, journal.revised = int(saved.pop("done")), set(saved.pop("revised"))
-        if not processes.is_writer():
-            journal.restart(Measurements.from_arrays(saved), done)
-    if stale := [v for v in plan.variants if any(m.name in journal.revised for m in v.methods)]:
-        pieces = _computed(dataclasses.replace(plan, variants=stale), range(journal.done))
-        again = Measurements.join([found for found, _ in pieces])
-        journal.restart(journal.measurements().updated(again, [v.id for v in stale]), journal.done)
-    return journal
+def _from_writer(value: Any) -> Any:
+    """Gives every process the plain value that the one which saves has."""
+    if jax.process_count() == 1:
+        return value
+    return json.loads(str(processes.from_writer({"json": json.dumps(value)})["json"]))
 
 
-def _measure(plan: Plan, folder: Path | None, progress: Progress) -> Measurements:
-    journal = _resume(plan, folder)
-    if journal.done:
-        progress(journal.done)
-    if remaining := range(journal.done, plan.protocol.count):
+def _extend(journal: Journal, plan: Plan, episodes: int, progress: Progress) -> Measurements:
+    """Computes what a journal lacks of the first so many episodes."""
+    if remaining := range(journal.done, episodes):
         with contextlib.closing(_computed(plan, remaining)) as pieces:
             try:
-                for found, episodes in pieces:
-                    journal.add(found, episodes)
-                    progress(episodes)
+                for found, count in pieces:
+                    journal.add(found, count)
+                    progress(count)
             finally:
                 journal.flush()
     return journal.measurements()
 
 
-def run(study: Study, progress: Progress | None = None, folder: Path | None = None) -> Results:
+def _shared(journal: Journal) -> Journal:
+    """Gives every process the journal that the one which saves has."""
+    if jax.process_count() > 1:
+        done, revised = _from_writer([journal.done, list(journal.revised)])
+        arrays = processes.from_writer(journal.measurements().as_arrays())
+        if not processes.is_writer():
+            journal.restart(Measurements.from_arrays(arrays), done)
+            journal.revised = set(revised)
+    return journal
+
+
+def _measure(
+    plan: Plan, folder: Path | None, progress: Progress, saved: SavedRun | None = None
+) -> Measurements:
+    """Starts from what was saved, brings new and revised rows level with it, then goes on."""
+    journal = Journal(plan, folder)
+    if saved and (earlier := saved.measurements(plan))[1] > journal.done:
+        journal.restart(*earlier)
+        journal.revised = set()
+    found, done = _shared(journal).measurements(), journal.done
+    behind = [
+        v
+        for v in plan.variants
+        if f"{v.id}/accuracy" not in found.per_episode
+        or any(method.name in journal.revised for method in v.methods)
+    ]
+    if done and behind:
+        part = dataclasses.replace(plan, variants=behind)
+        own = _shared(Journal(part, folder, done, revisions_of(part.methods)))
+        progress(own.done)
+        again = _extend(own, part, done, progress)
+        journal.restart(found.updated(again, [v.id for v in behind]), done)
+    elif done:
+        progress(done)
+    return _extend(journal, plan, plan.protocol.count, progress)
+
+
+def run(
+    study: Study, progress: Progress | None = None, folder: ResultsFolder | None = None
+) -> Results:
     """Computes a study on all devices and processes.
 
     Args:
         study: What to compute.
         progress: Is told of finished episodes.
-        folder: Where finished episodes are kept, and found again.
+        folder: Where finished rows and episodes are kept, and found again.
     """
+    kept, saved = study.settings.save_predictions, folder.saved if folder else None
     if jax.process_count() > 1:
-        kept, revisions = study.settings.save_predictions, revisions_of(study.methods)
-        processes.check_agreement(f"{study.fingerprint} {kept} {revisions}")
-    progress, outcomes, choices = progress or (lambda _: None), [], []
+        processes.check_agreement(f"{study.fingerprint} {kept} {revisions_of(study.methods)}")
+    journals = folder.unfinished if folder and not folder.is_finished else None
+    kept = _from_writer(kept or bool(saved and saved.keeps_predictions))
+    earlier = _from_writer([vars(choice) for choice in saved.choices().values()] if saved else [])
+    choices = {choice["id"]: tuning.Choice(**choice) for choice in earlier}
+    progress, outcomes = progress or (lambda _: None), []
     for plan, search in zip(study.plans, study.searches, strict=True):
+        plan = dataclasses.replace(
+            plan, settings=dataclasses.replace(plan.settings, save_predictions=kept)
+        )
         if search:
-            plan, made = tuning.choose(plan, study.tune, search, _measure(search, folder, progress))
-            choices += made
-        outcomes.append((plan, _measure(plan, folder, progress)))
+            if (left := tuning.remaining(search, plan, study.tune, choices)).variants:
+                found = _measure(left, journals, progress)
+            else:
+                progress(search.protocol.count)
+            for row in plan.variants:
+                if row.id not in choices and tuning.candidates(row, study.tune):
+                    choices[row.id] = tuning.choice_for(row, study.tune, search, found)
+            plan = tuning.tuned(plan, list(choices.values()))
+        outcomes.append((plan, _measure(plan, journals, progress, saved)))
+    made = [choices[v.id] for plan in study.plans for v in plan.variants if v.id in choices]
     device = _batching_for(study.plans[0]).describe() | {"precision": study.settings.precision}
-    return summarise(outcomes, choices, device, study.notes)
+    return summarise(outcomes, made, device, study.notes)

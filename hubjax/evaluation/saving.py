@@ -4,32 +4,39 @@ import contextlib
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hubjax.episodes import Protocol
 from hubjax.episodes.replay import write_episodes
 from hubjax.errors import InputError
 from hubjax.evaluation.journal import revised_since, saved_revisions
 from hubjax.evaluation.results import Results
+from hubjax.evaluation.reuse import SavedRun
 from hubjax.evaluation.study import Study
-from hubjax.evaluation.summary_file import SUMMARY, read_summary, summary_text
+from hubjax.evaluation.summary_file import SUMMARY, summary_text
 from hubjax.files import manifest
 from hubjax.files.paths import user_path
 from hubjax.files.writing import locked, scratch_in
 from hubjax.runtime.processes import is_writer
 
-_OWN_FILE = re.compile(
-    r"results\.json|(per_episode|diagnostics|predictions|episodes(-(ways|shots)\d+)*)\.npz"
-)
 _UNFINISHED = ".unfinished-"
+
+
+def _episode_file(shape: Mapping[str, Any]) -> str:
+    values = (re.sub(r"[^\w.+-]", "_", f"-{name}{value}") for name, value in shape.items())
+    return f"episodes{''.join(values)}.npz"
 
 
 def _own_files(folder: Path) -> list[Path]:
     """Lists the files of a saved run, with the summary first."""
-    files = (path for path in folder.iterdir() if _OWN_FILE.fullmatch(path.name))
+    swept = "|".join([*Protocol.flags(), "seed"])
+    episodes = rf"episodes(-({swept})([\d.e+-]+|all|True|False|None))*"
+    own = rf"results\.json|(per_episode|diagnostics|predictions|{episodes})\.npz"
+    files = (path for path in folder.iterdir() if re.fullmatch(own, path.name))
     return sorted(files, key=lambda path: path.name != SUMMARY)
 
 
@@ -38,54 +45,64 @@ class ResultsFolder:
 
     Attributes:
         unfinished: The place in it for the journals.
+        saved: The finished run that it holds, if the study repeats or extends that.
     """
 
     def __init__(self, path: Path, study: Study) -> None:
         self.path, self._study = path, study
         self.unfinished = path / f"{_UNFINISHED}{study.fingerprint[:16]}"
-        saved: dict[str, Any] = {}
-        try:
-            saved, _ = read_summary(path)
-        except InputError:
-            if (path / SUMMARY).exists() and not study.settings.overwrite:
-                raise
-        is_same_run = saved.get("run_fingerprint") == study.fingerprint
-        others = [p for p in path.glob(f"{_UNFINISHED}*") if p != self.unfinished]
-        others = [p for p in others if any(p.glob("*.npz"))]
-        # Without a summary, the files beside this run's journal are its own, half moved.
-        if not is_same_run and ((path / SUMMARY).exists() or not self.unfinished.exists()):
-            others = [*_own_files(path), *others]
-        if others and not study.settings.overwrite:
-            raise InputError(
-                f"{others[0]} is from other settings or other data. Choose another output_dir, "
-                "or pass --overwrite to replace it."
-            )
-        revised = revised_since(saved.get("revisions", {}), study.methods) if is_same_run else set()
-        self._is_current = is_same_run and not revised
+        self.saved: SavedRun | None = None
+        if not study.settings.overwrite:
+            self.saved = SavedRun(path, study) if (path / SUMMARY).exists() else None
+            self._check_nothing_is_lost()
+        revised = set(self.saved.revised if self.saved else ())
         revised.update(*(revised_since(r, study.methods) for r in saved_revisions(self.unfinished)))
         study.notes.extend(
             f"{name}: its figures in {path} are of another revision, so they are computed again."
             for name in sorted(revised)
         )
+        try:
+            if self.saved:
+                self.saved.load()
+        except InputError as error:
+            study.notes.append(f"The saved rows are computed again. {error}")
+
+    def _check_nothing_is_lost(self) -> None:
+        others = [p for p in self.path.glob(f"{_UNFINISHED}*") if p != self.unfinished]
+        others = [p for p in others if any(p.glob("*.npz"))]
+        # Without a summary, the files beside this run's journal are its own, half moved.
+        if not (self.saved.is_covered if self.saved else self.unfinished.exists()):
+            others = [*_own_files(self.path), *others]
+        if others:
+            raise InputError(
+                f"{others[0]} is from other settings or other data, or has rows or episodes that "
+                "this run lacks. List those too, choose another output_dir, or pass --overwrite "
+                "to replace it."
+            )
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether it already holds the study's results."""
+        return bool(self.saved and self.saved.is_finished)
 
     def save(self, results: Results) -> None:
         """Saves the study's results. A failure leaves what was there."""
+        if self.is_finished:
+            return
         save_arrays: Callable[..., None] = np.savez
         with scratch_in(self.path, "output_dir") as scratch:
             for plan in self._study.plans:
-                shape = "".join(f"-{name}{size}" for name, size in plan.shape.items())
-                write_episodes(scratch / f"episodes{shape}.npz", plan.protocol)
+                write_episodes(scratch / _episode_file(plan.shape), plan.protocol)
             save_arrays(scratch / "per_episode.npz", **results.per_episode)
             save_arrays(scratch / "diagnostics.npz", **results.diagnostics)
             if results.predictions:
                 save_arrays(scratch / "predictions.npz", **results.predictions)
             (scratch / SUMMARY).write_text(summary_text(self._study, results), encoding="utf-8")
 
-            if not self._is_current:
-                manifest.remove_files(self.path)
-                for path in _own_files(self.path):
-                    path.unlink()
-            for path in reversed(_own_files(scratch)):
+            manifest.remove_files(self.path)
+            for path in _own_files(self.path):
+                path.unlink()
+            for path in sorted(scratch.iterdir(), key=lambda path: path.name == SUMMARY):
                 path.replace(self.path / path.name)
             for journal in self.path.glob(f"{_UNFINISHED}*"):
                 shutil.rmtree(journal)
@@ -97,7 +114,7 @@ def claim_folder(
 ) -> Iterator[ResultsFolder | None]:
     """Holds a folder for one study, or yields None if this process is not to save.
 
-    It fails at once if saving would fail later, or would replace something other than this run.
+    It fails at once if saving would fail later, or would lose something that is there.
     """
     if not path or not is_writer():
         yield None

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 from hubjax.core.methods import Classifier, Embedding
 from hubjax.core.parameters import Parameter, parameter, parameters_of
+from hubjax.core.plugins import PLUGIN_HELP, load_plugin
 from hubjax.episodes.protocol import DEFAULT_EPISODES, Protocol
 from hubjax.episodes.replay import Replay
 from hubjax.errors import unknown_name
@@ -42,13 +43,17 @@ class Settings(ReadOptions):
     classifiers: str | Classifier | Sequence[str | Classifier] = parameter(
         default="simpleshot,laplacianshot", help="Classifiers, separated by commas, or all."
     )
+    plugin: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = parameter(
+        default=None, help=PLUGIN_HELP
+    )
     parameters: Mapping[str, Any] | None = parameter(
         default=None, help='Hyper-parameters of the methods given by name: {"nohub.alpha": 0.3}.'
     )
     sweep: str | Sequence[str] | Mapping[str, Iterable[Any]] | None = parameter(
         default=None,
-        help="METHOD.FIELD=v1,v2,..., ways=... or shots=...: report every value. Repeat the flag "
-        "for all combinations; an empty one cancels those before it.",
+        help="NAME=v1,v2,...: report every value of a METHOD.FIELD, of the seed, or of a flag of "
+        "the protocol, such as shots. Repeat it for all combinations; an empty one cancels those "
+        "before it.",
     )
     tune: str | Sequence[str] | Mapping[str, Iterable[Any]] | None = parameter(
         default=None,
@@ -105,7 +110,7 @@ class Settings(ReadOptions):
     )
     save_predictions: bool = parameter(default=False, help="Keep the predicted labels.")
     overwrite: bool = parameter(
-        default=False, help="Replace results of other settings or data in the output folder."
+        default=False, help="Compute all rows anew, and replace whatever the output folder holds."
     )
 
     @classmethod
@@ -120,7 +125,10 @@ class Settings(ReadOptions):
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
-        """Checks values for any of the `flags`."""
+        """Checks values for any of the `flags`, to which plugins may add."""
+        plugins = keywords.get("plugin") or []
+        for path in filter(None, plugins if isinstance(plugins, list | tuple) else [plugins]):
+            load_plugin(path)
         specs = cls.flags()
         for name in keywords.keys() - specs.keys():
             raise unknown_name("setting", name, specs)
@@ -136,14 +144,19 @@ class Settings(ReadOptions):
         own = self.settings()
         return own.pop("protocol_settings") | own
 
+    @property
+    def protocol_class(self) -> type[Protocol]:
+        """The kind of protocol that draws or replays the episodes."""
+        return Replay if self.episode_file else Protocol.registered()[self.protocol]
+
     def make_protocol(
-        self, data: FeatureSet, swept: Mapping[str, int]
+        self, data: FeatureSet, swept: Mapping[str, Any]
     ) -> tuple[Protocol, list[str]]:
         """Returns the protocol on some data, and notes on the settings that it cannot follow."""
         values = {**self.keywords(), **swept, "data": data}
         if self.episode_file:
             values["path"] = user_path(self.episode_file)
-        owner = Replay if self.episode_file else Protocol.registered()[self.protocol]
+        owner = self.protocol_class
         protocol = owner(**{name: values[name] for name in parameters_of(owner)})
         used, specs, notes = protocol.record(), self.flags(), []
         changed = (k for k in ("protocol", *Protocol.flags()) if values[k] != specs[k].default)

@@ -6,7 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from hubjax.core.methods import Classifier, Embedding, Method
+from hubjax.core.parameters import parameters_of
 from hubjax.core.selection import group_parameters, select_methods, unused_settings
+from hubjax.episodes import Protocol
+from hubjax.episodes.whole import Whole
 from hubjax.errors import InputError
 from hubjax.evaluation import grids, tuning
 from hubjax.evaluation.plan import Plan, digest, make_plan
@@ -15,15 +18,13 @@ from hubjax.evaluation.settings import Settings
 from hubjax.features import BaseSet, FeatureSet, load_base, read_labelled
 from hubjax.features.class_features import read_class_features, with_class_features
 
-_SHAPE = ("ways", "shots")
-
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Study:
     """What a run will compute.
 
     Attributes:
-        plans: One for each combination of swept ways and shots.
+        plans: One for each combination of the swept values that decide the episodes.
         searches: For each of them, the plan that tunes it, if any.
         notes: What the user should be told first.
     """
@@ -75,13 +76,21 @@ def _load(settings: Settings, methods: Sequence[Method]) -> tuple[FeatureSet, Ba
 
 
 def _grids(settings: Settings, methods: Sequence[Method]) -> tuple[grids.Grid, grids.Grid]:
-    sizes = {name: Settings.flags()[name] for name in _SHAPE}
-    sweep = grids.parse_grid(settings.sweep, "sweep", methods, sizes)
+    of_episodes = {**Protocol.flags(), "seed": Settings.flags()["seed"]}
+    sweep = grids.parse_grid(settings.sweep, "sweep", methods, of_episodes)
     tune = grids.parse_grid(settings.tune, "tune", methods, {})
     for name in sweep.keys() & tune.keys():
         raise InputError(f"{name} is both swept and tuned. Drop one; an empty --tune= drops all.")
-    if sweep.keys() & sizes.keys() and (settings.episode_file or settings.protocol == "whole"):
-        raise InputError("These episodes have a fixed shape. Do not sweep ways or shots.")
+    owner = settings.protocol_class
+    idle = sweep.keys() & of_episodes.keys() - parameters_of(owner).keys()
+    if owner is Whole and len(set(sweep.get("shots", ())) - {0}) > 1:
+        idle.add("shots")
+    if idle:
+        which = "an episode file" if settings.episode_file else f"protocol={settings.protocol}"
+        raise InputError(
+            f"{min(idle)} cannot be swept: under {which}, episodes have a fixed shape or no such "
+            "setting. Drop that sweep, or choose another protocol."
+        )
     return sweep, tune
 
 
@@ -100,7 +109,7 @@ def make_study(**keywords: Any) -> Study:
     data, base, data_notes = _load(settings, grids.expand(methods, sweep | tune))
     held_out = tuning.validation_set(settings, data) if tune else None
     embeddings, classifiers = grids.expand(embeddings, sweep), grids.expand(classifiers, sweep)
-    shapes = grids.points({name: sweep[name] for name in _SHAPE if name in sweep})
+    shapes = grids.points({name: sweep[name] for name in Settings.flags() if name in sweep})
     plans = [make_plan(settings, data, base, embeddings, classifiers, shape) for shape in shapes]
     found = (has_figures(settings.published, p.protocol.record(), settings.split) for p in plans)
     if settings.published and not any(found):

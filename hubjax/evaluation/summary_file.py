@@ -1,4 +1,4 @@
-"""`results.json`: how it is written, and how it is read and checked."""
+"""`results.json`: how it is written, and how it and the arrays beside it are read."""
 
 import dataclasses
 import importlib.metadata
@@ -14,6 +14,8 @@ from hubjax.evaluation.journal import revisions_of
 from hubjax.evaluation.results import Rank, Results, Row
 from hubjax.evaluation.study import Study
 from hubjax.evaluation.tuning import Choice
+from hubjax.files.numpy_files import NpzFile
+from hubjax.files.paths import user_path
 from hubjax.files.reading import read_errors
 from hubjax.files.versions import check_version
 from hubjax.version import __version__
@@ -37,6 +39,11 @@ def _plain(value: Any) -> str:
     return os.fspath(value) if isinstance(value, os.PathLike) else repr(value)
 
 
+def to_json(value: Any, indent: int | None = None) -> str:
+    """Encodes plain values, paths, and anything else by its `repr`."""
+    return json.dumps(value, indent=indent, allow_nan=False, default=_plain)
+
+
 def summary_text(study: Study, results: Results) -> str:
     """Writes the settings, the rows and all else that it takes to repeat a run."""
     plan, settings, data = study.plans[0], study.settings, study.plans[0].protocol.data
@@ -46,13 +53,11 @@ def summary_text(study: Study, results: Results) -> str:
         "run_fingerprint": study.fingerprint,
         "settings": {
             **settings.keywords(),
-            **{k: None if k in plan.shape else v for k, v in plan.protocol.record().items()},
+            **{k: None if k in plan.shape else v for k, v in plan.record().items()},
             "features": _named(settings.features, data.source),
             "base_features": _named(settings.base_features, plan.base.source),
             "class_features": _named(settings.class_features, "arrays in memory"),
-            "class_prior": None
-            if plan.prior is None
-            else dict(zip(map(str, data.classes), plan.prior.tolist(), strict=True)),
+            "class_prior": plan.named_prior,
             "embeddings": list(dict.fromkeys(row.embedding for row in results.rows)),
             "classifiers": list(dict.fromkeys(row.classifier for row in results.rows)),
             "parameters": {
@@ -71,6 +76,7 @@ def summary_text(study: Study, results: Results) -> str:
             **{name: importlib.metadata.version(name) for name in packages},
         },
         "revisions": revisions_of(study.methods),
+        "titles": {method.name: method.title for method in study.methods},
         "device": results.device,
         "notes": results.notes,
         "results": [dataclasses.asdict(row) for row in results.rows],
@@ -78,7 +84,7 @@ def summary_text(study: Study, results: Results) -> str:
         "tuning": [dataclasses.asdict(choice) for choice in results.tuning],
         "seconds": results.seconds,
     }
-    return json.dumps(document, indent=2, allow_nan=False, default=_plain) + "\n"
+    return to_json(document, indent=2) + "\n"
 
 
 def _damaged(path: Path, detail: object) -> InputError:
@@ -128,3 +134,16 @@ def read_summary(folder: Path) -> tuple[dict[str, Any], Results]:
         notes=saved.get("notes", []),
         **{key: saved[key] for key in ("data", "device", "seconds")},
     )
+
+
+def with_arrays(results: Results, folder: Path) -> Results:
+    """Adds the arrays that lie beside a summary."""
+    parts = ["per_episode", "diagnostics", *["predictions"] * (folder / "predictions.npz").exists()]
+    arrays: dict[str, Any] = {part: dict(NpzFile(folder / f"{part}.npz")) for part in parts}
+    return dataclasses.replace(results, **arrays)
+
+
+def load_results(path: str | os.PathLike[str]) -> Results:
+    """Reads what `evaluate` saved, from its folder or `results.json`. No plugin is imported."""
+    folder = path.parent if (path := user_path(path)).name == SUMMARY else path
+    return with_arrays(read_summary(folder)[1], folder)

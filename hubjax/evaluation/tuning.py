@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from hubjax.errors import InputError
@@ -63,7 +64,8 @@ def validation_set(settings: Settings, data: FeatureSet) -> FeatureSet:
     return held_out
 
 
-def _with_values(row: Variant, values: dict[str, Any], *, new_points: bool) -> Variant:
+def with_values(row: Variant, values: dict[str, Any], *, new_points: bool) -> Variant:
+    """Gives a row's methods these values. With `new_points`, its embedding gets its own id."""
     own = grids.part_for(values, row.embedding) if new_points else {}
     return dataclasses.replace(
         row,
@@ -74,15 +76,16 @@ def _with_values(row: Variant, values: dict[str, Any], *, new_points: bool) -> V
     )
 
 
-def _candidates(row: Variant, grid: grids.Grid) -> list[Variant]:
+def candidates(row: Variant, grid: grids.Grid) -> list[Variant]:
+    """Makes the row at each combination of the values that concern it."""
     own = grids.part_for(grid, row.embedding, row.classifier)
-    tried = [_with_values(row, values, new_points=True) for values in grids.points(own) if values]
+    tried = [with_values(row, values, new_points=True) for values in grids.points(own) if values]
     return [dataclasses.replace(trial, id=make_id(row.id, trial.tuned)) for trial in tried]
 
 
 def search_plan(plan: Plan, grid: grids.Grid, held_out: FeatureSet) -> Plan | None:
     """Plans every candidate of every row that has any, on shared validation episodes."""
-    if not (trials := [trial for row in plan.variants for trial in _candidates(row, grid)]):
+    if not (trials := [trial for row in plan.variants for trial in candidates(row, grid)]):
         return None
     embeddings = list(dict.fromkeys(trial.embedding for trial in trials))
     classifiers = list(dict.fromkeys(trial.classifier for trial in trials))
@@ -98,32 +101,36 @@ def search_plan(plan: Plan, grid: grids.Grid, held_out: FeatureSet) -> Plan | No
     return dataclasses.replace(checked, variants=trials)
 
 
-def choose(
-    plan: Plan, grid: grids.Grid, search: Plan, found: Measurements
-) -> tuple[Plan, list[Choice]]:
-    """Returns the plan with each row's best values, and the record of each choice."""
-    choices = {}
-    for row in plan.variants:
-        candidates: list[dict[str, Any]] = []
-        for trial in _candidates(row, grid):
-            mean, ci95, _ = estimate(found.per_episode[f"{trial.id}/accuracy"])
-            candidates.append({"values": trial.tuned, "accuracy": mean, "ci95": ci95})
-        if candidates:
-            choices[row.id] = Choice(
-                id=row.id,
-                # Rounded, so that the order of a sum does not break a tie.
-                chosen=max(candidates, key=lambda c: round(c["accuracy"], 9))["values"],
-                candidates=candidates,
-                protocol=search.protocol.record(),
-                data={key: search.data_summary[key] for key in ("source", "fingerprint")},
-            )
-    values = {row.id: choices[row.id].chosen if row.id in choices else {} for row in plan.variants}
+def remaining(search: Plan, plan: Plan, grid: grids.Grid, known: Collection[str]) -> Plan:
+    """Leaves out the candidates of the rows whose choice is known."""
+    rows = (row for row in plan.variants if row.id not in known)
+    return dataclasses.replace(search, variants=[t for row in rows for t in candidates(row, grid)])
 
-    def tuned(row: Variant) -> Variant:
+
+def choice_for(row: Variant, grid: grids.Grid, search: Plan, found: Measurements) -> Choice:
+    """Picks a row's best values from the measurements of its candidates."""
+    tried: list[dict[str, Any]] = []
+    for trial in candidates(row, grid):
+        mean, ci95, _ = estimate(found.per_episode[f"{trial.id}/accuracy"])
+        tried.append({"values": trial.tuned, "accuracy": mean, "ci95": ci95})
+    return Choice(
+        id=row.id,
+        # Rounded, so that the order of a sum does not break a tie.
+        chosen=max(tried, key=lambda c: round(c["accuracy"], 9))["values"],
+        candidates=tried,
+        protocol=search.record(),
+        data={key: search.data_summary[key] for key in ("source", "fingerprint")},
+    )
+
+
+def tuned(plan: Plan, choices: Sequence[Choice]) -> Plan:
+    """Returns the plan with each row at its chosen values."""
+    chosen = {choice.id: choice.chosen for choice in choices}
+    values = {row.id: chosen.get(row.id, {}) for row in plan.variants}
+
+    def at_best(row: Variant) -> Variant:
         peers = (other for other in plan.variants if other.group == row.group)
         variants = {grids.with_values(other.embedding, values[other.id]) for other in peers}
-        return _with_values(row, values[row.id], new_points=len(variants) > 1)
+        return with_values(row, values[row.id], new_points=len(variants) > 1)
 
-    return dataclasses.replace(plan, variants=list(map(tuned, plan.variants))), list(
-        choices.values()
-    )
+    return dataclasses.replace(plan, variants=list(map(at_best, plan.variants)))

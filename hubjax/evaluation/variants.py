@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hubjax.core.context import Task
 from hubjax.core.methods import Classifier, Embedding, Method
 from hubjax.core.pipeline import Pipeline
 from hubjax.errors import InputError
@@ -32,6 +33,19 @@ class Variant(Pipeline):
     swept: dict[str, Any]
     tuned: dict[str, Any] = dataclasses.field(default_factory=dict)
 
+    @property
+    def asked_embedding(self) -> str:
+        """The embedding's name as it was asked for: `auto` may have given way to another."""
+        return self.id.partition("/")[0]
+
+    def parameters(self, task: Task) -> dict[str, Any]:
+        """Returns both methods' hyper-parameters on a task, as `METHOD.FIELD`."""
+        return {
+            f"{method.name}.{field}": value
+            for method in self.methods
+            for field, value in method.settings_for(task).items()
+        }
+
 
 def _distinguishing(method: Method, among: Sequence[Method]) -> dict[str, Any]:
     """Finds the `METHOD.FIELD` values in which methods of the same name differ."""
@@ -46,9 +60,9 @@ def _distinguishing(method: Method, among: Sequence[Method]) -> dict[str, Any]:
 
 
 def make_variants(
-    embeddings: Sequence[Embedding], classifiers: Sequence[Classifier], shape: Mapping[str, int]
+    embeddings: Sequence[Embedding], classifiers: Sequence[Classifier], shape: Mapping[str, Any]
 ) -> list[Variant]:
-    """Pairs every embedding with every classifier. `shape` has the ways and shots, if swept."""
+    """Pairs every embedding with every classifier. `shape` has the protocol's swept values."""
     variants, methods = [], [*embeddings, *classifiers]
     for embedding in embeddings:
         own = _distinguishing(embedding, methods)

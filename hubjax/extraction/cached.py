@@ -130,7 +130,7 @@ def _warning(_: ImageSet) -> Iterator[Callable[["Batch"], None]]:
 
 
 class Encoder:
-    """Gives the features of images and of names. The network is loaded only if the cache lacks some."""
+    """Gives the features of images and names. It loads the network only if the cache lacks some."""
 
     def __init__(self, choice: NetworkChoice, store: Store, watch: Watcher = _warning) -> None:
         self._choice, self._store, self._watch = choice, store, watch

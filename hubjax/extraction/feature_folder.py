@@ -62,7 +62,7 @@ class FeatureFolder:
             if not same or NpzFile(path)["labels"].tolist() != names.labels.tolist():
                 raise InputError(
                     f"{path} is from other names, prompts or another network. Choose another "
-                    "--output_dir, or pass --overwrite to replace it; the images are not read again."
+                    "--output_dir, or pass --overwrite to replace it. No image is read again."
                 )
         with replacing(path, "--output_dir") as scratch:
             _save(scratch, made, features=names.features, labels=names.labels)

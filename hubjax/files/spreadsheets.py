@@ -1,5 +1,6 @@
 """Tables for spreadsheets, in which text stays text."""
 
+import codecs
 import csv
 import datetime
 import io
@@ -27,12 +28,13 @@ def unescape_formula(text: str) -> str:
 
 def csv_bytes(rows: Iterable[Sequence[Cell]], delimiter: str = ",") -> bytes:
     """Writes CSV, with text quoted and an apostrophe before any that would run as a formula."""
-    stream = io.StringIO()
-    writer = csv.writer(stream, delimiter=delimiter, quoting=csv.QUOTE_NONNUMERIC)
+    stream = io.BytesIO()
+    text = io.TextIOWrapper(stream, "utf-8", "backslashreplace", newline="")
+    writer = csv.writer(text, delimiter=delimiter, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerows(map(_escape_formula, row) for row in rows)
-    text = stream.getvalue()
+    data = text.detach().getvalue()
     # Excel needs the byte-order mark to see UTF-8; plain ASCII is spared it.
-    return text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace")
+    return data if data.isascii() else codecs.BOM_UTF8 + data
 
 
 def changes_in_csv(cell: Cell) -> bool:

@@ -1,7 +1,7 @@
 """Points on and off the sphere: products, distances, neighbours and class means."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -62,6 +62,16 @@ def squared_distances(a: Array, b: Array) -> Array:
     return jnp.maximum(squared_norms(a)[:, None] + squared_norms(b) - 2 * matmul(a, b.T), 0)
 
 
+def root(x: Array) -> Array:
+    """The square root of values that are not negative, with a zero gradient at zero."""
+    return jnp.where(x > 0, jnp.sqrt(jnp.where(x > 0, x, 1)), 0)
+
+
+def distances(a: Array, b: Array) -> Array:
+    """Euclidean distances, (n, d), (m, d) -> (n, m)."""
+    return root(squared_distances(a, b))
+
+
 def distance_block_rows(n: int) -> int:
     """How many of n rows `map_distance_rows` handles at once."""
     return min(n, max(1, _BLOCK_ENTRIES // n))
@@ -103,6 +113,27 @@ def class_means(support: Array, labels: Array, ways: int) -> Array:
     return matmul(members, support) / jnp.maximum(members.sum(1, keepdims=True), 1)
 
 
+@jax.custom_jvp
+def eigh(matrix: Array) -> tuple[Array, Array]:
+    """A symmetric matrix's rising eigenvalues, and its eigenvectors as columns.
+
+    In derivatives, eigenvectors of equal values do not turn into one another. JAX's own rule
+    gives NaN there, as for any matrix that lacks two ranks or more.
+    """
+    values, vectors = jnp.linalg.eigh(matrix)
+    return values, vectors
+
+
+@eigh.defjvp
+def _eigh_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, Any]:
+    values, vectors = eigh(*primals)
+    change = matmul(vectors.T, matmul((tangents[0] + tangents[0].T) / 2, vectors))
+    gaps = values - values[:, None]
+    distinct = jnp.abs(gaps) > 8 * jnp.finfo(values.dtype).eps * jnp.abs(values).max()
+    turn = change * (distinct / jnp.where(distinct, gaps, 1))
+    return (values, vectors), (jnp.diag(change), matmul(vectors, turn))
+
+
 def principal_coordinates(x: Array, count: int) -> Array:
     """Coordinates on the leading right singular vectors, (n, d) -> (n, min(count, n, d)).
 
@@ -110,7 +141,7 @@ def principal_coordinates(x: Array, count: int) -> Array:
     """
     n, d = x.shape
     count = min(count, n, d)
-    values, vectors = jnp.linalg.eigh(gram(x) if n <= d else matmul(x.T, x))
+    values, vectors = eigh(gram(x) if n <= d else matmul(x.T, x))
     values, vectors = values[::-1][:count], vectors[:, ::-1][:, :count]
-    coordinates = vectors * jnp.sqrt(jnp.maximum(values, 0)) if n <= d else matmul(x, vectors)
+    coordinates = vectors * root(values) if n <= d else matmul(x, vectors)
     return jnp.where(values > 1e-6 * values[0], coordinates, 0)

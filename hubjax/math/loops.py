@@ -1,13 +1,16 @@
 """The bounded loop of every method that stops on a convergence test."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from hubjax.errors import InputError
+
 State = TypeVar("State")
+_Carry = tuple[Any, Array, Array]  # The state, the steps taken, and whether it has converged.
 
 
 def iterate(
@@ -16,17 +19,48 @@ def iterate(
     """Repeats `state, converged = step(i, state)` for i = 0, 1, … up to `max_steps` times.
 
     Returns the last state, the number of steps taken and whether it converged. Under `vmap` each
-    episode stops on its own test. There is no reverse-mode gradient.
+    episode stops on its own test. Derivatives are those of the steps that were taken.
     """
+    first = (start, jnp.int32(0), jnp.bool_(False))
+    # A derivative rule cannot see what `step` closes over, so that becomes an argument.
+    traced, shapes = jax.make_jaxpr(step, return_shape=True)(first[1], start)
+    program, structure = traced.jaxpr, jax.tree.structure(shapes)
 
-    def advance(carry: tuple[State, Array, Array]) -> tuple[State, Array, Array]:
-        state, converged = step(carry[1], carry[0])
+    def advance(closed_over: list[Any], carry: _Carry) -> _Carry:
+        outputs = jax.core.eval_jaxpr(program, closed_over, carry[1], *jax.tree.leaves(carry[0]))
+        state, converged = jax.tree.unflatten(structure, outputs)
         return state, carry[1] + 1, converged
 
-    first = (start, jnp.int32(0), jnp.bool_(False))
-    return jax.lax.while_loop(lambda carry: ~carry[2] & (carry[1] < max_steps), advance, first)
+    @jax.custom_jvp
+    def loop(closed_over: list[Any], carry: _Carry) -> _Carry:
+        return jax.lax.while_loop(
+            lambda c: ~c[2] & (c[1] < max_steps), lambda c: advance(closed_over, c), carry
+        )
+
+    # A while loop has no reverse mode. This form has, and recomputes what it would have to store.
+    @jax.checkpoint
+    def bounded(closed_over: list[Any], carry: _Carry) -> _Carry:
+        @jax.checkpoint
+        def unless_done(carry: _Carry, _: None) -> tuple[_Carry, None]:
+            return jax.lax.cond(carry[2], lambda _, c: c, advance, closed_over, carry), None
+
+        return jax.lax.scan(unless_done, carry, length=max_steps)[0]
+
+    loop.defjvp(lambda primals, tangents: jax.jvp(bounded, primals, tangents))
+    return loop(list(traced.consts), first)
 
 
 def record(history: Array | None, i: Array, value: Array) -> Array | None:
     """Writes `value` to the history, if any, from entry i on, so that it repeats after a stop."""
     return None if history is None else jnp.where(jnp.arange(len(history)) >= i, value, history)
+
+
+def without_gradient(x: Array, why: str) -> Array:
+    """Returns x. Differentiating through it raises an error with that message."""
+
+    def refuse(*_: Any) -> Any:
+        raise InputError(why)
+
+    same = jax.custom_jvp(lambda x: x)
+    same.defjvp(refuse)
+    return same(x)

@@ -24,6 +24,18 @@ def _scatter(features: np.ndarray, mean: np.ndarray, classes: np.ndarray) -> np.
     return scatter - sums.T @ (sums / sizes[:, None])
 
 
+def class_precision(features: np.ndarray, mean: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Inverts BAVARDAGE's Σ_w: the classes' scatter matrices, averaged at equal Frobenius norms."""
+    total, norms = np.zeros((len(mean), len(mean))), []
+    for rows in np.split(classes.argsort(kind="stable"), np.bincount(classes).cumsum()[:-1]):
+        scatter = _scatter(features[rows], mean, np.zeros(len(rows), int))
+        if (norm := np.linalg.norm(scatter)) > 1e-9:
+            total += scatter / norm
+            norms.append(norm)
+    within = total * sum(norms) / max(len(norms), 1) ** 2
+    return np.linalg.inv(within + 1e-6 * np.eye(len(mean)))
+
+
 def nuisance_axes(features: np.ndarray, mean: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
     """Finds (D, r) axes N such that z - z N Nᵀ ridge-whitens cl2 points within classes.
 

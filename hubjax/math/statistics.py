@@ -1,8 +1,11 @@
 """Scores of episodes, and their means, confidence intervals and significance tests."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+
+SIGNIFICANCE = 0.05
 
 
 class Estimate(NamedTuple):
@@ -75,15 +78,32 @@ def detection(scores: np.ndarray, is_outlier: np.ndarray) -> Detection:
     )
 
 
+def p_value(differences: Sequence[np.ndarray]) -> float:
+    """Tests, one-sidedly, whether paired differences are positive on average.
+
+    Each array is one data set's, with at least two episodes. Sets count equally, and are combined
+    as in Welch's test; for one set this is the paired t-test.
+    """
+    from scipy.special import stdtr  # Slow to import, and a lone embedding never gets here.
+
+    total, counts = sum(d.mean() for d in differences), np.array(list(map(len, differences)))
+    variances = np.array([d.var(ddof=1) for d in differences]) / counts
+    if not variances.any():
+        return float(total <= 0)
+    freedom = variances.sum() ** 2 / np.sum(variances**2 / (counts - 1))
+    return float(stdtr(freedom, -total / np.sqrt(variances.sum())))
+
+
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """Adjusts p-values for their number, by Holm's step-down method."""
+    order = np.argsort(p_values)
+    stepped = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(stepped, 1)[order.argsort()]
+
+
 def beats(a: np.ndarray, b: np.ndarray) -> bool:
     """Whether (E,) values a exceed b in a one-sided paired t-test at 5%."""
-    differences, count = a - b, len(a)
-    if count < 2 or differences.mean() <= 0:
-        return False
-    from scipy.special import stdtrit  # Slow to import, and a lone embedding never gets here.
-
-    standard_error = differences.std(ddof=1) / np.sqrt(count)
-    return bool(differences.mean() > stdtrit(count - 1, 0.95) * standard_error)
+    return len(a) > 1 and bool((a - b).mean() > 0) and p_value([a - b]) < SIGNIFICANCE
 
 
 def ranking_scores(accuracies: np.ndarray) -> np.ndarray:

@@ -101,7 +101,7 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
         self.precision = precision
 
     def _examples(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Checks the rows of `fit`, and returns them, their labels, and which of those are missing."""
+        """Checks the rows of `fit`; returns them, their labels, and which labels are missing."""
         if self.class_features is not None and (X is None or np.shape(X)[0] == 0):
             return np.zeros((0, 0)), np.zeros(0, int), np.zeros(0, bool)
         if self.class_features is not None and y is None:

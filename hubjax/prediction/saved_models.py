@@ -44,11 +44,11 @@ class Model(NamedTuple):
 def _as_json(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
-    if isinstance(value, Method) and value.is_built_in():
+    if isinstance(value, Method) and value.is_versioned() and value.name in Method.registered():
         return {"name": value.name, "settings": value.settings()}
     raise InputError(
         f"{value!r} cannot be saved in a model, since loading one runs no code. Use a built-in "
-        "method, or pickle the estimator."
+        "method or a plugin's, or pickle the estimator."
     )
 
 

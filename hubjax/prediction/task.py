@@ -16,7 +16,7 @@ from hubjax.core.base import BaseSet
 from hubjax.core.context import Context, Task
 from hubjax.core.methods import Classifier, Embedding
 from hubjax.core.parameters import Configurable, parameter
-from hubjax.core.pipeline import Episode, Pipeline, embed_episode, method_notes
+from hubjax.core.pipeline import Episode, Pipeline, embed_episode
 from hubjax.core.selection import group_parameters, select_one, unused_settings
 from hubjax.errors import InputError
 from hubjax.features import Contents, FeatureSet, FeatureSource, load_base
@@ -160,7 +160,7 @@ class Predictor:
 
     def notes(self, queries: np.ndarray) -> list[str]:
         """Says what the user should know about the task with these queries."""
-        notes = [*method_notes(self.pipeline.methods, self._task(queries)), *self.standing_notes]
+        notes = [*self.pipeline.notes(self._task(queries)), *self.standing_notes]
         # In one or two dimensions, zero is a value like any other.
         if queries.shape[1] > 2 and len(zeros := np.flatnonzero(~queries.any(1))):
             notes.append(

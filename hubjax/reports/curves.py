@@ -10,10 +10,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hubjax.evaluation.variants import make_id
+from hubjax.reports.display import SYMBOLS
 from hubjax.reports.drawing import Picture, add_legend, legend_width, series_style, subplots
 from hubjax.reports.runs import Panel, describe_shape, pair_label
 
-_SYMBOLS = {"alpha": "α", "kappa": "κ", "epsilon": "ε", "lam": "λ"}
 _IN_PAPERS = {
     "alpha": "Figure 4 of the noHub paper",
     "ways": "Figure 5 of the noHub paper",
@@ -43,7 +43,7 @@ def _swept_points(panels: Sequence[Panel], measure: str) -> Iterator[tuple[str, 
             if mean is None:
                 continue
             for key, value in row.swept.items():
-                plot = f"{panel.run.name}, {describe_shape(row.protocol, without=key)}"
+                plot = f"{panel.run.name}, {describe_shape(row, without=key)}"
                 yield key, _Point(plot, pair_label(row, [key]), value, mean, ci95)
 
 
@@ -65,6 +65,10 @@ def _tuned_points(panels: Sequence[Panel]) -> Iterator[tuple[str, _Point]]:
 
 
 def _draw_accuracy(points: list[_Point], xlabel: str, ylabel: str) -> Figure:
+    kinds = list(dict.fromkeys(str(point.x) for point in points))
+    # Words, and seeds, have no order or distance: they stand side by side, without lines.
+    if unordered := xlabel == "seed" or any(type(p.x) not in (int, float) for p in points):
+        points = [point._replace(x=kinds.index(str(point.x))) for point in points]
     plots = list(dict.fromkeys(point.plot for point in points))
     lines = list(dict.fromkeys(point.line for point in points))
     figure, axes = subplots(len(plots), (4.4, 3.3), legend=legend_width(lines))
@@ -72,16 +76,20 @@ def _draw_accuracy(points: list[_Point], xlabel: str, ylabel: str) -> Figure:
         own = sorted((p for p in points if p.plot == title), key=lambda p: p.x)
         for index, line in enumerate(lines):
             if found := [(p.x, p.y, p.ci95 or 0) for p in own if p.line == line]:
-                plot.errorbar(*np.transpose(found), capsize=2, label=line, **series_style(index))
+                style = series_style(index) | ({"linestyle": ""} if unordered else {})
+                plot.errorbar(*np.transpose(found), capsize=2, label=line, **style)
         if chosen := [(p.x, p.y) for p in own if p.chosen]:
             ring: dict[str, Any] = {"s": 150, "facecolors": "none", "edgecolors": "black"}
             plot.scatter(*np.transpose(chosen), label="chosen", zorder=3, **ring)
         values = list(dict.fromkeys(point.x for point in own))
-        if 0 < _WIDE_RANGE * values[0] <= values[-1]:
+        if not unordered and 0 < _WIDE_RANGE * values[0] <= values[-1]:
             plot.set_xscale("log")
             plot.minorticks_off()
             values = values[:: -(-len(values) // _MAX_TICKS)]
-        if len(values) <= _MAX_TICKS:
+        if unordered:
+            plot.set_xticks(range(len(kinds)), kinds)
+            plot.set_xlim(-0.5, len(kinds) - 0.5)
+        elif len(values) <= _MAX_TICKS:
             plot.set_xticks(values, [f"{value:g}" for value in values])
         plot.set(title=title, xlabel=xlabel, ylabel=ylabel)
         plot.grid(alpha=0.3)
@@ -90,7 +98,7 @@ def _draw_accuracy(points: list[_Point], xlabel: str, ylabel: str) -> Figure:
 
 
 def accuracy_curves(panels: Sequence[Panel]) -> Iterator[Picture]:
-    """A figure for each numeric field. noHub and noHub-S share theirs."""
+    """A figure for each swept or tuned field. noHub and noHub-S share theirs."""
     for name, ylabel, found in (
         ("accuracy", "Accuracy", _swept_points(panels, "accuracy")),
         ("auroc", "AUROC", _swept_points(panels, "auroc")),
@@ -100,8 +108,8 @@ def accuracy_curves(panels: Sequence[Panel]) -> Iterator[Picture]:
         for key, point in found:
             by_field[re.sub(_PAPERS_METHODS, "", key).replace(".", "_")].append(point)
         for field, points in by_field.items():
-            if field.isidentifier() and all(type(point.x) in (int, float) for point in points):
-                symbol = _SYMBOLS.get(field, field)
+            if re.fullmatch(r"[\w+-]+", field):  # It names a file.
+                symbol = SYMBOLS.get(field, field)
                 in_paper = field in _IN_PAPERS and name != "auroc"
                 source = f" As in {_IN_PAPERS[field]}." if in_paper else ""
                 yield Picture(

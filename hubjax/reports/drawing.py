@@ -41,6 +41,11 @@ class Picture:
     caption: str
     draw: Callable[[], Figure]
 
+    @property
+    def full_caption(self) -> str:
+        """The caption, as a table has one."""
+        return self.caption
+
     def render(self, *kinds: str) -> list[bytes]:
         """The figure as each of "png" and "pdf"."""
         with _styled():

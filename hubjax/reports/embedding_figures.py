@@ -46,21 +46,18 @@ def _draw_grams(panel: Panel, rows: dict[str, Row]) -> Figure:
         if len(names) <= _MAX_CLASS_NAMES:
             short = [n if len(n) <= _MAX_NAME else f"{n[: _MAX_NAME - 1]}…" for n in names]
             plot.set_yticks(starts + (sizes - 1) / 2, short, fontsize=7)
-        plot.set(title=label, xlabel="Point, sorted by class", ylabel="Class")
+        plot.set(title=label.replace(" ", "\n"), xlabel="Point, sorted by class", ylabel="Class")
     figure.suptitle(panel.title)
     return figure
 
 
 def embedding_figures(panels: Sequence[Panel]) -> Iterator[Picture]:
-    """Draws both figures for each panel that compares embeddings, except in a sweep over ways."""
+    """Draws both figures for each panel that compares embeddings, or values of one."""
     for number, panel in enumerate(panels, 1):
-        unswept = {k: row for k, row in panel.embeddings().items() if k == row.embedding}
-        if len(unswept) < 2 or "ways" in panel.rows[0].swept:
+        if len(embeddings := panel.embeddings()) < 2:
             continue
         classifier = classifier_label((panel.of("simpleshot") or panel.rows)[0])
-        rows = [
-            r for r in panel.rows if classifier_label(r) == classifier and r.embedding in unswept
-        ]
+        rows = [row for row in panel.rows if classifier_label(row) == classifier]
         yield Picture(
             f"nohub_figure1_{number}",
             f"Accuracy against hubness: {panel.title}",
@@ -73,5 +70,5 @@ def embedding_figures(panels: Sequence[Panel]) -> Iterator[Picture]:
                 f"Inner products: {panel.title}",
                 "All points of the first episode. Each embedding has its own colour scale. As in "
                 "Figure 3 of the noHub paper.",
-                functools.partial(_draw_grams, panel, unswept),
+                functools.partial(_draw_grams, panel, embeddings),
             )

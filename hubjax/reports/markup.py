@@ -63,7 +63,7 @@ def markdown_document(tables: Sequence[Table], pictures: Sequence[Picture]) -> s
     parts: list[_Section] = [(table, _markdown_table(table)) for table in tables]
     parts += [(p, f"![{_markdown(p.title)}](figures/{p.name}.png)") for p in pictures]
     sections = (
-        f"## {_markdown(item.title)}\n\n{_markdown(item.caption)}\n\n{body}\n"
+        f"## {_markdown(item.title)}\n\n{_markdown(item.full_caption)}\n\n{body}\n"
         for item, body in parts
     )
     return "\n".join(["# hubjax report\n", *sections])
@@ -118,12 +118,20 @@ def latex_table(table: Table) -> str:
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}%", ""])
 
 
+def latex_float(table: Table) -> str:
+    """A `table` with its caption and label, to go into a paper as it is."""
+    caption = _latex(f"{table.title}. {table.full_caption}")
+    start = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}"]
+    return "\n".join([*start, rf"\label{{tab:{table.name}}}", latex_table(table), "\\end{table}\n"])
+
+
 def latex_document(tables: Sequence[Table], pictures: Sequence[Picture]) -> str:
     """A whole document that includes `tables/NAME.tex` and `figures/NAME.pdf`."""
     parts: list[_Section] = [(table, rf"\input{{tables/{table.name}.tex}}") for table in tables]
     parts += [(p, rf"\includegraphics{{figures/{p.name}.pdf}}") for p in pictures]
     sections = (
-        f"\\subsection*{{{_latex(item.title)}}}\n{_latex(item.caption)}\\par\\nopagebreak\\medskip\n"
+        f"\\subsection*{{{_latex(item.title)}}}\n{_latex(item.full_caption)}"
+        "\\par\\nopagebreak\\medskip\n"
         f"\\noindent\\fit{{{body}}}\n"
         for item, body in parts
     )

@@ -5,10 +5,8 @@ from collections.abc import Callable, Sequence
 
 from hubjax.evaluation.results import DETECTION_TITLES, Row
 from hubjax.evaluation.variants import make_id
-from hubjax.reports.runs import Panel, classifier_label, embedding_label, pair_label
-from hubjax.reports.table import Column, Number, Table
-
-ACCURACY = "Accuracy in per cent, with its 95% interval over episodes."
+from hubjax.reports.runs import ACCURACY, Panel, classifier_label, embedding_label, pair_label
+from hubjax.reports.table import Column, Number, Table, with_averages
 
 _HUBNESS = {"skewness": "Skewness", "hub_occurrence": "Hub occurrence"}
 _LABEL_SWITCHES = ("nohub_s.labels_in_similarity", "nohub_s.labels_in_uniformity")
@@ -21,9 +19,9 @@ _LABELS_IN = {
 
 
 def _accuracy(
-    title: str, rows: Sequence[Row], label: Callable[[Row], str], group: str = ""
+    panel: Panel, title: str, rows: Sequence[Row], label: Callable[[Row], str], group: str = ""
 ) -> Column:
-    return Column(title, {label(r): Number(r.accuracy, r.ci95) for r in rows}, group, "high")
+    return panel.column(title, {label(row): panel.accuracy(row) for row in rows}, group)
 
 
 def _by_classifier(rows: Sequence[Row]) -> dict[str, list[Row]]:
@@ -34,12 +32,12 @@ def _by_classifier(rows: Sequence[Row]) -> dict[str, list[Row]]:
 def _hubness(panel: Panel, group: str) -> list[Column]:
     rows = panel.embeddings().items()
     return [
-        Column(
+        panel.column(
             title,
             {k: Number(getattr(r, m), r.hubness_ci95[m]) for k, r in rows},
             group,
-            "low",
-            ".3f",
+            best="low",
+            style=".3f",
         )
         for m, title in _HUBNESS.items()
     ]
@@ -47,10 +45,10 @@ def _hubness(panel: Panel, group: str) -> list[Column]:
 
 def _grid(panel: Panel, number: int) -> Table:
     groups = _by_classifier(panel.rows)
-    columns = [_accuracy(name, rows, embedding_label) for name, rows in groups.items()]
+    columns = [_accuracy(panel, name, rows, embedding_label) for name, rows in groups.items()]
     corner = "Embedding"
     if any(name != rows[0].classifier for name, rows in groups.items()):  # Too wide, if swept.
-        columns, corner = [_accuracy("Accuracy", panel.rows, pair_label)], "Method"
+        columns, corner = [_accuracy(panel, "Accuracy", panel.rows, pair_label)], "Method"
     caption = f"{ACCURACY} As in Tables 6 to 9 of the noHub paper."
     return Table(f"accuracy_{number}", f"Accuracy: {panel.title}", caption, corner, columns)
 
@@ -58,7 +56,7 @@ def _grid(panel: Panel, number: int) -> Table:
 def _open_set(panel: Panel, number: int) -> Table:
     rows = {pair_label(row): row for row in panel.rows}
     columns = [
-        Column(title, {k: Number(*r.with_interval(m)) for k, r in rows.items()}, best="high")
+        panel.column(title, {k: Number(*r.with_interval(m)) for k, r in rows.items()})
         for m, title in ({"accuracy": "Accuracy"} | DETECTION_TITLES).items()
     ]
     caption = (
@@ -68,25 +66,16 @@ def _open_set(panel: Panel, number: int) -> Table:
     return Table(f"open_set_{number}", f"Open set: {panel.title}", caption, "Method", columns)
 
 
-def _differences(panels: Sequence[Panel]) -> Table:
-    columns = []
-    for panel in (p for p in panels if p.rows[0].baseline and len(p.rows) > 1):
-        cells = {pair_label(r): Number(r.difference, r.difference_ci95) for r in panel.rows}
-        base = pair_label(next(row for row in panel.rows if row.id == row.baseline))
-        del cells[base]
-        columns.append(Column(f"minus {base}", cells, panel.title, "high", "+.2f"))
-    caption = "Points of accuracy on the same episodes, with the 95% interval of the difference."
-    return Table("differences", "Paired differences", caption, "Method", columns)
-
-
 def _under_siamese(panels: Sequence[Panel]) -> Table:
     columns = [
-        _accuracy(panel.title, rows, embedding_label)
+        _accuracy(panel, panel.title, rows, embedding_label)
         for panel in panels
         if len(rows := _by_classifier(panel.rows).get("siamese", [])) > 1
     ]
     caption = f"{ACCURACY} As in Table 1 of the noHub paper."
-    return Table("nohub_table1", "Accuracy under SIAMESE", caption, "Embedding", columns)
+    return Table(
+        "nohub_table1", "Accuracy under SIAMESE", caption, "Embedding", with_averages(columns)
+    )
 
 
 def _ranking(panels: Sequence[Panel]) -> Table:
@@ -96,7 +85,7 @@ def _ranking(panels: Sequence[Panel]) -> Table:
         means = {label: Number(rank.accuracy) for label, rank in ranks.items()}
         scores = {label: Number(rank.score) for label, rank in ranks.items()}
         columns.append(
-            Column(f"Mean of {len(_by_classifier(panel.rows))}", means, panel.title, "high")
+            panel.column(f"Mean of {len(_by_classifier(panel.rows))}", means, panel.title)
         )
         columns.append(Column("Score", scores, panel.title, "high"))
     caption = (
@@ -124,7 +113,7 @@ def _label_ablation(panels: Sequence[Panel]) -> Table:
     for panel in panels:
         swept = [row for row in panel.rows if row.swept.keys() & set(_LABEL_SWITCHES)]
         for name, rows in _by_classifier(swept).items():
-            columns.append(_accuracy(name, rows, label, panel.title))
+            columns.append(_accuracy(panel, name, rows, label, panel.title))
     caption = f"{ACCURACY} As in Table 4 of the noHub paper."
     return Table(
         "nohub_table4", "Support labels in noHub-S's losses", caption, "Labels in", columns
@@ -132,7 +121,9 @@ def _label_ablation(panels: Sequence[Panel]) -> Table:
 
 
 def _every_cell(panels: Sequence[Panel]) -> Table:
-    columns = [_accuracy(panel.title, panel.rows, pair_label) for panel in panels if panels[1:]]
+    columns = with_averages(
+        [_accuracy(p, p.title, p.rows, pair_label) for p in panels if panels[1:]]
+    )
     caption = f"{ACCURACY} As in Tables 6 to 9 of the noHub paper."
     return Table("nohub_tables6_9", "Every pair on every set", caption, "Method", columns)
 
@@ -144,7 +135,7 @@ def _laplacianshot(panels: Sequence[Panel]) -> Table:
             r.parameters["laplacianshot.variant"] == "original" for r in panel.of("laplacianshot")
         ):
             rows = panel.of("simpleshot") + panel.of("laplacianshot")
-            columns.append(_accuracy(panel.title, rows, pair_label))
+            columns.append(_accuracy(panel, panel.title, rows, pair_label))
             if panel.protocol["protocol"] == "whole":
                 by_class = {pair_label(row): Number(row.per_class_accuracy) for row in rows}
                 mean = dataclasses.replace(columns.pop(), title="Mean", group=panel.title)
@@ -171,7 +162,7 @@ def _time(panels: Sequence[Panel]) -> Table:
             pair_label(row): Number(scale * (seconds[row.embedding_id] + seconds[row.id]))
             for row in panel.rows
         }
-        columns.append(Column(panel.title, cells, best="low", style=".3f"))
+        columns.append(panel.column(panel.title, cells, best="low", style=".3f"))
     caption = (
         "Milliseconds of embedding and classifying in batches, without the backbone, the hubness "
         "measures or compilation. As in the LaplacianShot paper's table of inference times."
@@ -180,17 +171,16 @@ def _time(panels: Sequence[Panel]) -> Table:
 
 
 def paper_tables(panels: Sequence[Panel]) -> list[Table]:
-    """Builds the papers' tables, leaving out those with no cells."""
+    """Builds the papers' tables. Those that the runs have no rows for have no columns."""
     # A sweep's many rows would leave the other runs' columns empty.
     plain = [
         p for p in panels if not any("." in key for row in p.rows for key in row.swept)
     ] or panels
-    tables = [
+    return [
         *(_open_set(p, i) for i, p in enumerate(panels, 1) if p.rows[0].auroc is not None),
         *(_grid(panel, number) for number, panel in enumerate(panels, 1)),
         *(make(plain) for make in (_under_siamese, _ranking, _all_hubness)),
         _label_ablation(panels),
         *(make(plain) for make in (_every_cell, _laplacianshot, _time)),
-        *(make(panels) for make in (_tuning, _differences)),
+        _tuning(panels),
     ]
-    return [table for table in tables if table.columns]

@@ -2,26 +2,40 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
+
+import numpy as np
+
+from hubjax.math import statistics
 
 
 class Number(NamedTuple):
-    """A value and half the width of its 95% interval. What is undefined is None."""
+    """A value and half the width of its 95% interval. What is undefined is None.
+
+    `samples` has the episodes' own values, for each data set that the value averages over.
+    """
 
     value: float | None
     ci95: float | None = None
+    samples: tuple[np.ndarray, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
 class Column:
-    """Cells by the labels of their rows. `group` is a title over neighbouring columns."""
+    """Cells by the labels of their rows. `group` is a title over neighbouring columns.
+
+    A column of one data set names that as `data`, and describes its `shape` and `episodes`.
+    """
 
     title: str
     cells: dict[str, Number] | dict[str, str]
     group: str = ""
     best: Literal["high", "low"] | None = None
     style: str = ".2f"
+    data: str = ""
+    shape: str = ""
+    episodes: str = ""
 
     @property
     def full_title(self) -> str:
@@ -43,17 +57,52 @@ class Column:
         interval = "" if cell.ci95 is None else f" ± {cell.ci95:{self.style.lstrip('+')}}"
         return f"{cell.value:{self.style}}{interval}"
 
-    def winners(self) -> set[str]:
-        """The rows that are best, to the digits that are shown."""
-        values = {
-            label: float(f"{cell.value:{self.style}}")
-            for label, cell in self.cells.items()
-            if isinstance(cell, Number) and cell.value is not None
-        }
-        if not self.best or len(values) < 2:
+    def _numbers(self) -> dict[str, Number]:
+        cells = self.cells.items()
+        return {k: c for k, c in cells if isinstance(c, Number) and c.value is not None}
+
+    @property
+    def is_tested(self) -> bool:
+        """Whether its rows can be compared by a paired test."""
+        sizes = {tuple(map(len, cell.samples)) for cell in self._numbers().values()}
+        is_paired = len(sizes) == 1 and min(sizes.pop(), default=0) > 1
+        return is_paired and self.best == "high" and len(self._numbers()) > 1
+
+    def winners(self, holm: bool = False) -> set[str]:
+        """The rows that are best, to the digits shown, and those not significantly worse."""
+        if not self.best or len(cells := self._numbers()) < 2:
             return set()
-        top = (max if self.best == "high" else min)(values.values())
-        return {label for label, value in values.items() if value == top}
+        best = (max if self.best == "high" else min)(cells, key=lambda k: cells[k].value or 0)
+        shown = {label: f"{cell.value:{self.style}}" for label, cell in cells.items()}
+        won = {label for label in cells if shown[label] == shown[best]}
+        if not self.is_tested:
+            return won
+        others = [label for label in cells if label != best]
+        gaps = (list(map(np.subtract, cells[best].samples, cells[k].samples)) for k in others)
+        p = np.array(list(map(statistics.p_value, gaps)))
+        is_level = (statistics.holm(p) if holm else p) >= statistics.SIGNIFICANCE
+        return won | set(itertools.compress(others, is_level))
+
+
+def _average(cells: Sequence[Number]) -> Number:
+    intervals = [cell.ci95 for cell in cells if cell.ci95 is not None]
+    ci95 = float(np.linalg.norm(intervals)) / len(cells) if len(intervals) == len(cells) else None
+    samples = [own for cell in cells for own in cell.samples]
+    mean = float(np.mean([cell.value or 0 for cell in cells]))
+    return Number(mean, ci95, tuple(samples) if len(samples) == len(cells) else ())
+
+
+def with_averages(columns: Sequence[Column]) -> list[Column]:
+    """Adds the mean over data sets, for each shape that several have, of the rows that all have."""
+    shapes, averages = dict.fromkeys(column.shape for column in columns), []
+    for shape in shapes:
+        own = [column._numbers() for column in columns if column.shape == shape]
+        if 1 < len(own) == len({column.data for column in columns if column.shape == shape}):
+            shared = [label for label in own[0] if all(label in cells for cells in own)]
+            cells = {label: _average([numbers[label] for numbers in own]) for label in shared}
+            title = "Average" if len(shapes) == 1 else f"Average, {shape}"
+            averages += [Column(title, cells, best="high")] * bool(cells)
+    return [*columns, *averages]
 
 
 class Cell(NamedTuple):
@@ -65,13 +114,32 @@ class Cell(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """A report's table. `name` names its files, and `corner` heads the rows' labels."""
+    """A report's table. `name` names its files, and `corner` heads the rows' labels.
+
+    With `holm`, the tests within each column are corrected for their number.
+    """
 
     name: str
     title: str
     caption: str
     corner: str
     columns: list[Column]
+    holm: bool = False
+
+    @property
+    def full_caption(self) -> str:
+        """The caption, then the episodes and what bold means."""
+        sets: dict[str, dict[str, None]] = {}
+        for column in (column for column in self.columns if column.episodes):
+            sets.setdefault(column.episodes, {})[column.data] = None
+        parts = [self.caption, *(f"{', '.join(on)}: {drawn}." for drawn, on in sets.items())]
+        if any(column.is_tested for column in self.columns):
+            corrected = ", with Holm's correction" * self.holm
+            parts.append(
+                "Bold: the best, and those not significantly worse in a one-sided paired t-test "
+                f"at 5%{corrected}."
+            )
+        return " ".join(parts)
 
     @property
     def labels(self) -> list[str]:
@@ -80,7 +148,7 @@ class Table:
 
     def body(self) -> Iterable[list[Cell]]:
         """Each row's label and cells."""
-        winners = [column.winners() for column in self.columns]
+        winners = [column.winners(self.holm) for column in self.columns]
         for label in self.labels:
             cells = zip(self.columns, winners, strict=True)
             yield [Cell(label), *(Cell(column.text(label), label in won) for column, won in cells)]

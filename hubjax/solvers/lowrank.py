@@ -15,7 +15,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from hubjax.core.records import Diagnostics, Embedded
-from hubjax.losses import PairLoss
+from hubjax.losses import Loss, PairLoss, with_terms
 from hubjax.math.geometry import gram, matmul, normalize, tangent
 from hubjax.math.loops import iterate, record
 
@@ -58,7 +58,7 @@ def _curvature(loss: PairLoss, forces: Array, attraction: Array) -> Array:
     return jnp.maximum(total, 1e-20)
 
 
-@functools.partial(jax.jit, static_argnames=("steps", "history"))
+@functools.partial(jax.jit, static_argnames=("steps", "history", "loss", "extra_loss"))
 def solve_lowrank(
     start: Array,
     p: Array,
@@ -70,12 +70,14 @@ def solve_lowrank(
     steps: int = 200,
     tolerance: float | Array = 0.003,
     history: bool = False,
+    loss: Loss | None = None,
+    extra_loss: Loss | None = None,
 ) -> Embedded:
-    """Minimises the loss of `solve_adam` over (n, r) unit points. No reverse-mode gradient.
+    """Minimises the loss of `solve_adam` over (n, r) unit points.
 
     Args:
         start: (n, r) points; r is the rank. Centred principal components are a good start.
-        p, support_labels, alpha, kappa, epsilon: The loss, as for `solve_adam`.
+        p, support_labels, alpha, kappa, epsilon, loss, extra_loss: The loss, as for `solve_adam`.
         steps: The most steps.
         tolerance: Stops when the points' gradients along the sphere have a root mean square of
             this times κ / n. It is about the angle that a point would move in a plain step.
@@ -83,13 +85,22 @@ def solve_lowrank(
     """
     chex.assert_rank(start, 2)
     chex.assert_shape(p, (len(start), len(start)))
-    loss = PairLoss.build(p, support_labels, alpha=alpha, kappa=kappa, epsilon=epsilon)
-    attraction = loss.attraction.sum(1)
+    pairs = PairLoss.build(p, support_labels, alpha=alpha, kappa=kappa, epsilon=epsilon)
+    attraction, z = pairs.attraction.sum(1), normalize(start.astype(p.dtype))
+
+    def built_in(z: Array) -> tuple[Array, Array]:
+        value, forces = pairs.value_and_forces(gram(z))
+        return value, matmul(forces, z)
+
+    evaluate, unit = with_terms(built_in, loss, extra_loss, p, support_labels), 1.0
+    if loss is not None:  # The steps suit noHub's loss, so another is measured in its units.
+        usual, own = (jnp.sum(tangent(f(z)[1], z) ** 2) + 1e-30 for f in (built_in, evaluate))
+        unit = jnp.sqrt(usual / own)  # type: ignore[assignment]
 
     def visit(z: Array) -> _Point:
-        value, forces = loss.value_and_forces(gram(z))
-        curvature = _curvature(loss, forces, attraction)
-        gradient = tangent(matmul(forces, z), z)
+        value, gradient = evaluate(z)
+        curvature = _curvature(pairs, pairs.value_and_forces(gram(z))[1], attraction)
+        gradient = unit * tangent(gradient, z)
         common = (1 - _COMMON_SHARE) * gradient.sum(0) / curvature.sum()
         return _Point(z, value, gradient / curvature[:, None] - common, jnp.sum(gradient**2))
 
@@ -104,7 +115,7 @@ def solve_lowrank(
         converged = len(z) * best.squared_gradient <= (tolerance * kappa) ** 2
         return (best, normalize(best.z + move), step_size, record(losses, i, best.value)), converged
 
-    z, unknown = normalize(start.astype(p.dtype)), jnp.asarray(jnp.inf, p.dtype)
+    unknown = jnp.asarray(jnp.inf, p.dtype)
     losses = jnp.zeros(steps, z.dtype) if history else None
     first = (_Point(z, unknown, jnp.zeros_like(z), unknown), z, jnp.asarray(_STEP, z.dtype), losses)
     (best, _, _, losses), taken, converged = iterate(step, first, steps)

@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hubjax.classifiers.anchored.constants import Constants
+from hubjax.classifiers.anchored.constants import Constants, NameConstants
 from hubjax.classifiers.anchored.evidence import gather_evidence
 from hubjax.classifiers.anchored.inference import infer
+from hubjax.classifiers.anchored.names import infer_with_names, read_names
 from hubjax.core.context import BaseStatistic, Context, Task
 from hubjax.core.methods import Classifier
 from hubjax.core.parameters import parameter
@@ -26,12 +27,16 @@ def _group_count(ways: int, queries: int) -> int:
 
 
 class Anchored(Classifier, name="anchored"):
-    """Weighs class means, neighbours and inferred class shares, in the task's whitened space."""
+    """Weighs class means, neighbours, inferred class shares and any class features."""
 
+    title: ClassVar[str] = "Anchored"
     revision: ClassVar[int] = 2
     takes_padding: ClassVar[bool] = True
     calibrated: ClassVar[bool] = True
+    takes_names: ClassVar[bool] = True
+    needs_supports: ClassVar[bool] = False
     constants: ClassVar[Constants] = Constants()
+    name_constants: ClassVar[NameConstants] = NameConstants()
 
     anchor: float = parameter(
         default=1.0, at_least=0, help="Multiplies the supports' weight in the class means."
@@ -57,13 +62,17 @@ class Anchored(Classifier, name="anchored"):
         present = jnp.ones(len(z), bool) if context.present is None else context.present
 
         def classify(points: Array, present: Array) -> tuple[Array, Array]:
-            points = normalize(
-                points if axes is None else points - matmul(matmul(points, axes), axes.T)
-            )
+            damped = points if axes is None else points - matmul(matmul(points, axes), axes.T)
             evidence = gather_evidence(
-                points, present, support_labels, ways, linked, self.constants
+                normalize(damped), present, support_labels, ways, linked, self.constants
             )
-            found = infer(evidence, self.constants, anchor=self.anchor, balance=self.balance)
+            options = {"anchor": self.anchor, "balance": self.balance}
+            if (given := context.class_features) is None:
+                found = infer(evidence, self.constants, **options)
+            else:
+                constants = self.name_constants
+                names = read_names(normalize(points), present, support_labels, given, constants)
+                found = infer_with_names(evidence, names, constants, **options)
             return found[0].T, found[1]
 
         if (groups := _group_count(ways, queries)) == 1:

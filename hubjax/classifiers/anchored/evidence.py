@@ -41,6 +41,16 @@ class Evidence(NamedTuple):
         """(n_Q,) which queries are not padding."""
         return self.present[self.labelled.shape[1] :]
 
+    @property
+    def points(self) -> Array:
+        """How many of the m are not padding."""
+        return self.present.sum(dtype=self.cosines.dtype)
+
+    @property
+    def typical_cosine(self) -> Array:
+        """The cosines' root mean square."""
+        return jnp.sqrt(jnp.sum(self.cosines**2) / self.points**2 + 1e-6)
+
 
 def _inverse_root(products: Array, z: Array, count: Array, ridge: float) -> tuple[Array, Array]:
     """Returns R with RᵀR = (products + λI)⁻¹, and λ. `products` is ZZᵀ or ZᵀZ."""

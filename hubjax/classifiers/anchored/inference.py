@@ -44,17 +44,21 @@ def mean_cosines(evidence: Evidence, members: Array, lift: float) -> Array:
     return (sums / others + lift) * jax.lax.rsqrt(squared_lengths + lift)
 
 
+def reached(evidence: Evidence, members: Array) -> Array:
+    """Averages (K, m) memberships over the other points one and two steps away."""
+    one_step = matmul(members, evidence.walk)
+    returns = jnp.sum(evidence.walk * evidence.walk.T, axis=0)
+    return (one_step + jnp.maximum(matmul(one_step, evidence.walk) - returns * members, 0)) / 2
+
+
 def neighbour_shares(evidence: Evidence, assignment: Array) -> Array:
     """Finds each class's share of the points one and two steps away, tempered by its size."""
     shots = evidence.labelled.sum(1, keepdims=True)
     members = jnp.hstack(
         [evidence.labelled * jnp.sqrt(shots.mean() / jnp.maximum(shots, 1)), assignment]
     )
-    one_step = matmul(members, evidence.walk)
-    returns = jnp.sum(evidence.walk * evidence.walk.T, axis=0)
-    two_steps = jnp.maximum(matmul(one_step, evidence.walk) - returns * members, 0)
     sizes = members.sum(1, keepdims=True)
-    return (one_step + two_steps) / 2 * jnp.sqrt(sizes.mean() / jnp.maximum(sizes, 1e-3))
+    return reached(evidence, members) * jnp.sqrt(sizes.mean() / jnp.maximum(sizes, 1e-3))
 
 
 def _refitted(weights: Array, terms: Array, evidence: Evidence, persistence: float) -> Array:
@@ -72,6 +76,15 @@ def _refitted(weights: Array, terms: Array, evidence: Evidence, persistence: flo
     return jnp.maximum(weights + 0.7 * step, 0.05)
 
 
+def _relative_sizes(scores: Array, asked: Array) -> Array:
+    return len(scores) * jax.nn.softmax(scores, axis=0).mean(1, keepdims=True, where=asked)
+
+
+def evened(scores: Array, potentials: Array, asked: Array) -> Array:
+    """Takes a step of the (K, 1) potentials towards those that give all classes equal shares."""
+    return potentials - 2 * jnp.log(_relative_sizes(scores + potentials, asked) + 0.01)
+
+
 def _class_shares(
     scores: Array, asked: Array, state: _State, balance: ArrayLike, constants: Constants
 ) -> tuple[Array, Array]:
@@ -84,19 +97,15 @@ def _class_shares(
     # Among a handful of queries, a count of none says little about a class.
     credit = constants.absent_queries + (2 * ways / queries) ** 3
     counted = jnp.log(jnp.maximum(others, 0) + credit)
-
-    def relative_sizes(scores: Array) -> Array:
-        return ways * jax.nn.softmax(scores, axis=0).mean(1, keepdims=True, where=asked)
-
-    unevenness = jnp.mean((relative_sizes(scores) - 1) ** 2)
+    unevenness = jnp.mean((_relative_sizes(scores, asked) - 1) ** 2)
     equal = balance / (1 + (unevenness / constants.unevenness) ** 2)
     equal = jnp.where(too_few_queries(queries, ways), 0, equal)
-    potentials = state.potentials - 2 * jnp.log(relative_sizes(scores + state.potentials) + 0.01)
+    potentials = evened(scores, state.potentials, asked)
     return counted + (potentials - counted) * equal, potentials
 
 
-def _probabilities(scores: Array, anchored: Array, asked: Array, confidence: float) -> Array:
-    """Softens the scores, the more so the more labels differ from those of the supports alone."""
+def softened(scores: Array, anchored: Array, asked: Array, confidence: float) -> Array:
+    """Softens the scores, the more so the more labels differ from those of the start."""
     counts = jax.nn.softmax(scores, axis=0).sum(1, keepdims=True, where=asked)
     agreeing = jnp.sum(
         (anchored + jnp.log(counts + 0.1)).argmax(0) == scores.argmax(0), where=asked
@@ -105,19 +114,24 @@ def _probabilities(scores: Array, anchored: Array, asked: Array, confidence: flo
     return jax.nn.softmax(confidence * agreement**1.5 * scores, axis=0)
 
 
+def unfit(evidence: Evidence, fit: Array) -> Array:
+    """Turns (n_Q,) fits into novelty: minus the mean of a query's own and its neighbours'."""
+    linked = evidence.labelled.shape[1]
+    everyone = jnp.hstack([jnp.full(linked, fit.mean(where=evidence.asked)), fit])
+    return -(fit + matmul(everyone, evidence.walk)[linked:]) / 2
+
+
 def _novelty(evidence: Evidence, assignment: Array, cosines: Array) -> Array:
     """Scores how badly each query, and its neighbours, fit the supports of their classes."""
-    linked, asked = evidence.labelled.shape[1], evidence.asked
+    asked = evidence.asked
     fits = [
         c * jax.lax.rsqrt(jnp.mean(c**2, where=asked) + 1e-6) for c in (cosines, evidence.plain)
     ]
     fit = jnp.sum(assignment * (fits[0] + fits[1]), axis=0) / 2
-    everyone = jnp.hstack([jnp.full(linked, fit.mean(where=asked)), fit])
-    nearby = matmul(everyone, evidence.walk)[linked:]
     # By Bayes' rule, a loose fit to a rare class is likelier to be a foreign row.
     counts = assignment.sum(1, keepdims=True) + 1
     rarity = jnp.sum(assignment * jnp.log(counts.mean() / counts), axis=0)
-    return _RARITY * rarity - (fit + nearby) / 2
+    return _RARITY * rarity + unfit(evidence, fit)
 
 
 def infer(
@@ -125,10 +139,8 @@ def infer(
 ) -> tuple[Array, Array]:
     """Returns the queries' (K, n_Q) probabilities and (n_Q,) novelty."""
     (ways, linked), asked = evidence.labelled.shape, evidence.asked
-    points = evidence.present.sum(dtype=evidence.cosines.dtype)
-    typical_cosine = jnp.sqrt(jnp.sum(evidence.cosines**2) / points**2 + 1e-6)
     shots = evidence.labelled.sum() / ways
-    sharpness = constants.sharpness * shots ** (1 / 3) / jnp.sqrt(typical_cosine)
+    sharpness = constants.sharpness * shots ** (1 / 3) / jnp.sqrt(evidence.typical_cosine)
     nobody = jnp.zeros((ways, len(asked)), evidence.cosines.dtype)
     to_anchors = mean_cosines(evidence, nobody, constants.lift)[:, linked:]
     trust = constants.trust / jnp.maximum(anchor, 0.01) / jnp.sqrt(jnp.maximum(evidence.shots, 1))
@@ -145,12 +157,12 @@ def infer(
         assignment = (state.assignment + asked * jax.nn.softmax(scores + prior, axis=0)) / 2
         stepped = _State(assignment, scores + prior, weights, potentials)
         # So few points have nothing to tell each other, and take only the last round.
-        counts = (points > 2 * ways) | (temperature == 1)
+        counts = (evidence.points > 2 * ways) | (temperature == 1)
         return jax.tree.map(functools.partial(jnp.where, counts), stepped, state), None
 
     start = asked * jax.nn.softmax(constants.first_temperature * sharpness * to_anchors, axis=0)
     first = _State(start, nobody, jnp.ones(2, start.dtype), nobody[:, :1])
     cooling = jnp.linspace(0, 0.5, _ROUNDS, dtype=start.dtype)[::-1]
     last, _ = jax.lax.scan(step, first, constants.first_temperature**cooling)
-    probabilities = _probabilities(last.scores, sharpness * to_anchors, asked, constants.confidence)
+    probabilities = softened(last.scores, sharpness * to_anchors, asked, constants.confidence)
     return probabilities, _novelty(evidence, last.assignment, to_anchors)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from hubjax.cli.flag_sets import READING, CommandLine, FlagSet
 from hubjax.cli.inputs import describe_input
+from hubjax.cli.plugins import OWN_METHODS, Plugins
 from hubjax.cli.predict.request import Inputs, Outputs
 from hubjax.cli.predict.sources import Source, Sources, find_sources
 from hubjax.cli.predict.summary import summarise
@@ -44,10 +45,14 @@ def flag_set() -> FlagSet:
     """Declares the flags."""
     network = f"For images, read by {DEFAULT_BACKBONE} or, with names, {DEFAULT_FOR_NAMES}:"
     groups = {"The task:": Inputs, "Class names:": Naming, "The results:": Outputs}
-    groups |= {"The methods:": PredictorSettings, network: NetworkChoice, READING: ReadOptions}
+    groups |= {"The methods:": PredictorSettings, OWN_METHODS: Plugins}
+    groups |= {network: NetworkChoice, READING: ReadOptions}
     groups |= {"The cache of images:": ImageCache, "Where it runs:": Cache}
     flags = FlagSet(
-        groups, without=["parameters"], repeatable=["corrections", "prompt"], positional=True
+        groups,
+        without=["parameters"],
+        repeatable=["corrections", "prompt", "plugin"],
+        positional=True,
     )
     flags.add_methods()
     return flags
@@ -117,7 +122,9 @@ def _list_inputs(line: CommandLine, saved: Model | None) -> Sources:
     inputs, outputs, options = line.build(Inputs), line.build(Outputs), line.build(ReadOptions)
     queries = [*filter(None, [inputs.query]), *line.positional]
     named = [inputs.support, *queries, inputs.base_features, options.labels]
-    named += filter(os.path.isfile, [line.values.get("classes", "")])
+    # A long list of names is no valid path, which only this test takes calmly.
+    if os.path.isfile(classes := line.values.get("classes", "")):  # noqa: PTH113
+        named.append(classes)
     named_paths = [*map(user_path, filter(None, named)), *line.flagfiles]
     check_outputs(outputs, named_paths)
     only_supports = bool(outputs.save_model)

@@ -1,0 +1,136 @@
+"""α-AM (Lazarou et al., WACV 2024). The graph's M nodes are K centres, then the n points."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from hubjax.classifiers.simpleshot import SimpleShot
+from hubjax.core.context import Context, Task, too_few_queries
+from hubjax.core.methods import Classifier
+from hubjax.core.parameters import parameter
+from hubjax.core.records import Classified, Diagnostics
+from hubjax.math.adam import differentiable_adam
+from hubjax.math.geometry import class_means, gram, matmul, root, squared_norms
+from hubjax.math.information import InformationLoss
+
+_PUBLISHED = {
+    "one shot": {"neighbours": 20, "beta": 0.8, "alpha": 2.0},
+    "more": {"neighbours": 10, "beta": 0.9, "alpha": 5.0},
+}
+_COINCIDENT = 1e-6  # Nodes nearer than this, in squared lengths, have no direction between them.
+
+
+class _Manifold(NamedTuple):
+    """What is learned: (K, d) centres, (n, M) scales G of the distances, and (M, M) weights B."""
+
+    centres: Array
+    scales: Array
+    weights: Array
+
+
+def _distances(products: Array, rows: Array, columns: Array) -> Array:
+    squared = rows[:, None] + columns - 2 * products
+    return root(jnp.where(squared > _COINCIDENT * (rows[:, None] + columns), squared, 0))
+
+
+def _exchanged(kept: Array, costs: Array) -> Array:
+    """Swaps each row's farthest neighbour for its nearest other node, if that is nearer.
+
+    A step moves the graph so little that this keeps the mask at the nearest, without a sort.
+    """
+    costs, columns = (
+        jax.lax.optimization_barrier(costs),
+        jnp.arange(len(costs.T), dtype=costs.dtype),
+    )
+    worst = jnp.where(kept, costs, -jnp.inf).max(1, keepdims=True)
+    best = jnp.where(kept, jnp.inf, costs).min(1, keepdims=True)
+    leaving = jnp.where(kept & (costs == worst), columns, -1).max(1, keepdims=True)
+    entering = jnp.where(~kept & (costs == best), columns, -1).max(1, keepdims=True)
+    return kept ^ ((best < worst) & ((columns == leaving) | (columns == entering)))
+
+
+class AlphaAM(Classifier, name="alpha_am"):
+    """Learns a neighbour graph and class centres on it, under α-TIM's loss on propagated labels."""
+
+    title: ClassVar[str] = "α-AM"
+    paper: ClassVar[str] = "lazarou2024adaptive"
+    takes_prior: ClassVar[bool] = True
+
+    neighbours: int | None = parameter(
+        default=None, at_least=1, help="Of each point. If unset: 20 below two shots, or else 10."
+    )
+    beta: float | None = parameter(
+        default=None, above=0, below=1, help="β, how far labels travel. If unset: 0.8, or 0.9."
+    )
+    alpha: float | None = parameter(
+        default=None, above=1, help="The entropies' order. If unset: 2, or 5."
+    )
+    tau: float = parameter(default=15.0, above=0, help="Multiplies the propagated labels.")
+    steps: int = parameter(default=1000, at_least=1, help="Forward passes, with Adam between them.")
+    learning_rate: float = parameter(default=1e-4, above=0, help="Adam's step size.")
+
+    def _chosen(self, supports: int, ways: int) -> dict[str, Any]:
+        usual = _PUBLISHED["one shot" if supports < 2 * ways else "more"].items()
+        return {
+            name: v if getattr(self, name) is None else getattr(self, name) for name, v in usual
+        }
+
+    def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
+        n, supports, ways = len(z), len(support_labels), context.ways
+        if too_few_queries(n - supports, ways):
+            return SimpleShot()(z, support_labels, context)
+        neighbours, beta, alpha = self._chosen(supports, ways).values()
+        loss, nodes = InformationLoss(1.0, 1.0, 1.0, context.class_shares(), alpha), ways + n
+        z = z - z.mean(0)
+        norms, identity = squared_norms(z), jnp.eye(nodes, dtype=z.dtype)
+        among_points, is_self = _distances(gram(z), norms, norms), identity[ways:] > 0
+
+        def costs_of(manifold: _Manifold) -> Array:
+            """(n, M) G d / σ, where σ is the deviation of all M² distances."""
+            own = squared_norms(centres := manifold.centres)
+            across = _distances(matmul(z, centres.T), norms, own)
+            parts = ((among_points, 1), (across, 2), (_distances(gram(centres), own, own), 1))
+            first, second = (sum(count * jnp.sum(d**k) for d, count in parts) for k in (1, 2))
+            variance = jnp.maximum((second - first * (first / nodes**2)) / (nodes**2 - 1), 1e-30)
+            return manifold.scales * jnp.hstack([across, among_points]) * jax.lax.rsqrt(variance)
+
+        def objective(manifold: _Manifold, kept: Array) -> tuple[Array, tuple[Array, Array]]:
+            costs = costs_of(manifold)
+            kept = _exchanged(kept, jax.lax.stop_gradient(jnp.where(is_self, jnp.inf, costs)))
+            links = jnp.pad(jnp.where(kept, jnp.exp(-costs), 0), ((ways, 0), (0, 0)))
+            graph = manifold.weights * (links + links.T) / 2
+            scale = jax.lax.rsqrt(graph.sum(1) + 1e-12)
+            system = identity - beta * scale[:, None] * graph * scale
+            logits = self.tau * jnp.linalg.solve(system, identity[:, :ways])[ways:].T
+            return loss.value(logits, support_labels), (kept, logits)
+
+        adam = differentiable_adam(self.learning_rate)
+
+        def step(_: Array, state: Any) -> Any:
+            manifold, moments, (kept, _) = state
+            gradient, found = jax.grad(objective, has_aux=True)(manifold, kept)
+            change, moments = adam.update(gradient, moments)
+            return optax.apply_updates(manifold, change), moments, found
+
+        centres = class_means(z[:supports], support_labels, ways)
+        start = _Manifold(centres, jnp.ones((n, nodes), z.dtype), jnp.full_like(identity, beta))
+        nearness = -jnp.where(is_self, jnp.inf, costs_of(start))
+        nearest = jax.lax.top_k(nearness, min(neighbours, nodes - 1))[1]
+        kept = jnp.zeros_like(is_self).at[jnp.arange(n)[:, None], nearest].set(True)
+        state = start, adam.init(start), (kept, jnp.zeros((ways, n), z.dtype))
+        scores = jax.lax.fori_loop(0, self.steps, step, state)[2][1].T[supports:]
+        return Classified(jax.nn.softmax(scores), Diagnostics(jnp.int32(self.steps)), scores)
+
+    def notes(self, task: Task) -> list[str]:
+        if too_few_queries(task.queries, task.ways):
+            return ["there are fewer than two queries a class, so it gives simpleshot's answer."]
+        return []
+
+    def settings_for(self, task: Task) -> dict[str, Any]:
+        return self.settings() | self._chosen(task.supports, task.ways)
+
+    def working_bytes(self, task: Task) -> int:
+        return super().working_bytes(task) + 80 * (task.points + task.ways) ** 2

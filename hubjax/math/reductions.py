@@ -1,0 +1,77 @@
+"""Secondary distances, which reduce hubness by allowing for how crowded each point's region is.
+
+Each reduction has two steps. `crowding` summarises each row of (m, n) distances, in which infinite
+entries do not count. `rescale` combines the distances with the summaries of their two ends.
+"""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import log_ndtr
+
+Reduction = Literal["csls", "local_scaling", "nicdm", "mutual_proximity"]
+
+_FLOOR = 1e-4  # Of a radius or a deviation, as a share of the mean distance.
+
+
+def _nearest(distances: Array, k: int) -> Array:
+    return -jax.lax.top_k(-distances, k)[0]
+
+
+def _mean(distances: Array) -> Array:
+    counted = distances < jnp.inf
+    return jnp.where(counted, distances, 0).sum(1) / jnp.maximum(counted.sum(1), 1)
+
+
+def _floored(values: Array, distances: Array) -> Array:
+    return jnp.maximum(values, _FLOOR * _mean(distances) + 1e-15)
+
+
+def _radius(distances: Array, k: int) -> tuple[Array]:
+    return (_floored(_nearest(distances, k)[:, -1], distances),)
+
+
+def _mean_radius(distances: Array, k: int) -> tuple[Array]:
+    return (_floored(_nearest(distances, k).mean(1), distances),)
+
+
+def _mean_and_deviation(distances: Array, _: int) -> tuple[Array, Array]:
+    mean, counted = _mean(distances), distances < jnp.inf
+    squares = jnp.where(counted, jnp.where(counted, distances, 0) - mean[:, None], 0) ** 2
+    variance = squares.sum(1) / jnp.maximum(counted.sum(1), 1)
+    return mean, _floored(jnp.sqrt(variance + 1e-30), distances)
+
+
+def _mutual_proximity(d: Array, mean: Array, spread: Array, *other: Array) -> Array:
+    """-ln of the chance that both ends are nearer to each other than to a random point."""
+    return -log_ndtr((mean - d) / spread) - log_ndtr((other[0] - d) / other[1])
+
+
+class Secondary(NamedTuple):
+    """A reduction. Its values rank as the published ones do, and do not round to ties.
+
+    Attributes:
+        crowding: Gives (m,) summaries of (m, n) distances, from their k nearest.
+        combine: Takes the distances, then the summaries of the rows, then those of the columns.
+        neighbours: The usual k.
+    """
+
+    crowding: Callable[[Array, int], tuple[Array, ...]]
+    combine: Callable[..., Array]
+    neighbours: int
+
+    def rescale(self, d: Array, rows: tuple[Array, ...], columns: tuple[Array, ...]) -> Array:
+        """Returns (m, n) secondary distances."""
+        return self.combine(d, *(summary[:, None] for summary in rows), *columns)
+
+
+# CSLS expects cosine distances, 1 - cos.
+REDUCTIONS: dict[str, Secondary] = {
+    "csls": Secondary(_mean_radius, lambda d, a, b: 2 * d - a - b, 10),
+    "local_scaling": Secondary(_radius, lambda d, a, b: (d / a) * (d / b), 5),
+    "nicdm": Secondary(_mean_radius, lambda d, a, b: (d / a) * (d / b), 5),
+    "mutual_proximity": Secondary(_mean_and_deviation, _mutual_proximity, 1),
+}

@@ -1,0 +1,114 @@
+"""Tables that set the rows of all runs side by side, wherever they share their episodes."""
+
+import collections
+import dataclasses
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hubjax.errors import unknown_name
+from hubjax.evaluation.results import Row
+from hubjax.math.statistics import estimate
+from hubjax.reports.runs import ACCURACY, Panel, pair_label
+from hubjax.reports.table import Number, Table, with_averages
+
+
+class _Entry(NamedTuple):
+    row: Row
+    accuracy: Number
+    panel: Panel
+
+
+@dataclasses.dataclass(frozen=True)
+class _Pool:
+    """The rows on one list of episodes, by label. Pools of one `stream` start alike."""
+
+    title: str
+    panel: Panel
+    stream: str
+    entries: dict[str, _Entry]
+
+
+def _stream(panel: Panel) -> str:
+    protocol = {key: value for key, value in panel.protocol.items() if key != "episodes"}
+    data = panel.run.saved["data"]["fingerprint"]
+    return json.dumps([data, {"seed": panel.rows[0].swept.get("seed")} | protocol], sort_keys=True)
+
+
+def _labelled(entries: Sequence[_Entry]) -> dict[str, _Entry]:
+    """Labels rows by what tells them apart. One that several runs have stands once."""
+    values = collections.defaultdict(set)
+    for row, *_ in entries:
+        for key in row.parameters.keys() - row.tuned.keys():
+            values[key].add(repr(row.parameters[key]))
+    labelled: dict[str, _Entry] = {}
+    for entry in entries:
+        row = entry.row
+        own = {k: v for k, v in row.parameters.items() if len(values[k]) > 1 and k not in row.tuned}
+        label = pair_label(dataclasses.replace(row, swept=own | row.swept))
+        if labelled.setdefault(label, entry).row.accuracy != row.accuracy:
+            labelled[f"{label} (run {entry.panel.run.number})"] = entry
+    return labelled
+
+
+def _pools(panels: Sequence[Panel]) -> list[_Pool]:
+    grouped = collections.defaultdict(list)
+    for panel in panels:
+        grouped[_stream(panel), panel.protocol["episodes"]].append(panel)
+    short = {key: f"{own[0].run.data}, {own[0].shape}" for key, own in grouped.items()}
+    repeats = collections.Counter(short.values())
+    return [
+        _Pool(
+            short[key] if repeats[short[key]] == 1 else own[0].title,
+            own[0],
+            key[0],
+            _labelled([_Entry(row, p.accuracy(row), p) for p in own for row in p.rows]),
+        )
+        for key, own in grouped.items()
+    ]
+
+
+def _difference(entry: _Entry, baseline: _Entry) -> Number:
+    if entry.accuracy.samples and baseline.accuracy.samples:
+        (own,), (other,) = entry.accuracy.samples, baseline.accuracy.samples
+        differences = own[: len(other)] - other[: len(own)]
+        return Number(*estimate(differences)[:2], (differences,))
+    if (entry.panel, entry.row.baseline) == (baseline.panel, baseline.row.id):
+        return Number(entry.row.difference, entry.row.difference_ci95)
+    return Number(None)  # The folder has lost its per_episode.npz.
+
+
+def _baseline(pool: _Pool, pools: Sequence[_Pool], wanted: str | None) -> tuple[str, _Entry] | None:
+    """Finds the row to compare with: in the pool, or else in one whose episodes start alike."""
+    related = [pool, *(other for other in pools if other.stream == pool.stream)]
+    for label, entry in (item for other in related for item in other.entries.items()):
+        if wanted in (label, entry.row.id) if wanted else entry.row.id == entry.row.baseline:
+            return label, entry
+    return None
+
+
+def _differences(pools: Sequence[_Pool], wanted: str | None) -> Table:
+    columns, found = [], [(pool, _baseline(pool, pools, wanted)) for pool in pools]
+    if wanted and not any(baseline for _, baseline in found):
+        known = dict.fromkeys(label for pool in pools for label in pool.entries)
+        raise unknown_name("baseline", wanted, known)
+    for pool, (name, baseline) in ((pool, both) for pool, both in found if both):
+        cells = {k: _difference(e, baseline) for k, e in pool.entries.items() if e is not baseline}
+        columns += [pool.panel.column(f"minus {name}", cells, pool.title, style="+.2f")] * bool(
+            cells
+        )
+    caption = "Points of accuracy on the same episodes, with the 95% interval of the difference."
+    if lacking := [pool.title for pool, baseline in found if wanted and not baseline]:
+        caption += f" The baseline did not run on {'; '.join(lacking)}."
+    return Table("differences", "Paired differences", caption, "Method", columns)
+
+
+def paired_tables(panels: Sequence[Panel], baseline: str | None) -> tuple[Table, Table]:
+    """Builds the table of every row's accuracy, and that of its difference from a baseline."""
+    pools = _pools(panels)
+    columns = [
+        pool.panel.column(pool.title, {label: e.accuracy for label, e in pool.entries.items()})
+        for pool in pools
+    ]
+    summary = Table("summary", "All methods", ACCURACY, "Method", with_averages(columns))
+    return summary, _differences(pools, baseline)

@@ -1,0 +1,248 @@
+"""The contract that every method keeps, as checks that can be run on one's own."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from hubjax.core.base import BaseSet
+from hubjax.core.context import Context
+from hubjax.core.methods import Classifier, Embedding, Method
+from hubjax.core.pipeline import Episode, classify_episode, embed_episode
+from hubjax.errors import InputError, unknown_name
+from hubjax.math.geometry import matmul
+
+_SHOTS, _QUERIES = (2, 2, 2, 2), (8, 8, 8, 8)
+
+
+class _Task(NamedTuple):
+    """A method's arguments, and the true classes of the queries."""
+
+    x: np.ndarray
+    labels: np.ndarray
+    context: Context
+    truth: np.ndarray
+
+
+def _clusters(sizes: Sequence[int], dimensions: int, seed: int) -> tuple[np.ndarray, ...]:
+    """Unit points about random centres, their classes, and the centres with a little noise."""
+    random, classes = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
+    centres = random.normal(size=(len(sizes), dimensions)) + 0.5
+    points = centres[classes] + 0.8 * random.normal(size=(len(classes), dimensions))
+    names = centres + 0.4 * random.normal(size=centres.shape)
+    x, names = (v / np.linalg.norm(v, axis=1)[:, None] for v in (points, names))
+    return x.astype(np.float32), classes, names.astype(np.float32)
+
+
+@functools.cache
+def _base(dimensions: int) -> BaseSet:
+    x, classes, _ = _clusters([20] * 30, dimensions, seed=999)
+    return BaseSet(x, classes=classes)
+
+
+def _observe(method: Method, x: Any, labels: Any, context: Context) -> Array:
+    """What can be seen of a method: its probabilities, or its points' inner products."""
+    episode = Episode(x, labels, None, (0, 0), context.class_features)
+    if isinstance(method, Classifier):
+        return classify_episode(method, context, episode)[0].probabilities
+    assert isinstance(method, Embedding)
+    points = embed_episode(method, context, episode).points
+    return matmul(points, points.T)
+
+
+def _require(holds: Any, fault: str) -> None:
+    if not holds:
+        raise AssertionError(fault)
+
+
+def _require_same(found: np.ndarray, expected: np.ndarray, fault: str) -> None:
+    error = abs(found - expected) / abs(expected).max()
+    # Iterative methods amplify rounding, most of all in a few entries.
+    _require(error.mean() < 1e-3 and error.max() < 2e-2, f"{fault} (by up to {error.max():.2g})")
+
+
+class Contract:
+    """Each `check_` method raises an AssertionError that says what the method does wrong."""
+
+    def __init__(self, method: Method, dimensions: int, names: bool = False) -> None:
+        self._method, self._dimensions = method, dimensions
+        self._classifies = isinstance(method, Classifier)
+        self._names = names or getattr(method, "needs_names", False)
+        self.compiled = jax.jit(_observe)
+
+    def _task(
+        self, shots: Sequence[int] = _SHOTS, queries: Sequence[int] = _QUERIES, seed: int = 0
+    ) -> _Task:
+        x, classes, names = _clusters(list(np.add(shots, queries)), self._dimensions, seed)
+        known = np.arange(len(x)) - np.searchsorted(classes, classes) < np.array(shots)[classes]
+        asked = np.random.default_rng(seed).permutation(np.flatnonzero(~known))
+        base = _base(self._dimensions).statistics(self._method.base_statistics())
+        given: Any = names if self._names else None
+        context = Context(ways=len(shots), base=base, class_features=given)
+        return _Task(np.vstack([x[known], x[asked]]), classes[known], context, classes[asked])
+
+    def _run(self, task: _Task, case: str = "an ordinary task") -> np.ndarray:
+        found = np.asarray(self.compiled(self._method, *task[:3]))
+        _require(np.isfinite(found).all(), f"it gives NaN or infinite values for {case}")
+        if self._classifies:
+            is_sound = found.min() >= 0 and np.allclose(found.sum(1), 1, atol=1e-4)
+            _require(is_sound, f"its rows are not probabilities that sum to 1 for {case}")
+        return found
+
+    def _require_useful(self, task: _Task, case: str, accuracy: float) -> None:
+        found = self._run(task, case)
+        if self._classifies:
+            right = np.mean(found.argmax(1) == task.truth)
+            _require(right > accuracy, f"it is right for only {right:.0%} in {case}")
+        else:
+            _require(np.ptp(found) > 0.1 * abs(found).max(), f"its points coincide in {case}")
+
+    def check_batching(self) -> None:
+        """Under `vmap`, each episode gets the answer that it gets alone."""
+        tasks = [self._task(seed=seed) for seed in range(3)]
+        stacked = jax.tree.map(lambda *parts: np.stack(parts), *(task[:3] for task in tasks))
+        together = jax.jit(jax.vmap(_observe, (None, 0, 0, 0)))(self._method, *stacked)
+        for task, found in zip(tasks, np.asarray(together), strict=True):
+            _require_same(found, self._run(task), "an episode's answer changes in a batch")
+
+    def check_query_order(self) -> None:
+        """Shuffling the queries shuffles the output alike."""
+        task = self._task()
+        shuffle = np.random.default_rng(1).permutation(len(task.truth))
+        order, plain = np.r_[: len(task.labels), len(task.labels) + shuffle], self._run(task)
+        expected = plain[shuffle] if self._classifies else plain[np.ix_(order, order)]
+        found = self._run(task._replace(x=task.x[order]))
+        _require_same(found, expected, "its answer depends on the order of the queries")
+
+    def check_class_order(self) -> None:
+        """Numbering the classes otherwise changes nothing."""
+        task, numbers = self._task(), np.array([2, 0, 3, 1])
+        names = jax.tree.map(lambda rows: rows[numbers.argsort()], task.context.class_features)
+        context = dataclasses.replace(task.context, class_features=names)
+        found = self._run(task._replace(labels=numbers[task.labels], context=context))
+        found = found[:, numbers] if self._classifies else found
+        _require_same(found, self._run(task), "its answer depends on how classes are numbered")
+
+    def check_degenerate_features(self) -> None:
+        """Zeros, duplicates and extreme scales give finite output."""
+        task = self._task()
+        x, rows = task.x, np.arange(len(task.x))
+        for case, spoilt in {
+            "zero vectors": x * (rows % 7 > 0)[:, None],
+            "duplicate rows": x[rows // 3],
+            "features that are all zero": 0 * x,
+            "features that are all equal": 0 * x + 1,
+            "very large features": x * 1e13,
+            "very small features": x * 1e-6,
+        }.items():
+            self._run(task._replace(x=spoilt), case)
+        self._require_useful(task._replace(x=x * 1e9), "a task with large features", 0.7)
+
+    def check_lopsided_tasks(self) -> None:
+        """It is well above chance with uneven supports, and with a class that has no query."""
+        self._require_useful(self._task(shots=[1, 4, 2, 1]), "uneven supports", 0.55)
+        self._require_useful(self._task(queries=[18, 9, 5, 0]), "uneven queries", 0.55)
+
+    def check_other_ways(self) -> None:
+        """It is well above chance at 2 ways and at 20."""
+        for ways, queries in ((2, 5), (20, 3)):
+            self._require_useful(self._task([1] * ways, [queries] * ways), f"{ways} ways", 0.55)
+
+    def check_single_query(self) -> None:
+        """One query alone is classified about as well as by the nearest support."""
+        right, by_nearest = [], []
+        for seed in range(60):
+            task = self._task([1] * 4, np.eye(4, dtype=int)[seed % 4], seed)
+            found = self._run(task, "a single query")
+            scores = found[0] if self._classifies else 2 * found[4, :4] - found.diagonal()[:4]
+            right.append(scores.argmax() == task.truth[0])
+            by_nearest.append((task.x[:4] @ task.x[4]).argmax() == task.truth[0])
+        own, usual = np.mean(right), np.mean(by_nearest)
+        _require(own >= usual - 0.1, f"one query is right in {own:.0%} of tasks, not {usual:.0%}")
+
+    def check_gradients(self) -> None:
+        """`jax.grad` agrees with finite differences, for the features and for the float fields.
+
+        Both are taken in float64, over steps too short to change a neighbour or a step count. A
+        method may instead refuse with an `InputError`.
+        """
+        task, random = self._task(), np.random.default_rng(0)
+        expected = self._run(task)
+        weights = random.normal(size=expected.shape)
+
+        def loss(inputs: Any) -> tuple[Array, Array]:
+            found = _observe(inputs[0], inputs[1], task.labels, context)
+            return jnp.sum(weights * found), found
+
+        with jax.enable_x64():
+            wide = functools.partial(jax.tree.map, lambda v: np.asarray(v, np.float64))
+            inputs, context = wide((self._method, task.x)), wide(task.context)
+            differentiate = jax.jit(jax.value_and_grad(loss, has_aux=True))
+            try:
+                (_, found), gradient = differentiate(inputs)
+            except InputError:
+                return
+            _require_same(np.asarray(found), expected, "its answer changes in float64")
+            for part, what in enumerate(("float fields", "features")):
+                leaves, structure = jax.tree.flatten(inputs[part])
+                moves = [random.normal(size=v.shape) * abs(v).mean() for v in leaves]
+                slopes = zip(jax.tree.leaves(gradient[part]), moves, strict=True)
+                slope, ends = sum(np.vdot(g, move) for g, move in slopes), []
+                for step in (1e-7, -1e-7):
+                    moved = [v + step * move for v, move in zip(leaves, moves, strict=True)]
+                    shifted = (
+                        *inputs[:part],
+                        jax.tree.unflatten(structure, moved),
+                        *inputs[part + 1 :],
+                    )
+                    ends.append(float(differentiate(wide(shifted))[0][0]))
+                measured = (ends[0] - ends[1]) / 2e-7
+                _require(
+                    np.isclose(slope, measured, rtol=1e-3, atol=1e-5),
+                    f"the gradient for its {what} is {slope:.6g}, and not {measured:.6g}",
+                )
+
+
+CHECKS: dict[str, Callable[[Contract], None]] = {
+    name.removeprefix("check_"): check
+    for name, check in vars(Contract).items()
+    if name.startswith("check_")
+}
+
+
+def check_method(
+    method: Method | type[Method] | str, *, dimensions: int = 24, skip: Collection[str] = ()
+) -> None:
+    """Runs the contract of hubjax's own methods on an embedding or a classifier.
+
+    Args:
+        method: An instance, a class or a registered name.
+        dimensions: Of the synthetic features, which have unit length.
+        skip: Names in `CHECKS` to leave out.
+
+    Raises:
+        AssertionError: It lists every check that failed, and why.
+    """
+    for name in set(skip) - CHECKS.keys():
+        raise unknown_name("check", name, CHECKS)
+    given: Any = Method.named(method) if isinstance(method, str) else method
+    if not isinstance(
+        given := given() if isinstance(given, type) else given, Embedding | Classifier
+    ):
+        raise InputError(f"{method!r} is no hubjax.Embedding or hubjax.Classifier. Subclass one.")
+    contracts, faults = [Contract(given, dimensions)], {}
+    if isinstance(given, Classifier) and given.takes_names and not given.needs_names:
+        contracts.append(Contract(given, dimensions, names=True))
+    for contract in contracts:
+        for name in (name for name in CHECKS if name not in skip):
+            try:
+                CHECKS[name](contract)
+            except Exception as error:  # A method that cannot be traced fails in JAX's own words.
+                faults[name] = str(error).strip().partition("\n")[0]
+    lines = (f"\n  {name}: {fault}" for name, fault in faults.items())
+    _require(not faults, f"{given.name} breaks the contract:{''.join(lines)}")
