@@ -28,6 +28,7 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--all_episodes", action="store_true", help="replay all reference episodes")
+    parser.addoption("--large_models", action="store_true", help="also download and check SigLIP")
 
 
 def pytest_collection_modifyitems(items):

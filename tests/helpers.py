@@ -36,6 +36,22 @@ def episode(shots, queries, dimensions=24, *, seed=0, noise=0.8):
     return np.vstack([x[is_support], x[query]]), labels[is_support], labels[query]
 
 
+def named_episode(shots, queries, dimensions, *, seed=0):
+    """Unit supports, their labels, queries, theirs, and names that lie apart, as CLIP's do."""
+    rng, ways = np.random.default_rng(seed), np.arange(len(shots))
+    labels, truth = np.repeat(ways, shots), rng.permutation(np.repeat(ways, queries))
+    centres, (images, texts) = rng.normal(size=(len(ways), dimensions)), np.eye(2, dimensions)
+    support, query, names = (
+        unit(centres[classes] + noise * rng.normal(size=(len(classes), dimensions)) + offset)
+        for classes, noise, offset in (
+            (labels, 1.3, 20 * images),
+            (truth, 1.3, 20 * images),
+            (ways, 1, 20 * texts),
+        )
+    )
+    return support, labels, query, truth, names
+
+
 def base_features(dimensions=24):
     return blobs([20] * 30, dimensions, seed=999)[0]
 

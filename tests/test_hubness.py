@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
-from scipy.stats import skew
+from scipy.stats import norm, skew
 from sklearn.neighbors import NearestNeighbors
 
 from hubjax import InputError
@@ -40,6 +40,24 @@ def test_counts_in_blocks(monkeypatch):
     monkeypatch.setattr(geometry, "_BLOCK_ENTRIES", 300)
     z = np.random.default_rng(0).normal(size=(43, 10))
     np.testing.assert_array_equal(k_occurrence(jnp.asarray(z), k=5), plain_counts(z, 5))
+
+
+@pytest.mark.parametrize("reduction", ["csls", "local_scaling", "nicdm", "mutual_proximity"])
+def test_a_reduction_gives_the_neighbours_of_its_published_distance(reduction, monkeypatch):
+    monkeypatch.setattr(geometry, "_BLOCK_ENTRIES", 1000)
+    z = np.random.default_rng(0).normal(size=(67, 40)) + 1
+    d = cdist(z, z, "cosine" if reduction == "csls" else "euclidean")
+    near = np.sort(d)[:, 1:]
+    farther = norm.sf(d, near.mean(1), near.std(1))
+    secondary = {
+        "csls": 2 * d - np.add.outer(*[near[:, :10].mean(1)] * 2),
+        "local_scaling": 1 - np.exp(-(d**2) / np.outer(near[:, 4], near[:, 4])),
+        "nicdm": d / np.sqrt(np.outer(*[near[:, :5].mean(1)] * 2)),
+        "mutual_proximity": 1 - farther * farther.T,
+    }[reduction]
+    found = measure_hubness(z, reduction=reduction)
+    np.testing.assert_allclose(found, hubness_from_distances(secondary), atol=1e-6)
+    assert found.skewness < skew(plain_counts(z, 5)) / 2
 
 
 def test_equal_counts_have_no_skewness():

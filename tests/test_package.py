@@ -47,7 +47,8 @@ def test_the_wheel_holds_the_whole_package_and_its_command(tmp_path):
     done = run_python("-m", "pip", "wheel", "--no-deps", "-w", tmp_path, source)
     assert done.returncode == 0, done.stderr
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
-        modules = {name for name in wheel.namelist() if name.endswith(".py")}
+        modules = {name for name in wheel.namelist() if name.startswith("hubjax/")}
         commands = wheel.read(f"hubjax-{hubjax.__version__}.dist-info/entry_points.txt")
-    assert modules == {path.relative_to(ROOT).as_posix() for path in ROOT.glob("hubjax/**/*.py")}
+    files = (path for path in ROOT.glob("hubjax/**/*.*") if path.suffix != ".pyc")
+    assert modules == {path.relative_to(ROOT).as_posix() for path in files}
     assert b"hubjax = hubjax.cli:main" in commands

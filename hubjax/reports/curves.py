@@ -76,7 +76,9 @@ def _draw_accuracy(points: list[_Point], xlabel: str, ylabel: str) -> Figure:
         own = sorted((p for p in points if p.plot == title), key=lambda p: p.x)
         for index, line in enumerate(lines):
             if found := [(p.x, p.y, p.ci95 or 0) for p in own if p.line == line]:
-                style = series_style(index) | ({"linestyle": ""} if unordered else {})
+                style: dict[str, Any] = series_style(index) | (
+                    {"linestyle": ""} if unordered else {}
+                )
                 plot.errorbar(*np.transpose(found), capsize=2, label=line, **style)
         if chosen := [(p.x, p.y) for p in own if p.chosen]:
             ring: dict[str, Any] = {"s": 150, "facecolors": "none", "edgecolors": "black"}

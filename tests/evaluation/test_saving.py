@@ -90,7 +90,7 @@ def test_an_interrupted_run_goes_on_and_ends_with_the_same_figures(
     resumed = run(**settings)
     assert 0 < len(computed) < 16
     assert [path.name for path in tmp_path.glob(".*") if path.is_dir()] == []
-    unbroken = run(**settings)
+    unbroken = run(**settings, overwrite=True)
     for part in ("per_episode", "predictions", "diagnostics", "tuning"):
         np.testing.assert_equal(getattr(resumed, part), getattr(unbroken, part))
 
@@ -127,18 +127,19 @@ def test_only_the_rows_of_a_revised_method_are_computed_again(run, tmp_path, mon
     with pytest.warns(UserWarning, match="laplacianshot: its figures .* another revision"):
         found = run(**settings).per_episode
     assert (found["cl2/simpleshot/accuracy"] < 0).tolist() == [True] * 2 + [False] * 6
-    fresh = run(**settings)
+    fresh = run(**settings, overwrite=True)
     assert fresh.notes == []
     for key in fresh.per_episode.keys() - {"cl2/simpleshot/accuracy"}:
         np.testing.assert_array_equal(found[key], fresh.per_episode[key])
 
 
 def test_nothing_that_another_revision_saved_stays(run, tmp_path, monkeypatch):
-    run(save_predictions=True)
+    expected = run(save_predictions=True).predictions
+    np.savez(tmp_path / "predictions.npz", **{id: 0 * labels for id, labels in expected.items()})
     monkeypatch.setattr(hubjax.Embedding.registered()["cl2"], "revision", 2)
     with pytest.warns(UserWarning, match="cl2: its figures"):
         run()
-    assert "predictions.npz" not in contents(tmp_path)
+    np.testing.assert_equal(dict(np.load(tmp_path / "predictions.npz")), expected)
     assert json.loads(contents(tmp_path)["results.json"])["revisions"]["cl2"] == 2
 
 

@@ -21,7 +21,8 @@ def program(method, batch, supports, queries):
     """A method's batched stage, and arguments for it."""
     n = supports + queries
     points, rows = np.zeros((batch, n, 24), np.float32), np.zeros((batch, n), int)
-    episode = Episode(points, rows[:, :supports], None, (rows[:, 0], rows[:, 0]))
+    names = points[:, :5] if getattr(method, "needs_names", False) else None
+    episode = Episode(points, rows[:, :supports], None, (rows[:, 0], rows[:, 0]), names)
     shared = (method, context(5, history=True))
     if isinstance(method, Embedding):
         stage, arguments = engine.embed_stage, ((*shared, points[0]), episode._replace(points=rows))
