@@ -5,12 +5,13 @@ BIN := $(VENV)/bin
 # pip compiles nothing below, so Python must be free to keep the bytecode of what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: quickstart test lint format
+.PHONY: quickstart test lint format browser
 
 quickstart: $(VENV)/.runtime
 	$(BIN)/python -m experiments.main --flagfile=experiments/quickstart.flags
 
-test: lint
+test:
+	$(MAKE) --jobs=2 lint browser
 	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.test
@@ -21,6 +22,13 @@ lint: $(VENV)/.test
 format: $(VENV)/.test
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+# The tests of the review page drive Chromium. Without it they skip, so only CI installs it.
+browser:
+ifeq ($(CI),true)
+	command -v chromium-headless-shell || command -v chromium || { apt-get -qq update && \
+	  apt-get -qq install --no-install-recommends chromium-headless-shell fonts-dejavu-core; }
+endif
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("hubjax needs Python 3.11 or newer: run make PYTHON=python3.11")'

@@ -128,7 +128,8 @@ class PairLoss(NamedTuple):
         """Returns L at the (n, n) Gram matrix of Z, and the (n, n) F with ∇_Z L = F Z."""
         supports = len(self.exaggeration)
         among_supports = self.exaggeration * products[:supports, :supports]
-        peak = self.kappa * among_supports.max(initial=1)  # No other product exceeds 1.
+        # No other product exceeds 1. The peak cancels, and only keeps the kernel finite.
+        peak = jax.lax.stop_gradient(self.kappa * among_supports.max(initial=1))
         kernel = jnp.where(self.scale == 0, 0, jnp.exp(self.scale * products - peak))
         total = kernel.sum()
         attracted = jnp.sum(self.attraction * products, axis=0).sum()

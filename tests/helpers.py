@@ -41,8 +41,9 @@ def named_episode(shots, queries, dimensions, *, seed=0):
     rng, ways = np.random.default_rng(seed), np.arange(len(shots))
     labels, truth = np.repeat(ways, shots), rng.permutation(np.repeat(ways, queries))
     centres, (images, texts) = rng.normal(size=(len(ways), dimensions)), np.eye(2, dimensions)
+    spread = 1 - 0.7 * (images + texts)  # Along the offsets it becomes a bias towards some names.
     support, query, names = (
-        unit(centres[classes] + noise * rng.normal(size=(len(classes), dimensions)) + offset)
+        unit(spread * rng.normal(centres[classes], noise) + offset)
         for classes, noise, offset in (
             (labels, 1.3, 20 * images),
             (truth, 1.3, 20 * images),

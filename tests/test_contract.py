@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from hubjax import Classified, Classifier, Embedding, InputError
+from hubjax import Classified, Classifier, Embedding, InputError, TransductiveClassifier
 from hubjax.core.context import BaseStatistics, Task
 from hubjax.core.methods import Method
 from hubjax.testing import CHECKS, Contract, check_method
@@ -26,8 +26,9 @@ X = unit(X).astype(np.float32)
 
 
 def contract_of(name):
-    # PADDLE's published penalty suits hundreds of dimensions; in 24 it leaves one class.
-    return Contract(METHODS[name], 256 if name == "paddle" else 24, names=name.endswith("-names"))
+    # The published constants of these two suit hundreds of dimensions; in 24 they leave one class.
+    dimensions = 256 if name in ("paddle", "bavardage") else 24
+    return Contract(METHODS[name], dimensions, names=name.endswith("-names"))
 
 
 @pytest.mark.parametrize("check", CHECKS)
@@ -48,8 +49,9 @@ def test_degenerate_features_survive_the_optimising_compiler(name):
 def test_without_base_features_a_method_runs_or_says_why_not(name):
     method, bare = METHODS[name], context(4, base=BaseStatistics())
     if method.why_unsupported(Task(ways=4, supports=8, queries=32, dimensions=24, base_rows=0)):
+        role = "embedding" if isinstance(method, Embedding) else "classifier"
         with pytest.raises(InputError, match="needs base features"):
-            apply(method, X, LABELS, bare)
+            TransductiveClassifier(**{role: method}).fit(X[:8], LABELS).predict(X[8:])
     else:
         assert np.isfinite(apply(method, X, LABELS, bare)[0]).all()
 

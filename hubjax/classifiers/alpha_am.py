@@ -37,19 +37,25 @@ def _distances(products: Array, rows: Array, columns: Array) -> Array:
 
 
 def _exchanged(kept: Array, costs: Array) -> Array:
-    """Swaps each row's farthest neighbour for its nearest other node, if that is nearer.
+    """Swaps each row's farthest neighbour for its nearest other node, while that is nearer.
 
-    A step moves the graph so little that this keeps the mask at the nearest, without a sort.
+    A step moves the graph so little that this keeps the mask at the nearest faster than a sort.
     """
-    costs, columns = (
-        jax.lax.optimization_barrier(costs),
-        jnp.arange(len(costs.T), dtype=costs.dtype),
-    )
-    worst = jnp.where(kept, costs, -jnp.inf).max(1, keepdims=True)
-    best = jnp.where(kept, jnp.inf, costs).min(1, keepdims=True)
-    leaving = jnp.where(kept & (costs == worst), columns, -1).max(1, keepdims=True)
-    entering = jnp.where(~kept & (costs == best), columns, -1).max(1, keepdims=True)
-    return kept ^ ((best < worst) & ((columns == leaving) | (columns == entering)))
+    columns = jnp.arange(len(costs.T), dtype=costs.dtype)
+
+    def with_extremes(kept: Array) -> tuple[Array, ...]:
+        worst = jnp.where(kept, costs, -jnp.inf).max(1, keepdims=True)
+        return kept, worst, jnp.where(kept, jnp.inf, costs).min(1, keepdims=True)
+
+    def swap(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        kept, worst, best = state
+        leaving = jnp.where(kept & (costs == worst), columns, -1).max(1, keepdims=True)
+        entering = jnp.where(~kept & (costs == best), columns, -1).max(1, keepdims=True)
+        changes = (best < worst) & ((columns == leaving) | (columns == entering))
+        return with_extremes(kept ^ changes)
+
+    costs = jax.lax.optimization_barrier(costs)  # The extremes must be among these very values.
+    return jax.lax.while_loop(lambda s: jnp.any(s[2] < s[1]), swap, with_extremes(kept))[0]
 
 
 class AlphaAM(Classifier, name="alpha_am"):

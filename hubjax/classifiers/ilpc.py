@@ -13,7 +13,7 @@ from hubjax.core.context import Context, Task, too_few_queries
 from hubjax.core.methods import Classifier
 from hubjax.core.parameters import parameter
 from hubjax.core.records import Classified, Diagnostics
-from hubjax.math.geometry import gram, gram_multiplier, matmul
+from hubjax.math.geometry import gram, gram_multiplier, largest, matmul
 from hubjax.math.loops import iterate
 from hubjax.math.transport import as_probabilities, sinkhorn
 from hubjax.runtime.kernels.selection import among_largest
@@ -30,7 +30,7 @@ def _graph(z: Array, neighbours: int) -> Array:
     products = gram(z)
     nearest = among_largest(products, min(neighbours + 1, len(z)))
     # The normalisation below cancels any scale; this one keeps the cubes in range.
-    scaled = jnp.maximum(products, 0) / jnp.maximum(products.max(), 1e-30)
+    scaled = jnp.maximum(products, 0) / jnp.maximum(largest(products.ravel(), 0), 1e-30)
     weights = jnp.where(nearest & ~jnp.eye(len(z), dtype=bool), scaled**3, 0)
     weights = weights + weights.T
     degrees = weights.sum(1)

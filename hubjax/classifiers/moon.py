@@ -10,7 +10,7 @@ from hubjax.classifiers.from_names import OnGraph, winner_counts
 from hubjax.core.context import Context
 from hubjax.core.parameters import parameter
 from hubjax.core.records import Classified
-from hubjax.math.geometry import matmul, normalize, squared_norms
+from hubjax.math.geometry import largest, matmul, normalize, squared_norms
 
 _Classes = tuple[Array, Array]  # (K, d) mean directions and (K, 1) concentrations.
 
@@ -34,18 +34,14 @@ class Moon(OnGraph, name="moon"):
 
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
         episode = self.episode(z, support_labels, context)
-        query, names, zero_shot, dimensions = (
-            episode.query,
-            episode.names,
-            episode.zero_shot,
-            z.shape[1],
-        )
-        presence = jnp.sqrt(zero_shot.mean(1, keepdims=True) * zero_shot.max(1, keepdims=True))
-        hold = 1 / (presence / presence.max() + 1e-12)
+        query, names, zero_shot = episode.query, episode.names, episode.zero_shot
+        dimensions = z.shape[1]
+        presence = jnp.sqrt(zero_shot.mean(1) * largest(zero_shot, 1))[:, None]
+        hold = 1 / (presence / largest(presence, 0) + 1e-12)
 
         def likelihood(model: _Classes) -> Array:
             means, kappa = model
-            normaliser = (dimensions - 1) / 2 * jnp.log(kappa / kappa.max())
+            normaliser = (dimensions - 1) / 2 * jnp.log(kappa / largest(kappa, 0))
             return kappa * (matmul(means, query.T) - 1) + normaliser
 
         def fit(u: Array) -> _Classes:

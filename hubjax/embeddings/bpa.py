@@ -12,7 +12,7 @@ from hubjax.core.methods import Embedding
 from hubjax.core.parameters import parameter
 from hubjax.core.records import Embedded
 from hubjax.embeddings.power import Power, centre_apart
-from hubjax.math.geometry import gram, normalize
+from hubjax.math.geometry import gram, largest, normalize
 from hubjax.math.transport import log_sinkhorn_round
 
 
@@ -49,7 +49,7 @@ class BPA(Embedding, name="bpa"):
         plan, _ = jax.lax.fori_loop(
             1, self.steps, lambda _, last: log_sinkhorn_round(logits, last[1], 1.0), first
         )
-        affinities = plan.T / plan.max()
+        affinities = plan.T / largest(plan.ravel(), 0)
         if self.labels:
             same, different = label_pairs(support_labels, n)
             affinities = jnp.where(same, 1, jnp.where(different, 0, affinities))

@@ -10,7 +10,7 @@ from hubjax.core.methods import Embedding
 from hubjax.core.parameters import parameter
 from hubjax.core.records import Embedded
 from hubjax.errors import InputError
-from hubjax.math.geometry import matmul, normalize
+from hubjax.math.geometry import matmul, normalize, root
 from hubjax.runtime.kernels.selection import among_largest
 
 _NEEDS_BASE = "it needs base features. Pass base_features, or a folder with a train split."
@@ -39,7 +39,7 @@ class TCPR(Embedding, name="tcpr"):
         unit = normalize(x)
         similarity = matmul(base, normalize(unit[: len(support_labels)].mean(0)))
         nearest = among_largest(similarity, self._count(len(base)))
-        weights = jnp.where(nearest, jnp.sqrt(jnp.maximum(similarity, 0)), 0)
+        weights = jnp.where(nearest, root(similarity), 0)
         centroid = normalize(matmul(weights, base))
         return Embedded(normalize(unit - matmul(unit, centroid)[:, None] * centroid))
 

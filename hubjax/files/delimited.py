@@ -98,10 +98,8 @@ def read_lines(
         raise InputError(f"{path} is empty. Download or write it again.")
     mark = DELIMITERS[delimiter] if delimiter else None
     if hint := _EXCEL_HINT.match(text):
-        mark, text = (
-            mark or (hint[1] if hint[1] in DELIMITERS.values() else None),
-            text[hint.end() :],
-        )
+        mark = mark or (hint[1] if hint[1] in DELIMITERS.values() else None)
+        text = text[hint.end() :]
     mark = mark or _guess_delimiter(text, path)
     return mark, _split(text, mark, path, empty)
 

@@ -1,5 +1,6 @@
 """Points on and off the sphere: products, distances, neighbours and class means."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -44,7 +45,20 @@ def subtract_max(scores: Array, axis: int = -1) -> Array:
     for scores near 1e9 that difference overflows the exponential.
     """
     scores = jax.lax.optimization_barrier(scores)  # The maximum must be one of these very values.
-    return scores - jax.lax.stop_gradient(scores.max(axis, keepdims=True))
+    shifted = scores - jax.lax.stop_gradient(scores.max(axis, keepdims=True))
+    return jnp.maximum(shifted, jnp.finfo(scores.dtype).min)  # -inf would spoil the scale's slope.
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def largest(x: Array, axis: int) -> Array:
+    """The maximum along an axis. JAX's own has a gradient of NaN if XLA rounds x in two ways."""
+    return x.max(axis)
+
+
+@largest.defjvp
+def _largest_jvp(axis: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    at = primals[0].argmax(axis, keepdims=True)
+    return largest(primals[0], axis), jnp.take_along_axis(tangents[0], at, axis).squeeze(axis)
 
 
 def gram_multiplier(x: Array) -> Callable[[Array], Array]:
@@ -63,7 +77,7 @@ def squared_distances(a: Array, b: Array) -> Array:
 
 
 def root(x: Array) -> Array:
-    """The square root of values that are not negative, with a zero gradient at zero."""
+    """The square root of positive values; elsewhere zero, and so is its gradient."""
     return jnp.where(x > 0, jnp.sqrt(jnp.where(x > 0, x, 1)), 0)
 
 

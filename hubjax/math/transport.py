@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from hubjax.math.geometry import largest
 from hubjax.math.loops import iterate
 
 _MASS_FLOOR = 1e-30
@@ -35,7 +36,7 @@ def log_sinkhorn_round(
     from the logits, so nothing is lost to underflow, however large they are.
     """
     logits += potentials[:, None]
-    plan, scales = sinkhorn_round(jnp.exp(logits - logits.max(0)) * active, totals, fixed)
+    plan, scales = sinkhorn_round(jnp.exp(logits - largest(logits, 0)) * active, totals, fixed)
     return plan, potentials + jnp.log(jnp.maximum(scales, _MASS_FLOOR))
 
 

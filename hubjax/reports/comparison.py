@@ -55,10 +55,8 @@ def _laplacianshot_accuracy(panel: Panel, declared: str) -> Iterator[_Entry]:
         for column, ours in measures.items():
             if row.embedding != "cl2" or not (line := published.find_line(declared, column=column)):
                 continue
-            label, is_theirs = (
-                pair_label(row) + f", {column}" * whole,
-                row.classifier != "simpleshot",
-            )
+            label = pair_label(row) + f", {column}" * whole
+            is_theirs = row.classifier != "simpleshot"
             artefact = ("leak" if whole else "matched") if is_theirs else ""
             yield _Entry(label, ours, float(line[row.classifier]), artefact, row)
             if is_theirs and line["corrected"]:

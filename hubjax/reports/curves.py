@@ -54,14 +54,9 @@ def _tuned_points(panels: Sequence[Panel]) -> Iterator[tuple[str, _Point]]:
             for tried in choice.candidates:
                 for key, value in tried["values"].items():
                     others = {k: v for k, v in tried["values"].items() if k != key}
-                    line, chosen = (
-                        make_id(labels[choice.id], others),
-                        tried["values"] == choice.chosen,
-                    )
-                    yield (
-                        key,
-                        _Point(panel.title, line, value, tried["accuracy"], tried["ci95"], chosen),
-                    )
+                    line = make_id(labels[choice.id], others)
+                    figures = tried["accuracy"], tried["ci95"], tried["values"] == choice.chosen
+                    yield key, _Point(panel.title, line, value, *figures)
 
 
 def _draw_accuracy(points: list[_Point], xlabel: str, ylabel: str) -> Figure:

@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-import tokenizers
 from flax import nnx
 from safetensors.numpy import load_file, save_file
 from scipy.special import expit, softmax
@@ -50,14 +49,16 @@ def clip(tmp_path_factory):
     config = {"model_type": "clip", "projection_dim": 6}
     config |= {"vision_config": TOWER, "text_config": TOWER}
     (folder / "config.json").write_text(json.dumps(config))
-    tokenizer = tokenizers.Tokenizer(
-        tokenizers.models.WordLevel({word: i for i, word in enumerate(WORDS)}, unk_token="?")
-    )
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
-    tokenizer.post_processor = tokenizers.processors.TemplateProcessing(
-        single="<s> $A </s>", special_tokens=[("<s>", 0), ("</s>", 1)]
-    )
-    tokenizer.save(str(folder / "tokenizer.json"))
+    marks = {"type": "RobertaProcessing", "cls": ["<s>", 0], "sep": ["</s>", 1]}
+    vocabulary = {word: i for i, word in enumerate(WORDS)}
+    tokenizer = {
+        "version": "1.0",
+        "added_tokens": [],
+        "model": {"type": "WordLevel", "vocab": vocabulary, "unk_token": "?"},
+        "pre_tokenizer": {"type": "Whitespace"},
+        "post_processor": marks | {"trim_offsets": False, "add_prefix_space": False},
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     return folder
 
 

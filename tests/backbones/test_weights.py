@@ -72,7 +72,7 @@ def test_missing_weights_are_never_replaced_by_random_ones(monkeypatch):
         load_backbone("resnet18")
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_: 1 / 0)
-    with pytest.raises(InputError, match=r"Cannot download .* pass that file as --weights"):
+    with pytest.raises(InputError, match=r"Cannot download .* pass their folder as --backbone"):
         load_backbone("facebook/dinov2-small")
 
 

@@ -13,8 +13,10 @@ COUNTS = np.array([40, 20, 10, 5, 0])
 @pytest.mark.parametrize("name", NAMES)
 def test_the_true_prior_helps_and_an_even_one_changes_nothing(name):
     x, labels, truth = episode([1, 3, 2, 2, 2], COUNTS, noise=1.3)
+    # Over its 1,000 steps, α-AM's changes of neighbours magnify rounding.
+    method = Classifier.named(name, **{"steps": 100} if name == "alpha_am" else {})
     absent, even, true = (
-        apply(Classifier.named(name), unit(x), labels, Context(ways=5, prior=prior))
+        apply(method, unit(x), labels, Context(ways=5, prior=prior))
         for prior in (None, np.ones(5), COUNTS / 75)
     )
     np.testing.assert_allclose(even.probabilities, absent.probabilities, atol=1e-3)
@@ -22,7 +24,7 @@ def test_the_true_prior_helps_and_an_even_one_changes_nothing(name):
         abs(np.asarray(found.probabilities).sum(0) - COUNTS).sum() for found in (true, absent)
     ]
     assert errors[0] < 0.9 * errors[1]
-    if Classifier.named(name).assumes_balance:
+    if method.assumes_balance:
         assert errors[0] < errors[1] / 2
         assert np.mean(true.labels == truth) > np.mean(absent.labels == truth)
 

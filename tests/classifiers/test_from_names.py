@@ -94,7 +94,7 @@ def plain_gda():
     means = (Y / Y.sum(0)).T @ S
     scatter = (S - means[LABELS]).T @ (S - means[LABELS])
     weights = means @ (D * np.linalg.pinv(scatter + scatter.trace() / (len(S) - 1) * np.eye(D)))
-    return softmax(LOGITS + 0.01 * (Q @ weights.T - (weights * means).sum(1) / 2))
+    return softmax(LOGITS + 0.03 * (Q @ weights.T - (weights * means).sum(1) / 2))
 
 
 def plain_tim_plus():
@@ -134,7 +134,7 @@ def plain_em_dirichlet(shots):
     [
         ("zero_shot", False, {}, lambda: softmax(LOGITS)),
         ("tip_adapter", True, {}, plain_tip_adapter),
-        ("gda", True, {"alpha": 0.01}, plain_gda),
+        ("gda", True, {"alpha": 0.03}, plain_gda),
         ("transclip", False, {}, lambda: plain_transclip(False)),
         ("transclip", True, {}, lambda: plain_transclip(True)),
         ("stata", False, {}, plain_stata),

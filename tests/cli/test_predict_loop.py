@@ -107,7 +107,7 @@ def test_a_model_brings_its_backbone_and_refuses_another_before_any_image(capsys
     Path("typo.csv").write_text("a3.png,A")
     for flags, message in [
         (["--model=pets", "--resize=20"], "different weights or preprocessing"),
-        (["--support=narrow.npz", *NETWORK], "have 64 dimensions"),
+        (["--support=narrow.npz", *NETWORK], "from the backbone have 64"),
         (["--model=pets", "--corrections=typo.csv"], "only by case"),
         (["--model=pets", "--sort_into=photos/sorted"], "among the inputs"),
         (["--model=pets", "--page=page.txt"], "must be an .html file"),

@@ -12,12 +12,12 @@ START = {"embeddings": "cl2", "classifiers": "laplacianshot", "episodes": 4, "ba
 
 @pytest.fixture
 def run(feature_dir, tmp_path, monkeypatch):
-    """Returns the results, and the first episode of each batch that was computed, by row."""
+    """Returns the results, and the first and last episode that was computed, by row."""
     computed, compute = {}, Engine.compute
 
     def watched(engine, episodes):
         for variant in engine._plan.variants:
-            computed.setdefault(variant.id, []).append(episodes.start)
+            computed.setdefault(variant.id, []).extend(episodes)
         return compute(engine, episodes)
 
     monkeypatch.setattr(Engine, "compute", watched)
@@ -25,7 +25,7 @@ def run(feature_dir, tmp_path, monkeypatch):
     def run(**changes):
         computed.clear()
         results = hubjax.evaluate(feature_dir, **{**START, "output_dir": tmp_path, **changes})
-        return results, {id: sorted(starts) for id, starts in computed.items()}
+        return results, {id: (min(done), max(done)) for id, done in computed.items()}
 
     return run
 
@@ -33,8 +33,12 @@ def run(feature_dir, tmp_path, monkeypatch):
 def assert_same(found, expected):
     assert [row.id for row in found.rows] == [row.id for row in expected.rows]
     assert found.tuning == expected.tuning
-    for part in ("per_episode", "predictions"):
-        np.testing.assert_equal(getattr(found, part), getattr(expected, part))
+    np.testing.assert_equal(found.predictions, expected.predictions)
+    assert found.per_episode.keys() == expected.per_episode.keys()
+    for key, values in expected.per_episode.items():
+        # Another batch size rounds differently, which can take a convergence test one step more.
+        slack = 1 if key.endswith("steps") else 1e-5
+        np.testing.assert_allclose(found.per_episode[key], values, atol=slack)
     assert found.diagnostics.keys() == expected.diagnostics.keys()
     for key in (key for key in found.diagnostics if key.endswith("descent")):
         np.testing.assert_allclose(found.diagnostics[key], expected.diagnostics[key], atol=1e-4)
@@ -48,11 +52,11 @@ def test_only_new_rows_and_new_episodes_are_computed(run, tmp_path):
 
     more = {"classifiers": "simpleshot,laplacianshot", "sweep": "laplacianshot.lam=0.1,0.7"}
     old, new = (f"cl2/laplacianshot laplacianshot.lam={lam}" for lam in (0.7, 0.1))
-    assert run(**more)[1] == {"cl2/simpleshot": [0], new: [0]}
+    assert run(**more)[1] == dict.fromkeys(["cl2/simpleshot", new], (0, 3))
     grown, computed = run(**more, episodes=8)
-    assert computed == {"cl2/simpleshot": [4], new: [4], old: [4]}
+    assert computed == dict.fromkeys(["cl2/simpleshot", new, old], (4, 7))
     fresh, computed = run(**more, episodes=8, overwrite=True, save_predictions=True)
-    assert computed[old] == [0, 4]
+    assert computed[old] == (0, 7)
     assert_same(grown, fresh)
     assert_same(hubjax.load_results(tmp_path / "results.json"), fresh)
 

@@ -56,4 +56,6 @@ def test_a_public_function_pins_its_precision(name):
 
 @pytest.mark.parametrize("name", Method.registered())
 def test_a_method_pins_its_precision(name):
-    assert all(products_are_pinned(Method.named(name), X, LABELS, context(4)))
+    method = Method.named(name)
+    given = context(4, class_features=X[:4] if getattr(method, "needs_names", False) else None)
+    assert all(products_are_pinned(method, X, LABELS, given))

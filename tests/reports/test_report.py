@@ -75,6 +75,7 @@ def test_every_format_is_written_and_names_stay_text(runs, tmp_path, monkeypatch
         figures = {path.stem: path.read_bytes()[:4] for path in tmp_path.glob(f"figures/*.{kind}")}
         expected = ["nohub_figure1_1", "nohub_figure3_1", "laplacianshot_convergence"]
         expected += ["accuracy_against_alpha", "validation_accuracy_against_lam"]
+        expected += ["nohub_figure1_3", "nohub_figure3_3", "accuracy_against_labels_in_similarity"]
         assert figures == dict.fromkeys(expected, magic)
     page = Page((tmp_path / "report.html").read_text())
     assert f"Accuracy: {NAME} (run 2), 5-way 1-shot" in page.text

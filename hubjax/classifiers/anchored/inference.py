@@ -1,6 +1,5 @@
 """Assigns the queries in damped mean-field rounds. Scores and assignments are (K, points)."""
 
-import functools
 from typing import NamedTuple
 
 import jax
@@ -145,7 +144,7 @@ def infer(
     to_anchors = mean_cosines(evidence, nobody, constants.lift)[:, linked:]
     trust = constants.trust / jnp.maximum(anchor, 0.01) / jnp.sqrt(jnp.maximum(evidence.shots, 1))
 
-    def step(state: _State, temperature: Array) -> tuple[_State, None]:
+    def assign(state: _State, temperature: Array) -> _State:
         fit = jnp.sum(state.assignment * to_anchors, axis=0)
         belongs = jnp.clip(2 * fit / jnp.maximum(fit.mean(where=asked), 1e-3), 0, 1)
         means = mean_cosines(evidence, trust * belongs * state.assignment**2, constants.lift)
@@ -155,10 +154,12 @@ def infer(
         scores = temperature * jnp.sum(weights[:, None, None] * terms[..., linked:], axis=0)
         prior, potentials = _class_shares(scores, asked, state, balance, constants)
         assignment = (state.assignment + asked * jax.nn.softmax(scores + prior, axis=0)) / 2
-        stepped = _State(assignment, scores + prior, weights, potentials)
+        return _State(assignment, scores + prior, weights, potentials)
+
+    def step(state: _State, temperature: Array) -> tuple[_State, None]:
         # So few points have nothing to tell each other, and take only the last round.
         counts = (evidence.points > 2 * ways) | (temperature == 1)
-        return jax.tree.map(functools.partial(jnp.where, counts), stepped, state), None
+        return jax.lax.cond(counts, assign, lambda same, _: same, state, temperature), None
 
     start = asked * jax.nn.softmax(constants.first_temperature * sharpness * to_anchors, axis=0)
     first = _State(start, nobody, jnp.ones(2, start.dtype), nobody[:, :1])

@@ -10,10 +10,11 @@ from jax.typing import ArrayLike
 from hubjax.classifiers.anchored.constants import NameConstants
 from hubjax.classifiers.anchored.evidence import Evidence
 from hubjax.classifiers.anchored.inference import evened, mean_cosines, reached, softened, unfit
-from hubjax.math.geometry import matmul, normalize, squared_norms
+from hubjax.math.geometry import largest, matmul, normalize, squared_norms
 
 _ROUNDS = 10
 _USUAL_POINTS = 64
+_STAND_IN = 0.7  # At 1, a class without a name swallows those whose names score low.
 _MANY_WAYS = 24  # The constants were chosen on few more, and do not follow K beyond this.
 
 _State = tuple[Array, Array, Array]  # The assignment, its scores and the potentials.
@@ -48,13 +49,14 @@ def read_names(
     scores *= jax.lax.rsqrt(variance + 1e-12)
 
     members = jax.nn.one_hot(support_labels, len(names), dtype=z.dtype, axis=0)
-    best, judges = scores[:, :supports].max(0, where=named, initial=0), members * named
-    # Where a class has no name, the best name's score for its supports stands in.
-    stand_in = jnp.sum(members * best, 1, keepdims=True) / jnp.maximum(members.sum(1), 1)[:, None]
+    of_supports, judges = jnp.where(named, scores[:, :supports], -jnp.inf), members * named
+    best, unbiased = largest(of_supports, 0), largest(of_supports - constants.centring * leans, 0)
+    # Where a class has no name, a share of the best name's score for its supports stands in.
+    stand_in = matmul(members, unbiased[:, None]) / jnp.maximum(members.sum(1), 1)[:, None]
     # Names that do not fit their own supports are not believed.
     hits = (jnp.sum(judges * scores[:, :supports]) + 3) / (jnp.sum(judges * best) + 3)
     belief = jax.nn.sigmoid(constants.doubt * jnp.sqrt(judges.sum() + 3) * (hits - 0.5))
-    scores = belief * jnp.where(named, scores[:, supports:], stand_in)
+    scores = belief * jnp.where(named, scores[:, supports:], _STAND_IN * stand_in)
     return Names(named, scores, matmul(names, z[supports:].T))
 
 
