@@ -26,6 +26,7 @@ _SETTINGS = flags.DEFINE_multi_enum(
     "setting", ["nohub_s"], list(quality.SETTINGS), "quality: published settings."
 )
 _WAYS = flags.DEFINE_multi_integer("ways", [5], "quality: numbers of ways.")
+_SHOTS = flags.DEFINE_multi_integer("shots", [1, 5], "quality: numbers of shots.")
 _EPISODES = flags.DEFINE_integer(
     "episodes", 2000, "quality, accuracy, names: episodes in a cell.", lower_bound=2
 )
@@ -68,7 +69,8 @@ def main(_: Sequence[str]) -> None:
     if "scale" in _PARTS.value:
         scale.report()
     if "quality" in _PARTS.value:
-        quality.report(sets["quality"], _SETTINGS.value, _WAYS.value, _EPISODES.value)
+        sizes = _WAYS.value, _SHOTS.value, _EPISODES.value
+        quality.report(sets["quality"], _SETTINGS.value, *sizes)
     if "extraction" in _PARTS.value:
         extraction.report(_ROUNDS.value)
     if "accuracy" in _PARTS.value:

@@ -31,7 +31,8 @@ def _compare(features: Path, method: Any, **protocol: Any) -> str:
     results = hubjax.evaluate(features, embeddings=solvers, classifiers=_CLASSIFIERS, **protocol)
     found = results.per_episode
     adam, lowrank = (found[f"{rank.embedding_id}/objective"] for rank in results.ranking)
-    cells = [f"loss {(lowrank - adam).mean():+.1e}"]
+    same_loss = not any(row.parameters[f"{method.name}.alpha_share"] for row in results.rows)
+    cells = [f"loss {(lowrank - adam).mean():+.1e}" if same_loss else "at a lower α"]
     for name in _CLASSIFIERS:
         adam, lowrank = (found[f"{r.id}/accuracy"] for r in results.rows if r.classifier == name)
         mean, ci95, _ = estimate(lowrank - adam)
@@ -39,10 +40,12 @@ def _compare(features: Path, method: Any, **protocol: Any) -> str:
     return "  ".join(cells)
 
 
-def report(folders: list[Path], settings: list[str], ways: list[int], episodes: int) -> None:
+def report(
+    folders: list[Path], settings: list[str], ways: list[int], shots: list[int], episodes: int
+) -> None:
     """Prints lowrank minus Adam for each setting, number of ways, set and number of shots."""
-    for name, way, features, shots in itertools.product(settings, ways, folders, (1, 5)):
-        if (method := SETTINGS[name][shots == 5]) is None:
+    for name, way, features, shot in itertools.product(settings, ways, folders, shots):
+        if (method := SETTINGS[name][shot >= 5]) is None:
             continue
-        found = _compare(features, method, ways=way, shots=shots, episodes=episodes)
-        print(f"{name:<11}{features.name:<15}{way:>2}-way {shots}-shot  {found}", flush=True)
+        found = _compare(features, method, ways=way, shots=shot, episodes=episodes)
+        print(f"{name:<11}{features.name:<15}{way:>2}-way {shot}-shot  {found}", flush=True)

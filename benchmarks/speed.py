@@ -23,6 +23,17 @@ from hubjax.cli.tables import align
 _TIERED = f"--flagfile={Path(__file__).parents[1]}/experiments/tiered_5shot.flags"
 _LOWRANK = {**measures.NOHUB_S, "nohub_s.solver": "lowrank"}
 _ADAM: dict[str, Any] = {"embeddings": "nohub_s", "parameters": measures.NOHUB_S}
+
+
+def _with_term(solver: Any) -> hubjax.Embedding:
+    def spread(z: jax.Array, *_: jax.Array) -> jax.Array:
+        return 0.1 * (z.mean(0) ** 2).sum()
+
+    fields = {key.partition(".")[2]: value for key, value in measures.NOHUB_S.items()}
+    method: Any = hubjax.Embedding.named("nohub_s", solver=solver, **fields)
+    return method.with_loss(extra_loss=spread)
+
+
 # Episodes on a CPU and on an accelerator, and settings.
 _PIPELINES: dict[str, tuple[int, int, dict[str, Any]]] = {
     "noHub-S with Adam": (128, 8192, _ADAM),
@@ -32,10 +43,18 @@ _PIPELINES: dict[str, tuple[int, int, dict[str, Any]]] = {
         2**20,
         {"embeddings": "nohub_s", "classifiers": "laplacianshot", "parameters": _LOWRANK},
     ),
+    **{
+        f"noHub-S and a user's term, {solver}, with LaplacianShot": (
+            episodes,
+            8192,
+            {"embeddings": _with_term(solver), "classifiers": "laplacianshot"},
+        )
+        for solver, episodes in (("adam", 128), ("lowrank", 2048))
+    },
     "cl2 with SimpleShot": (8192, 2**20, {"embeddings": "cl2"}),
 }
 _EMBEDDINGS = ("rerep", "ease", "tcpr")
-_SLOW = ("tim", "alpha_tim", "oblique", "ilpc", "protolp", "logistic")
+_SLOW = ("tim", "alpha_tim", "oblique", "ilpc", "protolp", "logistic", "alpha_am")
 
 Timings = Iterator[tuple[str, float]]
 
@@ -60,6 +79,7 @@ def _commands(features: Path) -> Timings:
         with tempfile.TemporaryDirectory() as folder:
             command = ["-m", "hubjax", "evaluate", *flags, f"--features={features}"]
             command += [f"--cache_dir={folder}/cache", f"--output_dir={folder}/results"]
+            command += ["--overwrite"]  # Or a second run would only read the first.
             yield f"{name}, empty cache", seconds(*command)
             yield f"{name}, second run", seconds(*command)
             yield f"{name}, second run, --noreport", seconds(*command, "--noreport")
@@ -77,7 +97,8 @@ def _pipelines(features: Path, baseline: Path) -> Timings:
 
 def _methods(features: Path, easyfsl_python: str | None) -> Timings:
     """Times each method's own stage, in milliseconds an episode."""
-    for name in (*_EMBEDDINGS, *hubjax.Classifier.registered()):
+    classifiers = hubjax.Classifier.registered().items()
+    for name in (*_EMBEDDINGS, *(name for name, method in classifiers if not method.needs_names)):
         methods = ("cl2", name) if name not in _EMBEDDINGS else (name, "simpleshot")
         episodes = 8192 if not _on_cpu() else 32 if name in _SLOW else 512
         results = hubjax.evaluate(

@@ -20,6 +20,8 @@ METHODS = {name: method() for name, method in Method.registered().items()} | {
     "oblique-query": Classifier.named("oblique", first_anchor="query"),
     "laplacianshot-psd": Classifier.named("laplacianshot", graph="psd"),
     "anchored-names": Classifier.named("anchored"),
+    # Over the published 1,000 steps, the least change moves the step at which a neighbour changes.
+    "alpha_am": Classifier.named("alpha_am", steps=20),
 }
 X, LABELS, _ = episode([2] * 4, [8] * 4)
 X = unit(X).astype(np.float32)

@@ -16,12 +16,12 @@ from hubjax.errors import InputError
 from hubjax.losses import Loss
 from hubjax.math.geometry import matmul, principal_coordinates
 from hubjax.solvers import solve_adam, solve_lowrank
-from hubjax.solvers.lowrank import default_rank
+from hubjax.solvers.lowrank import default_alpha_share, default_rank
 
 # With fewer queries there is no neighbourhood to learn from, and the solver only adds noise.
 _MIN_QUERIES = 3
 _UNUSED_FIELDS = {
-    "adam": ("rank", "tolerance", "max_steps"),
+    "adam": ("rank", "tolerance", "max_steps", "alpha_share"),
     "lowrank": ("dimensions", "steps", "learning_rate", "adam_epsilon"),
 }
 
@@ -82,6 +82,22 @@ class _Hyperspherical(Embedding):
         default=0.003, at_least=0, help="The size of the scaled gradient at which lowrank stops."
     )
     max_steps: int = parameter(default=200, at_least=1, help="The most steps of lowrank.")
+    alpha_share: float | None = parameter(
+        default=None,
+        above=0,
+        at_most=1,
+        help="lowrank multiplies α by it. If unset: 1, or down to 0.7 at many ways and few shots.",
+        added=True,
+    )
+
+    @property
+    def revision(self) -> int:  # type: ignore[override]
+        return 2 if self.solver == "lowrank" else 1
+
+    def _alpha_share(self, supports: int, ways: int) -> float:
+        if self.solver != "lowrank":
+            return 1.0
+        return default_alpha_share(supports, ways) if self.alpha_share is None else self.alpha_share
 
     def with_loss(self, *, loss: Loss | None = None, extra_loss: Loss | None = None) -> Self:
         """Returns this embedding with a function (z, p, support_labels) as its loss, or added."""
@@ -127,7 +143,7 @@ class _Hyperspherical(Embedding):
         )
         problem: dict[str, Any] = {
             "support_labels": support_labels if in_uniformity else None,
-            "alpha": self.alpha,
+            "alpha": self.alpha * self._alpha_share(len(support_labels), context.ways),
             "kappa": self.kappa,
             "epsilon": epsilon,
             "history": context.history,
@@ -152,6 +168,11 @@ class _Hyperspherical(Embedding):
         unused = _UNUSED_FIELDS[self.solver]
         if changed := [f for f in unused if getattr(self, f) != specs[f].default]:
             notes.append(f"{', '.join(changed)}: no effect with solver={self.solver}.")
+        if self.alpha_share is None and (share := self._alpha_share(task.supports, task.ways)) < 1:
+            notes.append(
+                f"at {task.ways} ways lowrank uses {share:g} of α, to classify as well as Adam. "
+                "Set alpha_share=1 for the loss's own minimum."
+            )
         if self.start == "base" and not task.has_base:
             notes.append(f"{NO_BASE}, so it starts from each episode's own PCA.")
         if self.perplexity > (cap := MAX_PERPLEXITY_SHARE * task.points):
@@ -165,7 +186,10 @@ class _Hyperspherical(Embedding):
         if self.solver != "lowrank":
             return self.settings()
         rank = self.rank or default_rank(task.points, task.ways)
-        return {**self.settings(), "rank": min(rank, task.dimensions)}
+        chosen: dict[str, Any] = {"rank": min(rank, task.dimensions)}
+        if (share := self._alpha_share(task.supports, task.ways)) < 1:
+            chosen["alpha_share"] = share
+        return self.settings() | chosen
 
     def working_bytes(self, task: Task) -> int:
         copies = 2 if self.solver == "lowrank" else 6

@@ -26,7 +26,7 @@ def revisions_of(methods: Iterable[Method]) -> dict[str, int | str]:
     """Lists the methods' revisions, as they are saved. A plugin's includes its fingerprint."""
     return {
         m.name: f"{m.revision} {m.source_fingerprint}" if m.source_fingerprint else m.revision
-        for m in methods
+        for m in sorted(methods, key=lambda m: m.revision)  # It may depend on a method's fields.
     }
 
 

@@ -47,6 +47,14 @@ def default_rank(points: int, ways: int) -> int:
     return 16 * math.ceil(max(20 + 2 * ways, math.sqrt(2 * points)) / 16)
 
 
+def default_alpha_share(supports: int, ways: int) -> float:
+    """Chooses the share of α to use: 1, but down to 0.7 for many ways with one or two shots.
+
+    There the minimum at the published α classifies worse than the points at which Adam stops.
+    """
+    return 1.0 if supports >= 3 * ways else round(min(max((5 / ways) ** 0.3, 0.7), 1.0), 2)
+
+
 def _curvature(loss: PairLoss, forces: Array, attraction: Array) -> Array:
     """How fast each point's gradient changes as it moves, estimated from the pulls on it."""
     supports = len(loss.exaggeration)

@@ -5,10 +5,11 @@ from scipy.optimize import minimize
 
 import hubjax
 from hubjax.affinity import joint_probabilities
+from hubjax.core.context import Task
 from hubjax.losses import nohub_loss, nohub_s_loss
 from hubjax.math.geometry import normalize
 from hubjax.solvers import solve_adam, solve_lowrank
-from tests.helpers import close_to, episode, unit
+from tests.helpers import apply, close_to, context, episode, unit
 
 X, LABELS, _ = episode([5] * 5, [15] * 5, 64, noise=2)
 START = (X - X.mean(0))[:, :32]
@@ -53,6 +54,20 @@ def test_reaches_the_minimum_that_scipy_finds_at_full_rank():
 def test_says_when_it_runs_out_of_steps():
     found = solve_lowrank(START, joint_probabilities(X, 45.0), steps=3)
     assert (found.diagnostics.steps, found.diagnostics.converged) == (3, False)
+
+
+def test_many_ways_at_one_shot_lower_alpha_unless_told_not_to():
+    x, labels, _ = episode([1] * 20, [3] * 20)
+
+    def points(**fields):
+        method = hubjax.NoHub(solver="lowrank", **fields)
+        return apply(method, x, labels, context(20)).points
+
+    np.testing.assert_allclose(points(), points(alpha=0.14, alpha_share=1), atol=1e-3)
+    assert abs(points() - points(alpha_share=1)).max() > 0.05
+    task = Task(ways=20, supports=20, queries=60, dimensions=24, base_rows=600)
+    assert "0.7 of α" in hubjax.NoHub(solver="lowrank").notes(task)[0]
+    assert not hubjax.NoHub().notes(task)
 
 
 def test_is_as_accurate_as_adam_on_real_episodes(shared):
