@@ -32,7 +32,8 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: item.path.name != "test_reference.py")  # The longest goes first.
+    longest = ("test_contract.py", "test_reference.py")
+    items.sort(key=lambda item: item.path.name not in longest)  # No core then waits at the end.
 
 
 @pytest.fixture(autouse=True)

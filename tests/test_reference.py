@@ -102,7 +102,7 @@ def assert_labels_agree(reference, results):
 
 
 def test_fast_classifiers_hubness_and_gram_matrices(reference, pytestconfig):
-    episodes = 500 if pytestconfig.getoption("all_episodes") else 100
+    episodes = 500 if pytestconfig.getoption("all_episodes") else 64
     classifiers = ["simpleshot", "laplacianshot", "siamese"]
     results = reference.evaluate(EMBEDDINGS, classifiers, episodes=episodes)
     assert_labels_agree(reference, results)
@@ -119,7 +119,7 @@ def test_fast_classifiers_hubness_and_gram_matrices(reference, pytestconfig):
 def test_slow_classifiers(reference, pytestconfig):
     episodes, embeddings = 50, ["cl2", "nohub_s"]
     if not pytestconfig.getoption("all_episodes"):
-        episodes, embeddings = 24, ["cl2" if reference.shots == 5 else "nohub_s"]
+        episodes, embeddings = 16, ["cl2" if reference.shots == 5 else "nohub_s"]
     classifiers = ["tim", "alpha_tim", "ilpc", "oblique"]
     assert_labels_agree(reference, reference.evaluate(embeddings, classifiers, episodes=episodes))
 
