@@ -17,7 +17,7 @@ from hubjax.version import __version__
 # when it is called.
 _COMMANDS = {
     "evaluate": "Compare embeddings and classifiers over many few-shot episodes.",
-    "predict": "Label your own data from a few labelled examples.",
+    "predict": "Label your own data from class names or a few examples.",
     "extract": "Turn a folder of images into features.",
     "train": "Train a backbone on the base classes.",
     "report": "Turn saved results into tables, figures and a page.",

@@ -35,9 +35,12 @@ def _rows(path: Path) -> list[list[str]]:
         if path.stat().st_size > _LARGEST_FILE:
             raise InputError(f"{path} is over 16 MiB, too large for a list of names.")
         kind = format_of(path, {"json": rb'(\xef\xbb\xbf)?\s*\[\s*"'})
-    if kind == "json":
+    if kind == "json" or path.suffix.lower() == ".json":
         with parsing(path):
-            return [[str(name)] for name in json.loads(path.read_bytes())]
+            names = json.loads(path.read_bytes())
+        if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+            raise InputError(f'{path} must hold a list of names, such as ["cat", "dog"].')
+        return [[name] for name in names]
     if kind not in ("text", "xlsx"):
         raise InputError(
             f"{path} is no list of names. If it holds features, pass --class_features."
@@ -59,7 +62,8 @@ def _rows(path: Path) -> list[list[str]]:
 def _names_in(path: Path) -> list[str]:
     rows = _rows(path)
     for number, row in enumerate(rows[:_LINES_ABOVE_TITLES]):
-        if rows[1:] and (titled := [c for c, cell in enumerate(row) if _is_title(cell)]):
+        titled = [c for c, cell in enumerate(row) if _is_title(cell)]
+        if titled and (rows[1:] or len(row) <= 2):
             columns = ([r[c] for r in rows[number + 1 :] if r[c : c + 1]] for c in titled)
             return max(columns, key=lambda cells: sum(not cell.isdecimal() for cell in cells))
     if len(rows) == 1:
@@ -82,7 +86,8 @@ def read_class_names(given: str | Sequence[str]) -> list[str]:
         if len(names) == 1 and (user_path(given).exists() or _ENDING.fullmatch(given)):
             names, source = _names_in(user_path(given)), given
     distinct: dict[str, str] = {}
-    for name in filter(None, (unicodedata.normalize("NFC", str(n)).strip() for n in names)):
+    spaced = (" ".join(unicodedata.normalize("NFC", str(name)).split()) for name in names)
+    for name in filter(None, spaced):
         if (earlier := distinct.setdefault(bare_letters(name), name)) != name:
             raise InputError(f"{source} has both {earlier!r} and {name!r}. Keep one.")
     if not distinct:

@@ -12,7 +12,7 @@ NAMES = ["cat", "sea lion", "émeu"]
         "cat\nsea lion\némeu\n".encode(),
         "cat \r\n\r\nsea lion\r\némeu".encode("utf-16"),
         "# animals\ncat\nsea lion\némeu".encode("cp1252"),
-        "cat, sea lion, émeu".encode(),
+        "cat, sea\u00a0lion, émeu".encode(),
         "1. cat\n2. sea lion\n3. émeu".encode(),
         "0,cat\n1,sea lion\n2,émeu".encode(),
         "My classes\nID;Name\n0;cat\n1;sea lion\n2;émeu".encode(),
@@ -22,6 +22,20 @@ NAMES = ["cat", "sea lion", "émeu"]
 def test_files_as_people_save_them(tmp_path, data):
     (tmp_path / "names.txt").write_bytes(data)
     assert read_class_names(str(tmp_path / "names.txt")) == NAMES
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.json", '// mine\n["cat"]', "damaged"),
+        ("a.json", '{"0": "cat"}', "a list of names"),
+        ("a.csv", "id,name", "no names"),
+    ],
+)
+def test_a_file_of_another_layout_is_not_taken_for_names(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_class_names(str(tmp_path / name))
 
 
 def test_typed_names_and_prompts():
