@@ -42,7 +42,7 @@ class GDA(FromNames, name="gda"):
     needs_supports: ClassVar[bool] = True
 
     alpha: float = parameter(
-        default=1e-3, at_least=0, help="α, the discriminant's weight. The authors tune it."
+        default=0.1, at_least=0, help="α, the discriminant's weight. The authors tune it."
     )
 
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
