@@ -41,29 +41,21 @@ class StatA(OnGraph, name="stata"):
         def likelihood(model: _Gaussians) -> Array:
             means, variances = model
             offsets = jnp.sum(means**2 / variances + jnp.log(variances / anchor), 1, keepdims=True)
-            return (
-                matmul(
-                    jnp.hstack([means, jnp.full_like(means, -0.5)]) / jnp.tile(variances, 2), both.T
-                )
-                - offsets / 2
-            )
+            weights = jnp.hstack([means / variances, -0.5 / variances])
+            return matmul(weights, both.T) - offsets / 2
 
         def fit(u: Array) -> _Gaussians:
             (first, second), counts = moments(u), winner_counts(u)
             share = counts / (counts + self.alpha)
-            means = (
-                normalize(share * normalize(first + centre) + (1 - share) * episode.names) - centre
-            )
+            mixed = share * normalize(first + centre) + (1 - share) * episode.names
+            means = normalize(mixed) - centre
             own, held = second + means * (means - 2 * first), anchor + (names - means) ** 2
             return means, jnp.maximum(share * own + (1 - share) * held, VARIANCE_FLOOR)
 
         first, second = moments(zero_shot)
-        anchor = jnp.sum(
-            zero_shot.mean(1)[:, None] * (second + names * (names - 2 * first)), axis=0
-        )
-        anchor = jnp.maximum(anchor, VARIANCE_FLOOR)
+        about_names = second + names * (names - 2 * first)
+        anchor = jnp.maximum(jnp.sum(zero_shot.mean(1)[:, None] * about_names, 0), VARIANCE_FLOOR)
         start = zero_shot, (names, jnp.broadcast_to(anchor, names.shape))
         spread = self.spreader(episode.query)
-        return Classified(
-            self.alternate(start, episode.logits, spread, likelihood, fit, _STEPS)[0].T
-        )
+        u, _ = self.alternate(start, episode.logits, spread, likelihood, fit, _STEPS)
+        return Classified(u.T)

@@ -19,6 +19,7 @@ _SEEDS = 8
 _SUPPORT_WEIGHTS = (0.1, 0.5, 1.0, 10.0)  # 50 γ, stage by stage.
 
 _Gaussians = tuple[Array, Array]  # (K, d) means and the (d,) variances that they share.
+_State = tuple[Array, _Gaussians]  # With the (K, n_Q) assignment.
 
 
 def _first_means(episode: NamedEpisode) -> Array:
@@ -71,10 +72,8 @@ class TransCLIP(OnGraph, name="transclip"):
             votes = _scattered(members, *_support_links(episode, 0, count), len(query)) / 2
             spread = self.spreader(query)
             return lambda u: spread(u) + votes
-        nearest, (values, rows) = (
-            nearest_neighbours(query, count),
-            _support_links(episode, 1, count),
-        )
+        nearest = nearest_neighbours(query, count)
+        values, rows = _support_links(episode, 1, count)
         weights = jnp.vstack([values, jnp.sum(query[nearest] * query[:, None], axis=2)])
         rows = jnp.vstack([rows, nearest])
 
@@ -105,17 +104,12 @@ class TransCLIP(OnGraph, name="transclip"):
             return means, jnp.maximum(squares / sizes.sum(), VARIANCE_FLOOR)
 
         lam = (0.5 if len(support) else 1.0) if self.lam is None else self.lam
-        spread = (
-            self._spreader_with_supports(episode) if len(support) else self.spreader(episode.query)
-        )
+        text, linked = lam * episode.logits, len(support) > 0
+        spread = self._spreader_with_supports(episode) if linked else self.spreader(episode.query)
 
-        def stage(
-            state: tuple[Array, _Gaussians], weight: Array
-        ) -> tuple[tuple[Array, _Gaussians], None]:
+        def stage(state: _State, weight: Array) -> tuple[_State, None]:
             fitting = functools.partial(fit, weight)
-            return self.alternate(
-                state, lam * episode.logits, spread, likelihood, fitting, _STEPS
-            ), None
+            return self.alternate(state, text, spread, likelihood, fitting, _STEPS), None
 
         start = episode.zero_shot, (_first_means(episode), jnp.full_like(centre, 1 / len(centre)))
         weights = jnp.array(_SUPPORT_WEIGHTS[: self.stages] if len(support) else [0], z.dtype)
