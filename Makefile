@@ -5,13 +5,15 @@ BIN := $(VENV)/bin
 # pip compiles nothing below, so Python must be free to keep the bytecode of what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: quickstart test lint format browser
+.PHONY: quickstart test pytest lint format browser
 
 quickstart: $(VENV)/.runtime
 	$(BIN)/python -m experiments.main --flagfile=experiments/quickstart.flags
 
 test:
-	$(MAKE) --jobs=2 lint browser
+	$(MAKE) --jobs=2 lint pytest
+
+pytest: $(VENV)/.test browser
 	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.test

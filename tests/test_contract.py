@@ -40,7 +40,7 @@ def test_the_contract(name, check):
 
 
 @pytest.mark.optimised
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", [*Method.registered(), "nohub_s-lowrank", "anchored-names"])
 def test_degenerate_features_survive_the_optimising_compiler(name):
     contract = contract_of(name)
     contract.compiled = jax.jit(contract.compiled.__wrapped__, compiler_options=AS_USERS_COMPILE)

@@ -17,6 +17,7 @@ FEW = {"class_features": NAMES, "classifiers": "zero_shot", "episodes": 3, "quer
 @pytest.mark.parametrize("protocol", Protocol.registered())
 def test_without_supports_every_protocol_picks_the_nearest_name_on_offer(protocol, tmp_path):
     sizes = {"ways": 3, "outlier_ways": 2} if protocol == "open" else {}
+    sizes |= {"episodes": 1} if protocol == "whole" else {}
     settings = {**FEW, **sizes, "save_predictions": True}
     with pytest.warns(UserWarning, match="no effect") if protocol == "whole" else np.errstate():
         found = hubjax.evaluate(DATA, protocol=protocol, shots=0, output_dir=tmp_path, **settings)
