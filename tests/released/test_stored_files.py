@@ -32,7 +32,7 @@ def unpickled(name):
     return pickle.loads(Path(f"{name}.pickle").read_bytes())
 
 
-def assert_is_the_finished_run(results):
+def assert_is_the_finished_run(results, computed_from=None):
     for row, saved in zip(results.rows, SAVED["results"], strict=True):
         for field in saved.keys() - {"seconds"}:
             assert getattr(row, field) == pytest.approx(saved[field], abs=1e-5), field
@@ -41,7 +41,12 @@ def assert_is_the_finished_run(results):
     for part in ("per_episode", "predictions", "diagnostics"):
         for key, values in np.load(SAMPLES / f"finished/{part}.npz").items():
             margins = {"rel": 1e-3, "abs": 1e-3} if values.dtype.kind == "f" else {}
-            assert getattr(results, part)[key] == pytest.approx(values, **margins), key
+            found = getattr(results, part)[key]
+            if key.endswith("/steps") and computed_from is not None:
+                # The stopping tolerance is near float32's rounding, which differs by processor.
+                assert found[:computed_from].tolist() == values[:computed_from].tolist(), key
+                margins = {"abs": 1}
+            assert found == pytest.approx(values, **margins), key
 
 
 def test_finished_results_give_their_report_and_only_its_files_are_replaced():
@@ -68,7 +73,7 @@ def test_an_interrupted_run_goes_on():
     results = hubjax.evaluate(output_dir="interrupted", progress=steps.append, **COMMANDS["run"])
     assert steps[:2] == [4, 6]  # All of the tuning, and half of the test episodes.
     assert sum(steps) == 16
-    assert_is_the_finished_run(results)
+    assert_is_the_finished_run(results, computed_from=6)
 
 
 def test_an_episode_file_replays_and_its_seed_draws_it_again():
