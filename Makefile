@@ -2,16 +2,34 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Exact versions, so that a new release of a dependency cannot fail an unchanged tree.
+CONSTRAINTS ?= constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile $(CONSTRAINTS:%=--constraint %)
+# The newest python3.N that runs. PYENV_VERSION lets pyenv's shims answer for any that it has.
+NEWEST ?= $(shell for minor in $$(seq 30 -1 11); do \
+  PYENV_VERSION=3.$$minor python3.$$minor -c 'import sys; print(sys.executable)' 2>/dev/null \
+  && break; done)
 # pip compiles nothing below, so Python must be free to keep the bytecode of what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: quickstart test pytest lint format browser
+.PHONY: quickstart test test-newest constraints pytest lint format browser
 
 quickstart: $(VENV)/.runtime
 	$(BIN)/python -m experiments.main --flagfile=experiments/quickstart.flags
 
 test:
 	$(MAKE) --jobs=2 lint pytest
+
+# What a new user gets today: the newest Python, and the newest releases that the bounds allow.
+test-newest:
+	rm -rf .venv-newest
+	$(MAKE) pytest PYTHON=$(or $(NEWEST),$(PYTHON)) VENV=.venv-newest CONSTRAINTS=
+
+# Moves every exact version to the newest that the bounds allow, for all Pythons and platforms.
+constraints: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip compile setup.py --extra test --universal --python-version 3.11 --upgrade \
+	  --quiet --no-annotate --custom-compile-command 'make constraints' --output-file constraints.txt
 
 pytest: $(VENV)/.test browser
 	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
@@ -36,10 +54,10 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("hubjax needs Python 3.11 or newer: run make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.runtime: setup.py requirements.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --no-compile --editable .
+$(VENV)/.runtime: setup.py requirements.txt $(CONSTRAINTS) | $(BIN)/python
+	$(INSTALL) --editable .
 	touch $@
 
-$(VENV)/.test: setup.py requirements.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --no-compile --editable '.[test]'
+$(VENV)/.test: setup.py requirements.txt $(CONSTRAINTS) | $(BIN)/python
+	$(INSTALL) --editable '.[test]'
 	touch $@ $(VENV)/.runtime

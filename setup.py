@@ -6,7 +6,15 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 ROOT = Path(__file__).parent
-FORMATS = ["pillow-heif", "python-calamine", "h5py>=3.11", "pyarrow>=17", "pandas"]
+REQUIREMENTS = (ROOT / "requirements.txt").read_text(encoding="utf-8").splitlines()
+FORMATS = [
+    # 3.11 is the first for NumPy 2. Python 3.15 has no wheel yet, and a build needs libhdf5.
+    "h5py>=3.11; python_version < '3.15'",
+    "pandas",
+    "pillow-heif",
+    "pyarrow>=17",  # Works with NumPy 2.
+    "python-calamine",
+]
 
 setup(
     name="hubjax",
@@ -26,7 +34,7 @@ setup(
             "prediction/page/review.*",
         ]
     },
-    install_requires=(ROOT / "requirements.txt").read_text(encoding="utf-8").split(),
+    install_requires=[line for line in REQUIREMENTS if line and not line.startswith("#")],
     extras_require={
         "formats": FORMATS,
         **{device: [f"jax[{device}]"] for device in ("cuda12", "cuda13", "tpu")},

@@ -33,7 +33,7 @@ class Store:
         with self._giving_up():
             if path:
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                self._database = sqlite3.connect(path, _WAIT_SECONDS)
+                self._database = sqlite3.connect(path, timeout=_WAIT_SECONDS)
                 self._database.executescript(_SCHEMA)
 
     @contextlib.contextmanager
