@@ -1,4 +1,6 @@
-"""The noHub and noHub-S losses. Equation numbers are those of Trosten et al., CVPR 2023.
+"""The noHub and noHub-S losses, and the quantities that they are derived from.
+
+Equation numbers are those of Trosten et al., CVPR 2023.
 
 All take the (n, d) embeddings z of one episode, supports first, and expect unit rows without
 enforcing them. Sums run over all n² pairs, the diagonal included.
@@ -15,7 +17,7 @@ from jax.typing import ArrayLike
 
 from hubjax.affinity import label_pairs
 from hubjax.errors import InputError
-from hubjax.math.geometry import gram
+from hubjax.math.geometry import gram, squared_distances
 
 # A user's own: (z, p, support_labels) -> a scalar.
 Loss = Callable[[Array, Array, Any], Array]
@@ -68,6 +70,38 @@ def nohub_s_loss(
     """
     uniformity = uniformity_loss(z, kappa, support_labels=support_labels, epsilon=epsilon)
     return lsp_loss(z, p, kappa) * alpha + uniformity * (1 - alpha)
+
+
+@jax.jit
+def similarities(z: Array, kappa: ArrayLike) -> Array:
+    """The embedded points' neighbour probabilities q, which sum to 1; (n, n).
+
+    Eq. 5: q_ij = exp(κ z_i·z_j) / Σ_lm exp(κ z_l·z_m).
+    """
+    chex.assert_rank(z, 2)
+    return jax.nn.softmax(gram(z) * kappa, axis=None)
+
+
+@jax.jit
+def kl_divergence(z: Array, p: Array, kappa: ArrayLike) -> Array:
+    """How far the `similarities` q are from the (n, n) probabilities p.
+
+    Eq. 6: KL(P‖Q) = Σ p_ij ln(p_ij / q_ij), which equals Σ p_ij ln p_ij + L_LSP + L_Unif.
+    """
+    chex.assert_rank(z, 2)
+    chex.assert_shape(p, (len(z), len(z)))
+    log_p = jnp.log(jnp.where(p > 0, p, 1))  # A pair with p = 0 adds nothing.
+    return jnp.sum(p * (log_p - jax.nn.log_softmax(gram(z) * kappa, axis=None)))
+
+
+@jax.jit
+def renyi_entropy(z: Array, kappa: ArrayLike) -> Array:
+    """Estimates the points' Rényi entropy of order 2, with a Gaussian kernel (Proposition 4).
+
+    It is -ln mean_ij exp(-κ ‖z_i - z_j‖² / 2), which for unit rows equals κ + 2 ln n - L_Unif.
+    """
+    chex.assert_rank(z, 2)
+    return 2 * jnp.log(len(z)) - jax.nn.logsumexp(squared_distances(z, z) * kappa / -2)
 
 
 def with_terms(

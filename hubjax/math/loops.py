@@ -13,6 +13,22 @@ State = TypeVar("State")
 _Carry = tuple[Any, Array, Array]  # The state, the steps taken, and whether it has converged.
 
 
+@jax.custom_batching.custom_vmap
+def _true_for_whole_batch(flag: Array) -> Array:
+    """Returns a flag; under `vmap`, one flag that says whether it is set for every episode."""
+    return flag
+
+
+@_true_for_whole_batch.def_vmap
+def _all_of_batch(size: int, is_batched: list[bool], flags: Array) -> tuple[Array, bool]:
+    return _true_for_whole_batch(flags.all()), False
+
+
+def _choose(flag: Array, if_set: Any, otherwise: Any) -> Any:
+    """`jnp.where` for each array of two pytrees."""
+    return jax.tree.map(lambda a, b: jnp.where(flag, a, b), if_set, otherwise)
+
+
 def iterate(
     step: Callable[[Array, State], tuple[State, Array]], start: State, max_steps: int
 ) -> tuple[State, Array, Array]:
@@ -37,14 +53,23 @@ def iterate(
             lambda c: ~c[2] & (c[1] < max_steps), lambda c: advance(closed_over, c), carry
         )
 
+    def advance_unless_converged(closed_over: list[Any], carry: _Carry) -> _Carry:
+        # `lax.cond` cannot do this: with a flag for each episode, it has no reverse mode. A step
+        # that is thrown away sees constants, so that its NaNs cannot reach the gradient.
+        converged, inputs = carry[2], (closed_over, carry)
+        inputs = _choose(converged, jax.lax.stop_gradient(inputs), inputs)
+        return _choose(converged, carry, advance(*inputs))
+
     # A while loop has no reverse mode. This form has, and recomputes what it would have to store.
     @jax.checkpoint
     def bounded(closed_over: list[Any], carry: _Carry) -> _Carry:
         @jax.checkpoint
-        def unless_done(carry: _Carry, _: None) -> tuple[_Carry, None]:
-            return jax.lax.cond(carry[2], lambda _, c: c, advance, closed_over, carry), None
+        def scan_step(carry: _Carry, _: None) -> tuple[_Carry, None]:
+            finished = _true_for_whole_batch(carry[2])
+            branches = (lambda _, unchanged: unchanged), advance_unless_converged
+            return jax.lax.cond(finished, *branches, closed_over, carry), None
 
-        return jax.lax.scan(unless_done, carry, length=max_steps)[0]
+        return jax.lax.scan(scan_step, carry, length=max_steps)[0]
 
     loop.defjvp(lambda primals, tangents: jax.jvp(bounded, primals, tangents))
     return loop(list(traced.consts), first)

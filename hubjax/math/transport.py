@@ -3,6 +3,7 @@
 Plans are (K, m). Classes come first, which lets a CPU vectorise over the points.
 """
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -17,13 +18,25 @@ def _nonzero(mass: Array) -> Array:
     return jnp.where(jnp.abs(mass) < _MASS_FLOOR, _MASS_FLOOR, mass)
 
 
+@jax.custom_jvp
+def _divide(a: Array, b: Array) -> Array:
+    """a / b, with a derivative that never squares b, which would underflow for a tiny mass."""
+    return a / b
+
+
+@_divide.defjvp
+def _divide_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    quotient = _divide(*primals)
+    return quotient, (tangents[0] - quotient * tangents[1]) / primals[1]
+
+
 def sinkhorn_round(plan: Array, totals: ArrayLike, fixed: ArrayLike = 0.0) -> tuple[Array, Array]:
     """Scales each point to sum to 1, then each class to its total; returns the (K,) scales too.
 
     `fixed` is mass that counts towards the (K,) totals without being in the plan.
     """
-    shares = plan / _nonzero(plan.sum(0))
-    scales = jnp.maximum(totals, _MASS_FLOOR) / _nonzero(shares.sum(1) + fixed)
+    shares = _divide(plan, _nonzero(plan.sum(0)))
+    scales = _divide(jnp.maximum(totals, _MASS_FLOOR), _nonzero(shares.sum(1) + fixed))
     return shares * scales[:, None], scales
 
 
@@ -81,4 +94,4 @@ def sinkhorn(
 def as_probabilities(plan: Array) -> Array:
     """A (K, m) plan as (m, K) rows that sum to 1."""
     plan = jnp.maximum(plan, _MASS_FLOOR)
-    return (plan / plan.sum(0)).T
+    return _divide(plan, plan.sum(0)).T
