@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from hubjax.core.plugins import load_plugin
     from hubjax.embeddings.nohub import NoHub, NoHubS
     from hubjax.evaluation import Results, evaluate, load_results
+    from hubjax.evaluation.by_hand import base_statistics, draw_episodes, pipeline
     from hubjax.extraction.reading import encode_names, read_images
     from hubjax.features import FeatureSet, load_features
     from hubjax.prediction.estimator import TransductiveClassifier
@@ -43,6 +44,8 @@ __all__ = [
     "TransductiveClassifier",
     "__version__",
     "affinity",
+    "base_statistics",
+    "draw_episodes",
     "embed",
     "encode_names",
     "evaluate",
@@ -53,22 +56,32 @@ __all__ = [
     "load_results",
     "losses",
     "parameter",
+    "pipeline",
     "read_images",
     "solvers",
     "testing",
 ]
 
-# Searched in this order. JAX and scikit-learn take seconds to import, so nothing loads until used.
-_HOMES = (
-    "core",
-    "core.plugins",
-    "embeddings.nohub",
-    "features",
-    "evaluation",
-    "prediction.task",
-    "extraction.reading",
-    "prediction.estimator",
-)
+# Where each name is defined. JAX and scikit-learn take seconds to import, so it loads when used.
+_HOMES = {
+    "core": (
+        "Classified",
+        "Classifier",
+        "Context",
+        "Diagnostics",
+        "Embedded",
+        "Embedding",
+        "parameter",
+    ),
+    "core.plugins": ("load_plugin",),
+    "embeddings.nohub": ("NoHub", "NoHubS"),
+    "evaluation": ("Results", "evaluate", "load_results"),
+    "evaluation.by_hand": ("base_statistics", "draw_episodes", "pipeline"),
+    "extraction.reading": ("encode_names", "read_images"),
+    "features": ("FeatureSet", "load_features"),
+    "prediction.estimator": ("TransductiveClassifier",),
+    "prediction.task": ("embed",),
+}
 
 sys.meta_path.append(Redirect())
 
@@ -76,9 +89,9 @@ sys.meta_path.append(Redirect())
 def __getattr__(name: str) -> Any:
     if name.isidentifier() and name[0] != "_" and importlib.util.find_spec(f"hubjax.{name}"):
         return importlib.import_module(f"hubjax.{name}")
-    for home in _HOMES if name in __all__ else ():
-        if hasattr(module := importlib.import_module(f"hubjax.{home}"), name):
-            return getattr(module, name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"hubjax.{home}"), name)
     raise AttributeError(f"module 'hubjax' has no attribute {name!r}")
 
 

@@ -51,7 +51,7 @@ def _observe(method: Method, x: Any, labels: Any, context: Context) -> Array:
     if isinstance(method, Classifier):
         return classify_episode(method, context, episode)[0].probabilities
     assert isinstance(method, Embedding)
-    points = embed_episode(method, context, episode).points
+    points = embed_episode(method, context, episode)[0].points
     return matmul(points, points.T)
 
 
@@ -64,6 +64,26 @@ def _require_same(found: np.ndarray, expected: np.ndarray, fault: str) -> None:
     error = abs(found - expected) / abs(expected).max()
     # Iterative methods amplify rounding, most of all in a few entries.
     _require(error.mean() < 1e-3 and error.max() < 2e-2, f"{fault} (by up to {error.max():.2g})")
+
+
+def _in_float64(tree: Any) -> Any:
+    return jax.tree.map(lambda values: np.asarray(values, np.float64), tree)
+
+
+def _require_slope(function: Callable[[Any], float], at: Any, gradient: Any, what: str) -> None:
+    """Compares a pytree's gradient with a central difference, along one random direction."""
+    random = np.random.default_rng(0)
+    direction = jax.tree.map(lambda v: random.normal(size=v.shape) * abs(v).mean(), at)
+    slope = sum(jax.tree.leaves(jax.tree.map(np.vdot, gradient, direction)))
+
+    def value_after(step: float) -> float:
+        return function(jax.tree.map(lambda v, move: v + step * move, at, direction))
+
+    measured = (value_after(1e-7) - value_after(-1e-7)) / 2e-7
+    _require(
+        np.isclose(slope, measured, rtol=1e-3, atol=1e-5),
+        f"the gradient for its {what} is {slope:.6g}, and not {measured:.6g}",
+    )
 
 
 class Contract:
@@ -166,46 +186,49 @@ class Contract:
         _require(own >= usual - 0.1, f"one query is right in {own:.0%} of tasks, not {usual:.0%}")
 
     def check_gradients(self) -> None:
-        """`jax.grad` agrees with finite differences, for the features and for the float fields.
+        """Gradients of a batch are right, in both orders of `jax.grad` and `jax.vmap`.
 
-        Both are taken in float64, over steps too short to change a neighbour or a step count. A
-        method may instead refuse with an `InputError`.
+        The gradient of the vmapped method is held against finite differences, for the features and
+        for the float fields. Both are taken in float64, over steps too short to change a neighbour
+        or a step count. The vmapped gradient, in float32, must then agree with it. A method may
+        instead refuse with an `InputError`.
         """
-        task, random = self._task(), np.random.default_rng(0)
-        expected = self._run(task)
-        weights = random.normal(size=expected.shape)
+        tasks, random = [self._task(seed=seed) for seed in range(2)], np.random.default_rng(0)
+        batch, labels, context = np.stack([t.x for t in tasks]), tasks[0].labels, tasks[0].context
+        shape = (len(tasks[0].truth), context.ways) if self._classifies else (batch.shape[1],) * 2
+        weights = random.normal(size=shape).astype(np.float32)
 
-        def loss(inputs: Any) -> tuple[Array, Array]:
-            found = _observe(inputs[0], inputs[1], task.labels, context)
+        def loss(x: Array, method: Method, context: Context) -> tuple[Array, Array]:
+            found = _observe(method, x, labels, context)
             return jnp.sum(weights * found), found
 
+        def batch_loss(batch: Array, method: Method, context: Context) -> tuple[Array, Array]:
+            losses, found = jax.vmap(loss, (0, None, None))(batch, method, context)
+            return losses.sum(), found
+
+        vmap_of_grad = jax.jit(jax.vmap(jax.grad(loss, has_aux=True), (0, None, None)))
+        grad_of_vmap = jax.jit(jax.value_and_grad(batch_loss, (0, 1), has_aux=True))
+        try:
+            narrow, expected = map(np.asarray, vmap_of_grad(batch, self._method, context))
+        except InputError:
+            return
+        _require(np.isfinite(narrow).all(), "its gradient is NaN or infinite in float32")
+
         with jax.enable_x64():
-            wide = functools.partial(jax.tree.map, lambda v: np.asarray(v, np.float64))
-            inputs, context = wide((self._method, task.x)), wide(task.context)
-            differentiate = jax.jit(jax.value_and_grad(loss, has_aux=True))
-            try:
-                (_, found), gradient = differentiate(inputs)
-            except InputError:
-                return
+            x, method, wide_context = _in_float64((batch, self._method, context))
+
+            def value(x: Any, method: Method) -> float:
+                return float(grad_of_vmap(*_in_float64((x, method)), wide_context)[0][0])
+
+            (_, found), (for_x, for_fields) = grad_of_vmap(x, method, wide_context)
             _require_same(np.asarray(found), expected, "its answer changes in float64")
-            for part, what in enumerate(("float fields", "features")):
-                leaves, structure = jax.tree.flatten(inputs[part])
-                moves = [random.normal(size=v.shape) * abs(v).mean() for v in leaves]
-                slopes = zip(jax.tree.leaves(gradient[part]), moves, strict=True)
-                slope, ends = sum(np.vdot(g, move) for g, move in slopes), []
-                for step in (1e-7, -1e-7):
-                    moved = [v + step * move for v, move in zip(leaves, moves, strict=True)]
-                    shifted = (
-                        *inputs[:part],
-                        jax.tree.unflatten(structure, moved),
-                        *inputs[part + 1 :],
-                    )
-                    ends.append(float(differentiate(wide(shifted))[0][0]))
-                measured = (ends[0] - ends[1]) / 2e-7
-                _require(
-                    np.isclose(slope, measured, rtol=1e-3, atol=1e-5),
-                    f"the gradient for its {what} is {slope:.6g}, and not {measured:.6g}",
-                )
+            _require_slope(lambda moved: value(x, moved), method, for_fields, "float fields")
+            _require_slope(lambda moved: value(moved, method), x, for_x, "features")
+        wide = np.asarray(for_x)
+        _require(
+            np.linalg.norm(narrow - wide) <= 0.05 * np.linalg.norm(wide) + 1e-3,
+            "the vmapped gradient differs from the gradient of the vmapped method",
+        )
 
 
 CHECKS: dict[str, Callable[[Contract], None]] = {

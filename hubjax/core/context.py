@@ -46,7 +46,7 @@ class Context:
         class_features: (K, d) rows that stand for the classes, such as their names' features, if
             the user gave any. A class without has zeros.
         present: (n,) False for the rows that only pad the episode, whose support label is -1.
-            None unless the method `takes_padding`.
+            Only a method that `takes_padding` accepts it.
     """
 
     ways: int = dataclasses.field(metadata={"static": True})

@@ -2,7 +2,8 @@
 
 import abc
 import dataclasses
-from collections.abc import Iterable
+import functools
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, Self
 
 import jax
@@ -13,7 +14,26 @@ from hubjax.core.context import BaseStatistic, BaseStatistics, Context, Task, to
 from hubjax.core.parameters import parameters_of
 from hubjax.core.records import Classified, Embedded
 from hubjax.core.registry import Registered
+from hubjax.errors import InputError
 from hubjax.math.geometry import matmul, normalize, squared_distances
+
+
+def _refusing_padding(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes a method's function refuse a mask of padding, unless the method `takes_padding`."""
+
+    @functools.wraps(function)
+    def checked(method: "Method", *arguments: Any, **keywords: Any) -> Any:
+        given = (*arguments, *keywords.values())
+        padded = any(isinstance(value, Context) and value.present is not None for value in given)
+        if padded and not method.takes_padding:
+            able = [name for name, other in Method.registered().items() if other.takes_padding]
+            raise InputError(
+                f"{method.name} cannot take a mask of padding, and would treat those rows as "
+                f"points. Remove them and the mask, or use a method that can: {', '.join(able)}."
+            )
+        return function(method, *arguments, **keywords)
+
+    return checked
 
 
 class Method(Registered, abc.ABC):
@@ -27,7 +47,7 @@ class Method(Registered, abc.ABC):
         revision: Raised whenever the method's results change, so that figures which an earlier
             revision saved are not reused.
         takes_padding: Whether it heeds `context.present`. Tasks of many sizes then share one
-            compilation.
+            compilation. Any other method raises an error when it is given that mask.
         needs_supports: Whether every class must have a support.
         title: What a paper's tables call it; if unset, its name.
         paper: Its BibTeX entry, or that entry's key in `hubjax/references.bib`.
@@ -47,6 +67,9 @@ class Method(Registered, abc.ABC):
         cls.title = vars(cls).get("title", cls.name)  # A variant must not pass for its parent.
         cls.paper = vars(cls).get("paper", "")
         jax.tree_util.register_pytree_node(cls, cls._flatten, cls._unflatten)
+        for entry in ("__call__", "with_novelty"):
+            if entry in vars(cls):
+                setattr(cls, entry, _refusing_padding(vars(cls)[entry]))
 
     def _flatten(self) -> tuple[list[dict[str, Any]], tuple[tuple[str, Any], ...]]:
         specs, values = parameters_of(type(self)), self.settings()

@@ -1,16 +1,17 @@
-"""An embedding followed by a classifier: what both `evaluate` and `predict` run."""
+"""An embedding followed by a classifier: what `evaluate`, `predict` and users' own code run."""
 
 import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
-from hubjax.core.base import BaseSet
 from hubjax.core.context import NO_NAMES, Context, Task
 from hubjax.core.methods import Classifier, Embedding, Method
-from hubjax.core.records import Classified, Embedded
+from hubjax.core.records import Classified, Diagnostics, Embedded
 from hubjax.errors import InputError
 from hubjax.runtime.compiling import matmul_precision
 
@@ -46,19 +47,20 @@ def _call(function: Callable[..., T], stream: int, context: Context, episode: Ep
         return function(episode.points, episode.support_labels, context)
 
 
-def embed_episode(embedding: Embedding, context: Context, episode: Episode) -> Embedded:
-    """Embeds an episode's points, and checks the type and shape of the result."""
+def embed_episode(
+    embedding: Embedding, context: Context, episode: Episode
+) -> tuple[Episode, Diagnostics]:
+    """Returns the episode with its points and class features embedded, and how that went."""
     result = _call(embedding, 0, context, episode)
     if not isinstance(result, Embedded) or result.points.shape[:-1] != episode.points.shape[:-1]:
         raise InputError(f"{embedding.name} must return hubjax.Embedded with a row per point.")
-    return result
-
-
-def embed_classes(embedding: Embedding, context: Context, episode: Episode) -> Array | None:
-    """Embeds an episode's class features, if it has any. Zeros stay zeros."""
-    if (given := episode.class_features) is None:
-        return None
-    return _call(embedding.embed_classes, 0, context, episode) * given.any(1, keepdims=True)
+    embedded = episode._replace(points=result.points)
+    if episode.class_features is not None:
+        # A class without class features has zeros, and must keep them.
+        has_features = episode.class_features.any(1, keepdims=True)
+        rows = _call(embedding.embed_classes, 0, context, episode) * has_features
+        embedded = embedded._replace(class_features=rows)
+    return embedded, result.diagnostics
 
 
 def classify_episode(
@@ -74,15 +76,7 @@ def classify_episode(
     return result, novelty
 
 
-def too_large(task: Task, needed: int, memory: int) -> str:
-    """Words the refusal of work that needs more than `memory` bytes."""
-    return (
-        f"one task of {task.points:,} points needs about {needed / 2**30:.3g} GiB, and the limit "
-        f"(memory_gib) is {memory / 2**30:.3g} GiB. Raise that or use fewer points."
-    )
-
-
-def _why_unsuited(method: Method, task: Task) -> str | None:
+def why_unsuited(method: Method, task: Task) -> str | None:
     """Says what a method lacks, or cannot take, of supports and class features."""
     if method.needs_supports and not task.all_supported:
         return "it needs supports of every class. Give some, or use a method such as anchored."
@@ -93,62 +87,134 @@ def _why_unsuited(method: Method, task: Task) -> str | None:
     return None
 
 
-def why_refused(method: Method, task: Task, memory: int) -> str | None:
-    """Says why a method cannot run on a task within `memory` bytes; None if it can."""
-    if reason := _why_unsuited(method, task):
-        return reason
-    if (needed := method.working_bytes(task)) <= memory:
-        return method.obstacle(task)
-    lightest = "The methods that need least are cl2 with simpleshot or laplacianshot."
-    return f"{too_large(task, needed, memory)} {lightest}"
+def _check_shapes(episode: Episode, context: Context) -> None:
+    """Raises an error unless the arrays are those of one episode, and fit the context."""
+    points, labels = episode.points.shape, episode.support_labels.shape
+    if len(points) != 2 or len(labels) != 1 or labels[0] >= points[0]:
+        raise InputError(
+            "A pipeline takes one episode: (n, D) points, supports and then queries, and (n_S,) "
+            f"labels, not {points} and {labels}. For a batch, call jax.vmap(pipeline)."
+        )
+    if not jnp.issubdtype(episode.support_labels.dtype, jnp.integer):
+        raise InputError("The support labels must be whole numbers from 0 to ways - 1.")
+    if context.base.mean is not None and len(context.base.mean) != points[1]:
+        raise InputError(
+            f"The base features have {len(context.base.mean)} dimensions, but the points have "
+            f"{points[1]}. Both must come from the same backbone."
+        )
+    ways = context.ways
+    shapes = {"class_features": (ways, points[1]), "prior": (ways,), "present": points[:1]}
+    for name, shape in shapes.items():
+        given = getattr(episode, name)
+        if given is not None and given.shape != shape:
+            raise InputError(f"{name} must have the shape {shape}, not {given.shape}.")
+
+
+def _is_traced(tree: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
 @jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Pipeline:
-    """An embedding, and the classifier that gets its points."""
+    """An embedding and a classifier with their base statistics, as a function of one episode.
+
+    It is a pytree whose leaves are the methods' float fields and the base statistics.
+    """
 
     embedding: Embedding
     classifier: Classifier
+    embedding_context: Context = dataclasses.field(repr=False)
+    classifier_context: Context = dataclasses.field(repr=False)
+    base_rows: int = dataclasses.field(metadata={"static": True})
+    base_labelled: bool = dataclasses.field(metadata={"static": True}, repr=False)
 
     @property
-    def methods(self) -> tuple[Embedding, Classifier]:
-        """Both, in the order in which they run."""
-        return self.embedding, self.classifier
+    def ways(self) -> int:
+        """The number of classes K."""
+        return self.embedding_context.ways
 
-    @property
-    def name(self) -> str:
-        """`EMBEDDING/CLASSIFIER`."""
-        return f"{self.embedding.name}/{self.classifier.name}"
+    def embed(self, episode: Episode) -> Episode:
+        """Embeds an episode's points and class features."""
+        return embed_episode(self.embedding, self.embedding_context, episode)[0]
 
-    @property
-    def takes_padding(self) -> bool:
-        """Whether both methods do."""
-        return all(method.takes_padding for method in self.methods)
-
-    def check(self, task: Task, memory: int) -> None:
-        """Raises an error unless both methods can run on the task within `memory` bytes."""
-        for method in self.methods:
-            if reason := why_refused(method, task, memory):
-                raise InputError(f"{method.name} cannot run: {reason}")
-
-    def notes(self, task: Task) -> list[str]:
-        """Collects what the two methods have to say about a task."""
-        tasks = task, dataclasses.replace(task, new_axes=not self.embedding.keeps_axes)
-        pairs = zip(self.methods, tasks, strict=True)
-        return [f"{method.name}: {note}" for method, own in pairs for note in method.notes(own)]
-
-    def contexts(self, base: BaseSet, ways: int, history: bool = False) -> tuple[Context, Context]:
-        """Returns each method's context, with the base statistics that it asks for."""
-        first, second = (method.base_statistics() for method in self.methods)
-        context = Context(ways=ways, base=base.statistics({*first, *second}), history=history)
-        return context.keeping(first), self.embedding.context_after(context).keeping(second)
+    def run(self, episode: Episode) -> tuple[Classified, Array]:
+        """Embeds a checked episode, classifies its queries and scores their novelty."""
+        return classify_episode(self.classifier, self.classifier_context, self.embed(episode))
 
     def __call__(
-        self, contexts: tuple[Context, Context], episode: Episode
-    ) -> tuple[Classified, Array]:
-        """Embeds an episode's points, classifies its queries and scores their novelty."""
-        points = embed_episode(self.embedding, contexts[0], episode).points
-        names = embed_classes(self.embedding, contexts[0], episode)
-        embedded = episode._replace(points=points, class_features=names)
-        return classify_episode(self.classifier, contexts[1], embedded)
+        self,
+        points: ArrayLike,
+        support_labels: ArrayLike,
+        *,
+        class_features: ArrayLike | None = None,
+        prior: ArrayLike | None = None,
+        present: ArrayLike | None = None,
+        seed: Any = (0, 0),
+    ) -> Classified:
+        """Classifies the queries of one episode. Batch it with `jax.vmap`.
+
+        Args:
+            points: (n, D) features: the supports, then the queries.
+            support_labels: (n_S,) classes in [0, K). Labels that do not fit K are an error; under
+                `jit` or `vmap`, where values cannot be read, they give NaN probabilities.
+            class_features: (K, D) rows that stand for the classes, such as their names' features.
+            prior: (K,) the classes' expected shares of the queries.
+            present: (n,) False for rows that only pad the episode. Their support label is -1.
+            seed: A run's seed and the episode's number, which decide any random start.
+        """
+        x = jnp.asarray(points)
+        x = x.astype(jnp.promote_types(x.dtype, jnp.float32))
+        optional = {"class_features": class_features, "prior": prior, "present": present}
+        arrays = {k: None if v is None else jnp.asarray(v) for k, v in optional.items()}
+        episode = Episode(x, jnp.asarray(support_labels), seed=seed, **arrays)
+        _check_shapes(episode, self.embedding_context)
+        self._check_methods(episode)
+        labels_fit = self._labels_fit(episode)
+        if not _is_traced(labels_fit) and not labels_fit:
+            raise InputError(
+                f"The support labels must be the {self.ways} classes from 0 to {self.ways - 1}. "
+                "Number them so, or make the pipeline with other ways."
+            )
+        found, _ = self.run(episode)
+        return found._replace(
+            probabilities=jnp.where(labels_fit, found.probabilities, jnp.nan),
+            scores=None if found.scores is None else jnp.where(labels_fit, found.scores, jnp.nan),
+        )
+
+    def _check_methods(self, episode: Episode) -> None:
+        """Raises an error if the episode's sizes alone show that a method cannot run."""
+        supports, has_names = len(episode.support_labels), episode.class_features is not None
+        if not supports and not has_names:
+            raise InputError("The episode has no supports. Give some, or pass class_features.")
+        task = Task(
+            ways=self.ways,
+            supports=supports,
+            queries=len(episode.points) - supports,
+            dimensions=episode.points.shape[1],
+            base_rows=self.base_rows,
+            stored_mean=self.embedding_context.base.mean is not None,
+            base_labelled=self.base_labelled,
+            has_names=has_names,
+            all_named=has_names,
+            all_supported=supports >= self.ways,
+        )
+        for method in (self.embedding, self.classifier):
+            reason = why_unsuited(method, task)
+            # A method's own test may compare its float fields, which a tracer does not allow.
+            if not reason and not _is_traced(method):
+                reason = method.obstacle(task)
+            if reason:
+                raise InputError(f"{method.name} cannot run: {reason}")
+
+    def _labels_fit(self, episode: Episode) -> Array:
+        """Tells whether each support has one of the K classes, and each class what it needs."""
+        labels = episode.support_labels
+        members = labels == jnp.arange(self.ways)[:, None]
+        has_class = members.any(0)
+        if episode.present is not None:
+            has_class |= jnp.logical_not(episode.present[: len(labels)])
+        needs_supports = self.embedding.needs_supports or self.classifier.needs_supports
+        if needs_supports or episode.class_features is None:
+            return has_class.all() & members.any(1).all()
+        return has_class.all()

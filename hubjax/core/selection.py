@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from hubjax.core.context import Task
+from hubjax.core.method_pair import why_refused
 from hubjax.core.methods import Classifier, Embedding, Method
-from hubjax.core.pipeline import why_refused
 from hubjax.errors import InputError
 
 M = TypeVar("M", bound=Method)

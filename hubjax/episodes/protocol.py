@@ -8,7 +8,9 @@ import numpy as np
 
 from hubjax.core.parameters import Parameter, parameters_of
 from hubjax.core.registry import Registered
+from hubjax.episodes.checks import checked_rows, episode_fault
 from hubjax.episodes.draws import pick, scrambled_order
+from hubjax.errors import InputError
 from hubjax.features import FeatureSet
 
 DEFAULT_EPISODES = 10_000
@@ -41,7 +43,8 @@ class EpisodeBatch(NamedTuple):
 
     def shares(self, weights: np.ndarray) -> np.ndarray:
         """Rescales the (C,) weights of all classes to each episode's own (E, K)."""
-        return weights[self.classes] / weights[self.classes].sum(1, keepdims=True)
+        own = weights[self.classes]
+        return (own / own.sum(1, keepdims=True)).astype(np.float32)
 
 
 class Protocol(Registered, abc.ABC):
@@ -105,13 +108,57 @@ class Protocol(Registered, abc.ABC):
     @functools.cached_property
     def shape(self) -> tuple[int, int, int]:
         """The numbers of classes, of supports and of queries in an episode."""
-        ((support,), (query,)), listed = self.draw(range(1)), self.classes(range(1))
+        ((support,), (query,)), listed = self._drawn_rows(range(1)), self.classes(range(1))
         classes = np.unique(self.data.class_index[support]) if listed is None else listed[0]
         return len(classes), len(support), len(query)
 
+    def seeds(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Pairs the run's seed with each of some episodes' numbers, for methods' random keys."""
+        return np.full(numbers.shape, self.seed, np.uint32), numbers.astype(np.int32)
+
+    def _drawn_rows(self, episodes: range) -> Episodes:
+        """Draws episodes. A user's protocol must give rows of the data, with a line for each."""
+        support, query = self.draw(episodes)
+        if self.is_built_in():
+            return Episodes(support, query)
+        source = f"from the protocol {self.name}"
+        drawn = Episodes(
+            checked_rows(support, f"support {source}", self.data, may_be_empty=True),
+            checked_rows(query, f"query {source}", self.data, may_be_empty=False),
+        )
+        if any(len(rows) != len(episodes) for rows in drawn):
+            raise InputError(
+                f"The protocol {self.name} was asked for {len(episodes)} episodes, and gave "
+                f"supports for {len(drawn.support)} and queries for {len(drawn.query)}. Correct "
+                "its `draw`."
+            )
+        return drawn
+
+    def _first_fault(self, episodes: range, drawn: Episodes) -> tuple[int, str] | None:
+        """Finds the number of the first unsound episode, and what is wrong with it."""
+        (ways, supports, queries), listed = self.shape, self.classes(episodes)
+        if (drawn.support.shape[1], drawn.query.shape[1]) != (supports, queries):
+            return episodes[0], f"lacks the {supports} supports and {queries} queries of episode 0"
+        for i, (support, query) in enumerate(zip(*drawn, strict=True)):
+            classes = None if listed is None else listed[i]
+            if fault := episode_fault(
+                self.data, support, query, classes, ways=ways, open_set=self.open_set
+            ):
+                return episodes[i], fault
+        return None
+
+    def checked_draw(self, episodes: range) -> Episodes:
+        """Draws episodes, and checks every one that comes from a user's protocol."""
+        drawn = self._drawn_rows(episodes)
+        if not self.is_built_in() and (fault := self._first_fault(episodes, drawn)):
+            raise InputError(
+                f"Episode {fault[0]} of the protocol {self.name} {fault[1]}. Correct its `draw`."
+            )
+        return drawn
+
     def batch(self, episodes: range) -> EpisodeBatch:
         """Draws episodes, numbers their classes by first support, and hides the queries' order."""
-        (support, query), data = self.draw(episodes), self.data
+        (support, query), data = self.checked_draw(episodes), self.data
         support_classes, each = data.class_index.take(support), np.arange(len(support))[:, None]
         if (classes := self.classes(episodes)) is None:
             _, first = np.unique(each * len(data.classes) + support_classes, return_index=True)
@@ -119,7 +166,8 @@ class Protocol(Registered, abc.ABC):
         numbering = np.full((len(each), len(data.classes)), -1, np.int32)
         numbering[each, classes] = np.arange(classes.shape[1])
         order = np.broadcast_to(np.arange(query.shape[1]), query.shape)
-        if not self.shuffles_queries:
+        # A user's subclass inherits the claim, but may draw in another way.
+        if not (self.shuffles_queries and self.is_built_in()):
             query = pick(query, order := scrambled_order(query))
         return EpisodeBatch(
             rows=np.hstack([support, query], dtype=np.int32),

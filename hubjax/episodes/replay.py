@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from hubjax.episodes.checks import checked_rows
 from hubjax.episodes.protocol import Episodes, Protocol
 from hubjax.errors import InputError
 from hubjax.features import FeatureSet
@@ -36,7 +37,7 @@ def write_episodes(path: Path, protocol: Protocol) -> None:
     # An archive takes one array at a time, so the supports wait in a file.
     with zipfile.ZipFile(path, "a") as archive, tempfile.TemporaryFile(dir=path.parent) as waiting:
         with npz_entry(archive, "query", "<i4", (protocol.count, queries)) as stream:
-            for support, query in map_ahead(protocol.draw, pieces, usable_cores()):
+            for support, query in map_ahead(protocol.checked_draw, pieces, usable_cores()):
                 waiting.write(support.astype("<i4").tobytes())
                 stream.write(query.astype("<i4").tobytes())
         waiting.seek(0)
@@ -54,22 +55,9 @@ def _read_episodes(path: Path, data: FeatureSet) -> tuple[Episodes, bool]:
             f"{path} has no array named {' or '.join(missing)}; it has "
             f"{', '.join(stored) or 'none'}. Save with numpy.savez(path, support=..., query=...)."
         )
-    arrays = {name: stored[name] for name in Episodes._fields}
     check_version(np.asarray(stored.get("format_version", 1)).tolist(), FORMAT_VERSION, path)
-    for name, rows in arrays.items():
-        if name == "support" and rows.ndim == 2 and not rows.shape[1]:
-            continue
-        if rows.ndim != 2 or rows.size == 0 or rows.dtype.kind not in "iu":
-            raise InputError(
-                f"{name} in {path} must be whole row indices with a line per episode, not "
-                f"{rows.dtype} of shape {rows.shape}."
-            )
-        if rows.min() < 0 or rows.max() >= len(data.labels):
-            raise InputError(
-                f"{name} in {path} has rows from {rows.min()} to {rows.max()}, but {data.source} "
-                f"has {len(data.labels)} rows. Use the features that the episodes were made for."
-            )
-    support, query = (arrays[name].astype(np.int32, copy=False) for name in Episodes._fields)
+    support = checked_rows(stored["support"], f"support in {path}", data, may_be_empty=True)
+    query = checked_rows(stored["query"], f"query in {path}", data, may_be_empty=False)
     if len(support) != len(query):
         raise InputError(
             f"{path} has supports for {len(support)} episodes and queries for {len(query)}. "
@@ -90,12 +78,11 @@ class Replay(Protocol):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for number, episode in enumerate(zip(*self._stored, strict=True)):
-            if fault := self._fault_of(*episode, self._classes_in(number)):
-                raise InputError(
-                    f"Episode {number} of {self.path} {fault}. Correct the file, or check that it "
-                    f"was made for {self.data.source}."
-                )
+        if fault := self._first_fault(range(self.count), self._stored):
+            raise InputError(
+                f"Episode {fault[0]} of {self.path} {fault[1]}. Correct the file, or check that it "
+                f"was made for {self.data.source}."
+            )
 
     @functools.cached_property
     def _file(self) -> tuple[Episodes, bool]:
@@ -127,21 +114,6 @@ class Replay(Protocol):
         if self._listed is None:
             return self.data.class_index[self._file[0].support[number]]
         return self._listed[number]
-
-    def _fault_of(self, support: np.ndarray, query: np.ndarray, classes: np.ndarray) -> str | None:
-        known, asked = set(classes.tolist()), set(self.data.class_index[query].tolist())
-        if shared := set(support.tolist()).intersection(query.tolist()):
-            return f"has row {min(shared)} among both its supports and its queries"
-        if len(known) != self.shape[0]:
-            return f"has {len(known)} classes among its supports; episode 0 has {self.shape[0]}"
-        if len(known) < 2:
-            return "has only one class among its supports"
-        if (orphans := asked - known) and not self.open_set:
-            name = self.data.name_class(min(orphans))
-            return f"has a query of class {name}, which has no support, and open_set is not True"
-        if self.open_set and not (orphans and asked & known):
-            return f"has no {'inlier' if orphans else 'outlier'}, although open_set is True"
-        return None
 
     @functools.cached_property
     def _per_class(self) -> list[int | None]:

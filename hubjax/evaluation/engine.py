@@ -1,4 +1,8 @@
-"""Computes one batch of episodes with every pipeline of a plan."""
+"""Computes one batch of episodes with every pipeline of a plan.
+
+The two halves of `Pipeline.run` are compiled apart, so that an embedding is computed once for all
+classifiers, and a classifier is compiled once for all embeddings.
+"""
 
 import dataclasses
 import time
@@ -11,7 +15,7 @@ from jax import Array
 
 from hubjax.core.context import Context
 from hubjax.core.methods import Classifier, Embedding
-from hubjax.core.pipeline import Episode, classify_episode, embed_classes, embed_episode
+from hubjax.core.pipeline import Episode, classify_episode, embed_episode
 from hubjax.episodes import EpisodeBatch
 from hubjax.errors import InputError
 from hubjax.evaluation.measurements import Measurements
@@ -35,8 +39,8 @@ def embed_stage(shared: tuple[Embedding, Context, Array], episode: Episode) -> t
     )
     x = table.at[episode.points].get(mode="promise_in_bounds")
     episode = episode._replace(points=x, class_features=names)
-    points, diagnostics = embed_episode(embedding, context, episode)
-    return (points, embed_classes(embedding, context, episode)), diagnostics._asdict()
+    embedded, diagnostics = embed_episode(embedding, context, episode)
+    return (embedded.points, embedded.class_features), diagnostics._asdict()
 
 
 def measure_stage(_: tuple[()], points: Array) -> dict[str, Array]:
@@ -88,15 +92,15 @@ class Engine:
         _, episode, truth = self._draw(range(1))
         classify = open_set_stage if plan.protocol.open_set else classify_stage
         for variant in plan.variants:
-            first, second = variant.contexts(plan.base, plan.task.ways, history=True)
-            first = dataclasses.replace(first, class_features=named)
+            pipeline = variant.bind(plan.base, plan.task.ways, history=True)
+            first = dataclasses.replace(pipeline.embedding_context, class_features=named)
             id = variant.embedding_id
             (points, names), _ = self._add(
-                id, embed_stage, (variant.embedding, first, table), episode
+                id, embed_stage, (pipeline.embedding, first, table), episode
             )
             self._add(f"{id}/hubness", measure_stage, (), points)
             own = (episode._replace(points=points, class_features=names), truth)
-            self._add(variant.id, classify, (variant.classifier, second), own)
+            self._add(variant.id, classify, (pipeline.classifier, pipeline.classifier_context), own)
         for program, _ in self._stages.values():
             program.compiled.result()  # Compiling is no part of any stage's time.
 
@@ -116,9 +120,8 @@ class Engine:
     def _draw(self, episodes: range) -> tuple[EpisodeBatch, Episode, Array]:
         """Draws episodes, and sends what methods may know, and the true classes, to the devices."""
         batch, prior = self._plan.protocol.batch(episodes), self._plan.prior
-        shares = None if prior is None else batch.shares(prior).astype(np.float32)
-        numbers = np.arange(episodes.start, episodes.stop, dtype=np.int32)
-        seed = np.full(len(episodes), self._plan.protocol.seed, np.uint32), numbers
+        shares = None if prior is None else batch.shares(prior)
+        seed = self._plan.protocol.seeds(np.arange(episodes.start, episodes.stop))
         named = batch.classes.astype(np.int32) if self._plan.task.has_names else None
         inputs = Episode(batch.rows, batch.support_labels, shares, seed, named), batch.query_labels
         if len(episodes) < self._batching.batch:  # Repeats keep the shape that was compiled.

@@ -11,8 +11,8 @@ import numpy as np
 
 from hubjax.core.base import BaseSet
 from hubjax.core.context import Task, too_few_queries
+from hubjax.core.method_pair import too_large
 from hubjax.core.methods import Classifier, Embedding, Method
-from hubjax.core.pipeline import too_large
 from hubjax.core.selection import drop_unsupported
 from hubjax.episodes import Protocol
 from hubjax.errors import InputError, unknown_name

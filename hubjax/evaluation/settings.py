@@ -15,6 +15,7 @@ from hubjax.features import FeatureSet, FeatureSource, ReadOptions
 from hubjax.files.paths import user_path
 from hubjax.runtime.compiling import PRECISION_HELP, Precision
 
+_EPISODES_CHECKED_FIRST = 100
 _METHODS_FOR_NAMES = {"embeddings": "l2", "classifiers": "zero_shot,transclip,anchored"}
 
 
@@ -158,6 +159,8 @@ class Settings(ReadOptions):
             values["path"] = user_path(self.episode_file)
         owner = self.protocol_class
         protocol = owner(**{name: values[name] for name in parameters_of(owner)})
+        # An unsound protocol of the user's should fail before anything is compiled.
+        protocol.checked_draw(range(min(protocol.count, _EPISODES_CHECKED_FIRST)))
         used, specs, notes = protocol.record(), self.flags(), []
         changed = (k for k in ("protocol", *Protocol.flags()) if values[k] != specs[k].default)
         if idle := [name for name in changed if values[name] != used.get(name)]:

@@ -61,18 +61,15 @@ def _base_of(settings: Settings, data: FeatureSet, methods: Sequence[Method]) ->
     return load_base(settings.features if has_train else None, data, settings, own_split=True)
 
 
-def _load(settings: Settings, methods: Sequence[Method]) -> tuple[FeatureSet, BaseSet, list[str]]:
+def load_data(settings: Settings) -> tuple[FeatureSet, list[str]]:
+    """Loads the split that episodes come from, with any class features, and notes on it."""
     data = read_labelled(settings.features, settings.split, settings)
     if settings.split != "test" and settings.split not in data.contents.splits:
         raise InputError(f"{data.source} has no splits. Drop split, or pass a folder of splits.")
     if settings.class_features is not None:
         names = read_class_features(settings.class_features, settings.split)
         data = with_class_features(data, names)
-    base = _base_of(settings, data, methods)
-    notes = [] if data is settings.features else list(data.contents.notes)
-    if base.rows and base.source == data.source and data.contents.files:
-        notes.append("The base features are the very rows that are evaluated.")
-    return data, base, notes
+    return data, [] if data is settings.features else list(data.contents.notes)
 
 
 def _grids(settings: Settings, methods: Sequence[Method]) -> tuple[grids.Grid, grids.Grid]:
@@ -106,7 +103,10 @@ def make_study(**keywords: Any) -> Study:
     notes = grids.idle_notes(sweep, "sweep", methods) + grids.idle_notes(tune, "tune", methods)
     notes += unused_settings(parameters, settings.embeddings, settings.classifiers)
 
-    data, base, data_notes = _load(settings, grids.expand(methods, sweep | tune))
+    data, data_notes = load_data(settings)
+    base = _base_of(settings, data, grids.expand(methods, sweep | tune))
+    if base.rows and base.source == data.source and data.contents.files:
+        data_notes.append("The base features are the very rows that are evaluated.")
     held_out = tuning.validation_set(settings, data) if tune else None
     embeddings, classifiers = grids.expand(embeddings, sweep), grids.expand(classifiers, sweep)
     shapes = grids.points({name: sweep[name] for name in Settings.flags() if name in sweep})

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hubjax.core.context import Task
+from hubjax.core.method_pair import MethodPair
 from hubjax.core.methods import Classifier, Embedding, Method
-from hubjax.core.pipeline import Pipeline
 from hubjax.errors import InputError
 
 
@@ -16,8 +16,8 @@ def make_id(name: str, values: Mapping[str, Any]) -> str:
 
 
 @dataclasses.dataclass(frozen=True)
-class Variant(Pipeline):
-    """A pipeline as one row of a run.
+class Variant(MethodPair):
+    """A pair of methods as one row of a run.
 
     Attributes:
         id: `EMBEDDING/CLASSIFIER`, then the swept values.

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from hubjax.core.base import BaseSet
 from hubjax.errors import InputError
 from hubjax.features.contents import Contents, ReadOptions
-from hubjax.features.feature_set import FeatureSet, check_features, check_labels
+from hubjax.features.feature_set import FeatureSet, check_features, check_labels, features_of
 from hubjax.features.formats.svmlight import same_indices
 from hubjax.features.loading import FeatureSource, is_feature_source, read_contents
 
@@ -27,36 +27,48 @@ def _classes_of(found: Contents) -> np.ndarray | None:
     return np.unique(labels, return_inverse=True)[1].astype("<i8")
 
 
+def _read_base(
+    source: Any, data: FeatureSet | None, options: ReadOptions, *, labelled: bool
+) -> BaseSet:
+    found = read_contents(source, "train", options, labelled=labelled)
+    if found.features is None:
+        mean = _checked_mean(found.base_mean, found.source)
+        return BaseSet(None, mean, found.source, found.files)
+    if data is None:
+        features = features_of(found)
+    else:
+        found = same_indices([data.contents, found])[1]
+        features = data.align(found)
+    return BaseSet(features, None, found.source, found.files, _classes_of(found))
+
+
 def load_base(
     source: FeatureSource | Contents | ArrayLike | None,
-    data: FeatureSet,
+    data: FeatureSet | None = None,
     options: ReadOptions | None = None,
     *,
     own_split: bool = False,
 ) -> BaseSet:
-    """Loads base features for `data`.
+    """Loads base features.
 
     Args:
         source: A file, a folder with a train split, or an (N, D) array. Labels are not needed.
-        data: The features that they are to go with.
+        data: The features that they are to go with, if those are at hand.
         options: Settles an ambiguous file.
         own_split: Whether the source is `data`'s own. A mean stored with `data` is used then, and
             when there is no source.
     """
-    own = data.contents
-    mean = _checked_mean(own.base_mean, data.source) if own_split or source is None else None
-    base = BaseSet(mean=mean, source=data.source)
-    given: Any = source
-    if is_feature_source(source):
-        found = read_contents(given, "train", options or ReadOptions(), labelled=own_split)
-        if found.features is None:
-            base = BaseSet(None, _checked_mean(found.base_mean, found.source), found.source)
-        else:
-            found = same_indices([own, found])[1]
-            base = BaseSet(data.align(found), mean, found.source, classes=_classes_of(found))
-        base = dataclasses.replace(base, files=found.files)
-    elif source is not None:  # An array, or a data frame of features alone.
-        base = BaseSet(check_features(given, "The base features"), mean, "arrays in memory")
+    if source is None:
+        base = BaseSet(source=data.source if data else "")
+    elif is_feature_source(source):
+        base = _read_base(source, data, options or ReadOptions(), labelled=own_split)
+    else:
+        rows: Any = source  # An array, or a data frame of features alone.
+        base = BaseSet(check_features(rows, "The base features"), source="arrays in memory")
+    if data is None:
+        return base
+    if base.mean is None and (own_split or source is None):
+        base = dataclasses.replace(base, mean=_checked_mean(data.contents.base_mean, data.source))
     dimensions = data.features.shape[1]
     for part in (base.features, base.mean):
         if part is not None and part.shape[-1] != dimensions:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from hubjax.core.base import BaseSet
+from hubjax.core.method_pair import MethodPair
 from hubjax.core.methods import Method
-from hubjax.core.pipeline import Pipeline
 from hubjax.features import Contents, FeatureSet
 from hubjax.prediction.task import Predictor
 
@@ -18,7 +18,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "method": lambda name, settings: Method.named(name, **settings),
     "feature_set": lambda **fields: FeatureSet.from_contents(Contents(**fields)),
     "base": BaseSet,
-    "pipeline": Pipeline,
+    "pipeline": MethodPair,
     "predictor": Predictor,
 }
 
@@ -45,6 +45,6 @@ def from_plain(value: Any) -> Any:
 
 def from_release(learner: Any) -> Predictor:
     """Rebuilds the `learner_` of an unversioned pickle."""
-    pipeline = Pipeline(learner.embedding, learner.classifier)
+    pipeline = MethodPair(learner.embedding, learner.classifier)
     seed, notes = int(learner._seed), tuple(learner._idle)
     return Predictor(pipeline, learner.support, learner.base, learner._prior, seed, notes)

@@ -13,10 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hubjax.core.base import BaseSet
-from hubjax.core.context import Context, Task
+from hubjax.core.context import Task
+from hubjax.core.method_pair import MethodPair
 from hubjax.core.methods import Classifier, Embedding
 from hubjax.core.parameters import Configurable, parameter
-from hubjax.core.pipeline import Episode, Pipeline, embed_episode
+from hubjax.core.pipeline import Episode, Pipeline
 from hubjax.core.selection import group_parameters, select_one, unused_settings
 from hubjax.errors import InputError
 from hubjax.features import Contents, FeatureSet, FeatureSource, load_base
@@ -71,14 +72,14 @@ class PredictorSettings(Configurable):
     seed: int = parameter(default=0, at_least=0, below=2**32, help="Seeds any random start.")
     precision: Precision = parameter(default="exact", help=PRECISION_HELP)
 
-    def pipeline(self) -> tuple[Pipeline, list[str]]:
+    def pipeline(self) -> tuple[MethodPair, list[str]]:
         """Makes the two methods, and notes the hyper-parameters that concern neither."""
         grouped = group_parameters({} if self.parameters is None else self.parameters)
         # Flags of cl2 meant the default embedding when that was cl2, and still select it.
         name = "cl2" if self.embedding == "auto" and "cl2" in grouped else self.embedding
         embedding = select_one(Embedding, name, grouped)
         classifier = select_one(Classifier, self.classifier, grouped)
-        pipeline = Pipeline(embedding.before(classifier), classifier)
+        pipeline = MethodPair(embedding.before(classifier), classifier)
         return pipeline, unused_settings(grouped, name, self.classifier)
 
     def for_supports(self, support: FeatureSet, base: BaseSet) -> "Predictor":
@@ -111,7 +112,7 @@ class PredictorSettings(Configurable):
 class Predictor:
     """Supports, with the pipeline that is to place or label queries beside them."""
 
-    pipeline: Pipeline
+    pipeline: MethodPair
     support: FeatureSet
     base: BaseSet
     prior: np.ndarray | None = None
@@ -122,8 +123,8 @@ class Predictor:
     unlabelled: np.ndarray | None = None  # Rows that join the queries of every call.
 
     @functools.cached_property
-    def _contexts(self) -> tuple[Context, Context]:
-        return jax.device_put(self.pipeline.contexts(self.base, len(self.support.classes)))
+    def _on_device(self) -> Pipeline:
+        return jax.device_put(self.pipeline.bind(self.base, len(self.support.classes)))
 
     def _task(self, queries: np.ndarray) -> Task:
         ways, known = len(self.support.classes), self.support.features
@@ -176,8 +177,7 @@ class Predictor:
 
     def embed(self, queries: np.ndarray) -> np.ndarray:
         """Returns the (n_S + n_Q, d) embedded points, for checked (n_Q, D) queries."""
-        episode = self._episode(queries)
-        return self._run(embed_episode, self.pipeline.embedding, self._contexts[0], episode).points
+        return self._run(Pipeline.embed, self._on_device, self._episode(queries)).points
 
     def classify(self, queries: np.ndarray, kept: np.ndarray | slice = _ALL) -> Answers:
         """Answers for checked (n_Q, D) queries, from all supports or those that a mask keeps."""
@@ -191,7 +191,7 @@ class Predictor:
         episode, back = self._episode(queries[order], kept), order.argsort()[:count]
         if self.pipeline.takes_padding:
             episode = padded(episode, len(self.support.features))
-        found, novelty = self._run(Pipeline.__call__, self.pipeline, self._contexts, episode)
+        found, novelty = self._run(Pipeline.run, self._on_device, episode)
         probabilities = found.probabilities[back].astype(np.float64)
         probabilities /= probabilities.sum(1, keepdims=True)
         return Answers(probabilities, found.labels[back], novelty[back].astype(np.float64))

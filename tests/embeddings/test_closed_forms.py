@@ -8,7 +8,7 @@ from sklearn.decomposition import PCA
 from hubjax import Classifier, Embedding
 from hubjax.core.base import BaseSet
 from hubjax.core.context import BaseStatistics
-from hubjax.core.pipeline import Pipeline
+from hubjax.core.method_pair import MethodPair
 from tests.helpers import apply, base_features, context, episode, unit
 
 X, LABELS, _ = episode([2, 2], [6, 6])
@@ -48,8 +48,8 @@ def test_after_pca_the_base_statistics_are_those_of_the_projected_features():
             return ("components", "directions", "nuisance")
 
     pca, base = Embedding.named("pca", dimensions=3), BaseSet(base_features())
-    found = Pipeline(pca, Reader()).contexts(base, 2)[1].base
-    unasked = Pipeline(pca, Classifier.named("simpleshot")).contexts(base, 2)[1].base
+    found = MethodPair(pca, Reader()).bind(base, 2).classifier_context.base
+    unasked = MethodPair(pca, Classifier.named("simpleshot")).bind(base, 2).classifier_context.base
     np.testing.assert_array_equal(unasked.mean, found.mean)
     projected = base_features() @ np.asarray(context(2).base.components)[:, :3]
     expected = BaseSet(projected).statistics(("components", "directions"))
