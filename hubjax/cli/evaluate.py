@@ -6,29 +6,36 @@ import re
 import shlex
 import threading
 from pathlib import Path
+from typing import Any
 
 from hubjax import evaluation
 from hubjax.cli.flag_sets import READING, CommandLine, FlagSet
+from hubjax.cli.flagfiles import without_flags
 from hubjax.cli.inputs import describe_input
-from hubjax.cli.progress import print_notes, progress_bar
+from hubjax.cli.progress import print_notes, printable, progress_bar, showing_batches
 from hubjax.cli.runtime import Runtime
-from hubjax.cli.tables import format_results, format_study
+from hubjax.cli.tables import format_published, format_results, format_study
 from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError, MissingDataError
+from hubjax.evaluation.from_images import MissingFeatures
+from hubjax.evaluation.results import Results
 from hubjax.evaluation.saving import ResultsFolder
 from hubjax.evaluation.settings import Settings
 from hubjax.evaluation.study import Study
+from hubjax.extraction.choice import BackboneChoice
 from hubjax.features import ReadOptions
+from hubjax.images.splits import ImageSource
 from hubjax.runtime.processes import is_writer
 
 USAGE = "[--flagfile=FILE] [--flag=value ...]"
 EXAMPLES = (
     "--features=digits --embeddings=cl2,nohub_s --shots=5 --episodes=1000",
     "--features=features/mine --protocol=dirichlet --sweep=shots=1,5",
+    "--images=mini/ --weights=model_best.pth.tar --features=features/mini",
 )
 MAIN_FLAGS = (
-    "features class_features embeddings classifiers protocol ways shots queries "
-    "episodes seed sweep tune plugin output_dir precision"
+    "features images backbone weights class_features embeddings classifiers protocol ways "
+    "shots queries episodes seed sweep tune plugin output_dir precision"
 )
 
 _DATA_FLAGS = (
@@ -39,6 +46,7 @@ _DATA_FLAGS = (
     "tune",
     "published",
 )
+_EXTRACTION_FLAGS = (*ImageSource.flags(), *BackboneChoice.flags())
 
 
 class Page(Configurable):
@@ -49,23 +57,70 @@ class Page(Configurable):
 
 def flag_set() -> FlagSet:
     """Declares the flags."""
-    groups = {"Settings of the run:": Settings, READING: ReadOptions, "Where it runs:": Runtime}
-    groups["Afterwards:"] = Page
-    flags = FlagSet(groups, without=["parameters"], repeatable=["sweep", "tune", "plugin"])
+    groups = {
+        "Settings of the run:": Settings,
+        "The images, if the features are not there yet:": ImageSource,
+        "The network that extracts them:": BackboneChoice,
+        READING: ReadOptions,
+        "Where it runs:": Runtime,
+        "Afterwards:": Page,
+    }
+    flags = FlagSet(
+        groups,
+        without=["parameters"],
+        repeatable=["sweep", "tune", "plugin"],
+        # So that a mistyped --features cannot start hours of extraction.
+        tied={"features": _EXTRACTION_FLAGS},
+    )
     flags.add_methods()
     return flags
 
 
-def _how_to_get_data(line: CommandLine) -> str:
-    kept = [argument for argument in line.arguments if not argument.startswith("--features=")]
+def _keywords(line: CommandLine) -> dict[str, Any]:
+    keywords = line.values_for(Settings) | {"parameters": line.parameters}
+    return keywords | {name: None for name in _DATA_FLAGS if keywords.get(name) == ""}
+
+
+def _on_digits(line: CommandLine) -> list[str]:
+    """Returns arguments that run now: the user's own on the digits, if those suit them."""
+    replaced = ("features", "output_dir", *_EXTRACTION_FLAGS)
+    kept = without_flags(line.arguments, replaced)
     cleared = [f"--{name}=" for name in _DATA_FLAGS if line.values.get(name)]
-    return (
-        "hubjax ships no benchmark features. Make them from the published images and checkpoints "
-        "with `hubjax extract --images=DIR --backbone=NAME --weights=FILE --output_dir=DIR`. Your "
-        "own features can be an .npz with the arrays `features` and `labels`.\n"
-        "To run the same settings on the built-in digits instead:\n"
-        f"  {line.program} {shlex.join([*kept, *cleared, '--features=digits'])}"
+    arguments = [*kept, *cleared, "--features=digits"]
+    try:
+        evaluation.make_study(**_keywords(flag_set().parse(arguments, line.program)))
+    except InputError:
+        return ["--features=digits", "--episodes=1000"]
+    return arguments
+
+
+def _how_to_get_data(line: CommandLine) -> str:
+    advice = (
+        "hubjax ships no benchmark features. To extract them, add --images=DIR, --backbone=NAME "
+        "and --weights=FILE. Your own can be an .npz with the arrays `features` and `labels`.\n"
     )
+    return (
+        f"{'' if line.values.get('images') else advice}To try it on the built-in digits now:\n"
+        f"  {line.program} {shlex.join(_on_digits(line))}"
+    )
+
+
+def _extract(missing: MissingFeatures) -> None:
+    """Says what will be extracted and how long that takes, and then does it."""
+    for split, images in missing.splits.items():
+        print(printable(f"Read {split}: {images.describe()}"), flush=True)
+        print_notes(images.notes)
+    print(printable(missing.forecast()), flush=True)
+    for split, images in missing.splits.items():
+        with showing_batches(images, desc=split) as show:
+            missing.extract(split, show)
+
+
+def _print_results(study: Study, results: Results) -> None:
+    print(f"\n{format_results(results)}", flush=True)
+    declared = study.settings.published
+    if declared and (tables := format_published(results, declared, study.settings.split)):
+        print(f"\n{tables}", flush=True)
 
 
 def _claim(stack: contextlib.ExitStack, study: Study) -> ResultsFolder | None:
@@ -99,11 +154,9 @@ def _leave_page(folder: Path) -> None:
 
 def run(line: CommandLine) -> None:
     """Evaluates, prints the table and saves the results."""
-    keywords = line.values_for(Settings) | {"parameters": line.parameters}
-    keywords |= {name: None for name in _DATA_FLAGS if keywords.get(name) == ""}
     line.build(Runtime).start()
     try:
-        study = evaluation.make_study(**keywords)
+        study = evaluation.make_study(_extract, **_keywords(line))
     except MissingDataError as error:
         raise InputError(f"{error}\n{_how_to_get_data(line)}") from None
     if not is_writer():
@@ -127,7 +180,7 @@ def run(line: CommandLine) -> None:
         ):
             results = evaluation.run(study, None if bar is None else bar.update, folder)
         try:
-            print(f"\n{format_results(results)}", flush=True)
+            _print_results(study, results)
         finally:
             if folder:
                 folder.save(results)

@@ -93,8 +93,13 @@ class FlagSet:
         without: Collection[str] = (),
         repeatable: Collection[str] = (),
         positional: bool = False,
+        tied: Mapping[str, Collection[str]] | None = None,
     ) -> None:
-        """Makes the flags of each titled class. One that several have goes to the last."""
+        """Makes the flags of each titled class. One that several have goes to the last.
+
+        `tied` is as for `expand_flagfiles`.
+        """
+        self._tied = tied
         self._groups: list[tuple[str, list[Parameter]]] = []
         self.methods: dict[str, tuple[str, list[Parameter]]] = {}
         self._positional, self._repeatable, taken = positional, repeatable, set(without)
@@ -144,7 +149,7 @@ class FlagSet:
                 define = flags.DEFINE_multi_string if spec.name in self._repeatable else define
                 define(spec.name, None, spec.help, flag_values=values)
         try:
-            _, *stray = values(["hubjax", *expand_flagfiles(arguments, opened)])
+            _, *stray = values(["hubjax", *expand_flagfiles(arguments, opened, self._tied)])
         except flags.UnrecognizedFlagError as error:
             nearest = difflib.get_close_matches(error.flagname, list(values), n=3)
             hint = f" Did you mean {' or '.join(f'--{n}' for n in nearest)}?" if nearest else ""

@@ -2,8 +2,9 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from hubjax.errors import InputError
 from hubjax.files.paths import user_path
@@ -45,29 +46,79 @@ def _read(path: Path) -> Iterator[str]:
         yield from words
 
 
-def expand_flagfiles(
-    arguments: Sequence[str], opened: list[Path] | None = None, parents: tuple[Path, ...] = ()
-) -> list[str]:
-    """Replaces each `--flagfile` by its flags, and adds the files to `opened`.
+class _Flag(NamedTuple):
+    """A flag with any words of its value, and the file that it stands in."""
 
-    A file that another one names is looked for in the working directory, as absl does, and then
-    beside the file that names it.
-    """
-    expanded: list[str] = []
-    remaining = iter(arguments)
-    for argument in remaining:
-        name, equals, value = argument.partition("=")
+    words: list[str]
+    file: Path | None
+
+    def is_one_of(self, names: Collection[str]) -> bool:
+        """Tells whether it sets one of these, as --name or as --noname."""
+        word = self.words[0]
+        name = word.lstrip("-").partition("=")[0] if word.startswith("-") else ""
+        return name in names or name.removeprefix("no") in names
+
+
+def _as_flags(words: Iterable[str], file: Path | None) -> list[_Flag]:
+    """Groups words, so that `--name value` stays together."""
+    flags: list[_Flag] = []
+    for word in words:
+        awaits_value = flags and len(flags[-1].words) == 1 and "=" not in flags[-1].words[0]
+        if awaits_value and flags[-1].words[0].startswith("-") and not word.startswith("-"):
+            flags[-1].words.append(word)
+        else:
+            flags.append(_Flag([word], file))
+    return flags
+
+
+def without_flags(arguments: Sequence[str], names: Collection[str]) -> list[str]:
+    """Leaves some flags, with their values, out of a command line."""
+    kept = (flag for flag in _as_flags(arguments, None) if not flag.is_one_of(names))
+    return [word for flag in kept for word in flag.words]
+
+
+def _expanded(flags: list[_Flag], opened: list[Path], parents: tuple[Path, ...]) -> Iterator[_Flag]:
+    for flag in flags:
+        name, equals, value = flag.words[0].partition("=")
         if name not in ("--flagfile", "-flagfile"):
-            expanded.append(argument)
+            yield flag
             continue
-        if not (value := value if equals else next(remaining, "")):
+        if not (value := value if equals else "".join(flag.words[1:])):
             raise InputError("--flagfile needs a path, as in --flagfile=my.flags.")
         path = user_path(value)
         if parents and not path.exists() and (parents[-1].parent / path).exists():
             path = parents[-1].parent / path
         if path.resolve() in parents:
             raise InputError(f"The flag file {path} includes itself. Remove that --flagfile line.")
-        if opened is not None:
-            opened.append(path)
-        expanded += expand_flagfiles(list(_read(path)), opened, (*parents, path.resolve()))
-    return expanded
+        opened.append(path)
+        inner = _as_flags(_read(path), path.resolve())
+        yield from _expanded(inner, opened, (*parents, path.resolve()))
+
+
+def _without_orphans(flags: list[_Flag], leader: str, followers: Collection[str]) -> list[_Flag]:
+    """Drops the `followers` of each file whose own `leader` a later one replaces."""
+    setters = [flag.file for flag in flags if flag.is_one_of([leader])]
+    overridden = set(setters) - {None, *setters[-1:]}
+    return [flag for flag in flags if not (flag.file in overridden and flag.is_one_of(followers))]
+
+
+def expand_flagfiles(
+    arguments: Sequence[str],
+    opened: list[Path] | None = None,
+    tied: Mapping[str, Collection[str]] | None = None,
+) -> list[str]:
+    """Replaces each `--flagfile` by its flags.
+
+    A file that another one names is looked for in the working directory, as absl does, and then
+    beside the file that names it.
+
+    Args:
+        arguments: A command line.
+        opened: Gets the files that were read.
+        tied: Flags, each with those that only go with its value. Where a file sets such a flag
+            and a later one replaces it, that file's others are left out.
+    """
+    flags = list(_expanded(_as_flags(arguments, None), [] if opened is None else opened, ()))
+    for leader, followers in (tied or {}).items():
+        flags = _without_orphans(flags, leader, followers)
+    return [word for flag in flags for word in flag.words]

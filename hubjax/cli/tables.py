@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from hubjax.evaluation.results import DETECTION_TITLES, Results, Row
@@ -118,6 +119,22 @@ def _embedding_table(results: Results) -> str:
         columns["Mean accuracy %"] = [_number(rank.accuracy, 2) for rank in results.ranking]
         columns["Score"] = [_number(rank.score, 2) for rank in results.ranking]
     return align(columns)
+
+
+def format_published(results: Results, declared: str, split: str) -> str:
+    """Shows the rows beside the paper's figures; empty if it has none for them."""
+    from hubjax.reports.comparison import beside_the_paper  # matplotlib is slow to import.
+    from hubjax.reports.runs import by_shape
+
+    # One run has one revision of a method, so the labels need not show any.
+    plain = [replace(r, embedding_revision=None, classifier_revision=None) for r in results.rows]
+    parts = []
+    for shape, rows in by_shape(plain).items():
+        for table in beside_the_paper(rows, declared, split, shape):
+            cells = {c.title: [c.text(label) for label in table.labels] for c in table.columns}
+            laid_out = align({table.corner: table.labels, **cells})
+            parts.append("\n".join([table.title, laid_out, textwrap.fill(table.caption, _WIDTH)]))
+    return "\n\n".join(parts)
 
 
 def format_results(results: Results) -> str:

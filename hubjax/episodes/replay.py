@@ -2,9 +2,11 @@
 
 import functools
 import hashlib
+import re
 import shutil
 import tempfile
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,12 @@ from hubjax.runtime.threads import chunks, map_ahead
 FORMAT_VERSION = 1
 
 _INDICES_PER_CHUNK, _EPISODES_PER_CHUNK = 2**18, 2**12
+
+
+def episode_file_name(swept: Mapping[str, Any]) -> str:
+    """Names a run's file for the episodes that these swept values give."""
+    values = (re.sub(r"[^\w.+-]", "_", f"-{name}{value}") for name, value in swept.items())
+    return f"episodes{''.join(values)}.npz"
 
 
 def write_episodes(path: Path, protocol: Protocol) -> None:
@@ -66,6 +74,18 @@ def _read_episodes(path: Path, data: FeatureSet) -> tuple[Episodes, bool]:
     if (open_set := np.asarray(stored.get("open_set", False)).tolist()) not in (True, False):
         raise InputError(f"open_set in {path} must be one value. Save it as True or False.")
     return Episodes(support, query), bool(open_set)
+
+
+def first_redrawn(path: Path, protocol: Protocol) -> int | None:
+    """Finds the first episode of a file that the protocol does not draw as it was saved."""
+    saved, _ = _read_episodes(path, protocol.data)
+    for numbers in chunks(range(len(saved.query)), _EPISODES_PER_CHUNK):
+        drawn = protocol.checked_draw(numbers)
+        for i, number in enumerate(numbers):
+            pairs = zip(saved, drawn, strict=True)
+            if not all(np.array_equal(then[number], now[i]) for then, now in pairs):
+                return number
+    return None
 
 
 class Replay(Protocol):

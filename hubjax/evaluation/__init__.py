@@ -27,7 +27,8 @@ def evaluate(
         progress: Called with the number of episodes in each batch as it finishes.
         **settings: The command's flags, by the same names. `embeddings` and `classifiers` take
             names or method objects, and `parameters` maps "METHOD.FIELD" to a value, and `sweep`
-            and `tune` to lists of values. Nothing is saved unless `output_dir` is given.
+            and `tune` to lists of values. Nothing is saved unless `output_dir` is given, except
+            for the features of `images`.
 
     Raises:
         InputError: The data or a setting cannot be used.

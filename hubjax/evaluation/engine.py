@@ -58,6 +58,7 @@ def open_set_stage(shared: tuple[Classifier, Context], own: tuple[Episode, Array
         "finite": jnp.isfinite(result.probabilities).all(),
         "queries": members.sum(1),
         "hits": jnp.sum(members & (result.labels == truth), axis=1),
+        "true_probability": 100 * jnp.sum(members * result.probabilities.T) / members.sum(),
         "novelty": novelty,
     }
 
@@ -113,8 +114,11 @@ class Engine:
                 block = batching.per_device  # All read the whole base set, best in one pass.
             shared = jax.tree.map(lambda x: np.float32(x) if type(x) is float else x, shared)
             shared = jax.device_put(shared, batching.replicated)
+            # A user's method may read weights while it is traced, so its program serves one plan.
+            scope = self._plan.identity if shared and not shared[0].is_built_in() else None
             precision = self._plan.settings.precision
-            self._stages[id] = program_for(stage, (shared, own), batching, block, precision), shared
+            program = program_for(stage, (shared, own), batching, block, precision, scope)
+            self._stages[id] = program, shared
         return self._stages[id][0].outputs
 
     def _draw(self, episodes: range) -> tuple[EpisodeBatch, Episode, Array]:

@@ -22,12 +22,15 @@ _FORMAT = "0.1.0"
 _SHARE_AT_RISK, _SHORTEST, _LONGEST = 0.05, 1.0, 60.0
 
 
+def revision_of(method: Method) -> int | str:
+    """Returns a method's revision, as it is saved. A plugin's includes its fingerprint."""
+    source = method.source_fingerprint
+    return f"{method.revision} {source}" if source else method.revision
+
+
 def revisions_of(methods: Iterable[Method]) -> dict[str, int | str]:
-    """Lists the methods' revisions, as they are saved. A plugin's includes its fingerprint."""
-    return {
-        m.name: f"{m.revision} {m.source_fingerprint}" if m.source_fingerprint else m.revision
-        for m in sorted(methods, key=lambda m: m.revision)  # It may depend on a method's fields.
-    }
+    """Lists the revisions by name. Where one depends on a method's fields, the highest counts."""
+    return {m.name: revision_of(m) for m in sorted(methods, key=lambda m: m.revision)}
 
 
 def revised_since(saved: Mapping[str, Any], methods: Iterable[Method]) -> set[str]:
@@ -45,7 +48,7 @@ def saved_revisions(folder: Path) -> Iterator[dict[str, Any]]:
 class Journal:
     """The measurements of a plan's first `done` episodes, in pieces.
 
-    With no folder, or a method whose code may change unnoticed, it is in memory only.
+    With no folder, or a method or protocol whose code may change unnoticed, it is in memory only.
 
     Attributes:
         revised: The methods whose saved measurements are from another revision.
@@ -53,7 +56,8 @@ class Journal:
 
     def __init__(self, plan: Plan, folder: Path | None, *purpose: object) -> None:
         self._methods = plan.methods
-        self._folder = folder if all(method.is_versioned() for method in plan.methods) else None
+        parts = (*plan.methods, plan.protocol)
+        self._folder = folder if all(part.is_versioned() for part in parts) else None
         self._key = digest([plan.fingerprint, plan.settings.save_predictions, _FORMAT, *purpose])[
             :16
         ]
@@ -70,7 +74,7 @@ class Journal:
             self.revised |= revised_since(
                 json.loads(str(arrays.pop("revisions", {}))), plan.methods
             )
-            self._pieces.append(Measurements.from_arrays(arrays))
+            self._pieces.append(Measurements.from_arrays(arrays).completed())
 
     def add(self, found: Measurements, episodes: int) -> None:
         """Takes the next episodes, and saves now and then."""
@@ -99,6 +103,12 @@ class Journal:
         """Replaces all pieces by one of the first `episodes`."""
         self._pieces, self._pending, self.done = [], [(found, episodes)] * bool(episodes), 0
         self.flush()
+
+    def discard(self) -> None:
+        """Forgets all pieces, and deletes their files."""
+        for path in self._folder.glob(f"{self._key}-*.npz") if self._folder else ():
+            path.unlink()
+        self._pieces, self._pending, self.done, self.revised = [], [], 0, set()
 
     def measurements(self) -> Measurements:
         """Joins the pieces."""

@@ -56,6 +56,15 @@ class Measurements:
             getattr(found, field)[key] = values
         return found
 
+    def completed(self) -> Self:
+        """Adds NaN for each row's `true_probability`, where it was saved without one."""
+        accuracies = {k: v for k, v in self.per_episode.items() if k.endswith("/accuracy")}
+        unknown = {
+            f"{key.removesuffix('/accuracy')}/true_probability": np.full(len(values), np.nan, "f4")
+            for key, values in accuracies.items()
+        }
+        return dataclasses.replace(self, per_episode=unknown | self.per_episode)
+
     def updated(self, newer: Self, ids: Collection[str]) -> Self:
         """Replaces all that was measured under these ids by what `newer` has."""
         own = self.as_arrays().items()

@@ -41,6 +41,7 @@ class Plan:
         shape: The swept values that decide the episodes, such as the ways and the seed.
         baseline: The id of the row that the others are compared with, if any.
         notes: What the user should be told first.
+        identity: Shared with its copies, and with no other plan.
     """
 
     settings: Settings
@@ -52,6 +53,7 @@ class Plan:
     shape: Mapping[str, Any]
     baseline: str | None
     notes: list[str]
+    identity: object = dataclasses.field(default_factory=object)
 
     @property
     def methods(self) -> list[Method]:

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from hubjax.errors import import_extra
+from hubjax.evaluation.journal import revision_of
 from hubjax.evaluation.measurements import Measurements
 from hubjax.evaluation.plan import Plan
 from hubjax.evaluation.tuning import Choice
 from hubjax.evaluation.variants import Variant
 from hubjax.hubness import Hubness
-from hubjax.math.statistics import Detection, Estimate, estimate, ranking_scores
+from hubjax.math.statistics import Detection, Estimate, estimate, interval_factor, ranking_scores
 
 DETECTION_TITLES = dict(
     zip(Detection._fields, ("AUROC", "AUPR", "Precision at 90% recall"), strict=True)
@@ -41,6 +42,8 @@ class Row:
         seconds: Time in the embedding, its hubness and the classifier, without compilation.
         auroc: Like `aupr` and `precision_at_90_recall`: how well the classifier's novelty finds
             the outliers, in per cent; None without outliers. Each has its `_ci95`.
+        embedding_revision: Like `classifier_revision`: the method's `revision`, and for a plugin
+            the fingerprint of its source. None if the results were saved without it.
     """
 
     id: str
@@ -70,6 +73,8 @@ class Row:
     aupr_ci95: float | None = None
     precision_at_90_recall: float | None = None
     precision_at_90_recall_ci95: float | None = None
+    embedding_revision: str | None = None
+    classifier_revision: str | None = None
 
     def with_interval(self, measure: str) -> tuple[float | None, float | None]:
         """Returns the mean and the interval of the accuracy or of a measure of detection."""
@@ -169,6 +174,8 @@ def _make_row(plan: Plan, found: Measurements, variant: Variant) -> Row:
         hubness_ci95={measure: value.ci95 for measure, value in hubness.items()},
         undefined={measure: v.undefined for measure, v in hubness.items() if v.undefined},
         seconds=sum(found.seconds[key] for key in (embedding_id, f"{embedding_id}/hubness", id)),
+        embedding_revision=str(revision_of(variant.embedding)),
+        classifier_revision=str(revision_of(variant.classifier)),
     )
 
 
@@ -192,14 +199,16 @@ def _mean_descents(plan: Plan, found: Measurements) -> Iterator[tuple[str, np.nd
     count = plan.protocol.count
     for id, sums in found.descents.items():
         mean, mean_square = sums / count
-        ci95 = 1.96 * np.sqrt(np.maximum(mean_square - mean**2, 0) / count)
+        deviation = np.sqrt(np.maximum(mean_square - mean**2, 0))
+        ci95 = deviation * (interval_factor(count) if count > 1 else 0)
         yield f"{id}/descent", np.array([mean, ci95], np.float32)
 
 
 def descent_sums(descent: np.ndarray, count: int) -> np.ndarray:
     """Undoes the averaging of a saved descent over `count` episodes."""
     mean, ci95 = descent.astype(np.float64)
-    return count * np.stack([mean, mean**2 + count * (ci95 / 1.96) ** 2])
+    variance = (ci95 / interval_factor(count)) ** 2 if count > 1 else 0
+    return count * np.stack([mean, mean**2 + variance])
 
 
 def summarise(

@@ -3,11 +3,12 @@
 import contextlib
 import dataclasses
 import json
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Collection, Generator
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 import threadpoolctl
 
 from hubjax.errors import InputError
@@ -16,10 +17,12 @@ from hubjax.evaluation.engine import Engine
 from hubjax.evaluation.journal import Journal, revisions_of
 from hubjax.evaluation.measurements import Measurements
 from hubjax.evaluation.plan import Plan, hubness_bytes
+from hubjax.evaluation.repeating import describe_change, episodes_to_repeat
 from hubjax.evaluation.results import Results, summarise
 from hubjax.evaluation.reuse import SavedRun
 from hubjax.evaluation.saving import ResultsFolder
 from hubjax.evaluation.study import Study
+from hubjax.evaluation.variants import Variant
 from hubjax.runtime import processes
 from hubjax.runtime.devices import Batching, choose_batching, is_out_of_memory, memory_limit
 from hubjax.runtime.threads import chunks, map_ahead
@@ -121,24 +124,65 @@ def _shared(journal: Journal) -> Journal:
     return journal
 
 
+def _is_current(row: Variant, found: Measurements, revised: Collection[str]) -> bool:
+    """Tells whether a row was measured, by the present revisions of its methods."""
+    is_revised = any(method.name in revised for method in row.methods)
+    return f"{row.id}/accuracy" in found.per_episode and not is_revised
+
+
+def _first_change(
+    plan: Plan, saved: Measurements, count: int, revised: Collection[str] = ()
+) -> str | None:
+    """Computes a few of `count` saved episodes again, and describes any change in a row."""
+    if not (rows := [row for row in plan.variants if _is_current(row, saved, revised)]):
+        return None
+    work = _LocalWork(dataclasses.replace(plan, variants=rows))
+    parts = episodes_to_repeat(count, plan.task.points)
+    again = Measurements.join([found for part in parts for found, _ in work.compute(part)])
+    changes = (describe_change(row, saved, again, np.concatenate(parts)) for row in rows)
+    return next(filter(None, changes), None)
+
+
+def _refusal(change: str) -> InputError:
+    return InputError(
+        f"The saved figures cannot be reused. {change} Something that it depends on has changed, "
+        "such as a checkpoint, a library or the protocol. Choose another output_dir, or pass "
+        "--overwrite to compute everything anew."
+    )
+
+
+def _checked(journal: Journal, plan: Plan) -> Journal:
+    """Returns a journal if its figures still hold. If not, `overwrite` empties it."""
+    if change := _first_change(plan, journal.measurements(), journal.done, journal.revised):
+        if not plan.settings.overwrite:
+            raise _refusal(change)
+        journal.discard()
+    return journal
+
+
+def _starting_point(plan: Plan, folder: Path | None, saved: SavedRun | None) -> Journal:
+    """Opens a plan's journal, or fills it from the finished run if that has more episodes."""
+    journal = Journal(plan, folder)
+    finished, count = saved.measurements(plan) if saved else (Measurements(), 0)
+    if count <= journal.done:
+        return _checked(journal, plan)
+    if change := _first_change(plan, finished, count):
+        raise _refusal(change)
+    journal.discard()
+    journal.restart(finished, count)
+    return journal
+
+
 def _measure(
     plan: Plan, folder: Path | None, progress: Progress, saved: SavedRun | None = None
 ) -> Measurements:
     """Starts from what was saved, brings new and revised rows level with it, then goes on."""
-    journal = Journal(plan, folder)
-    if saved and (earlier := saved.measurements(plan))[1] > journal.done:
-        journal.restart(*earlier)
-        journal.revised = set()
-    found, done = _shared(journal).measurements(), journal.done
-    behind = [
-        v
-        for v in plan.variants
-        if f"{v.id}/accuracy" not in found.per_episode
-        or any(method.name in journal.revised for method in v.methods)
-    ]
+    journal = _shared(_starting_point(plan, folder, saved))
+    found, done = journal.measurements(), journal.done
+    behind = [row for row in plan.variants if not _is_current(row, found, journal.revised)]
     if done and behind:
         part = dataclasses.replace(plan, variants=behind)
-        own = _shared(Journal(part, folder, done, revisions_of(part.methods)))
+        own = _shared(_checked(Journal(part, folder, done, revisions_of(part.methods)), part))
         progress(own.done)
         again = _extend(own, part, done, progress)
         journal.restart(found.updated(again, [v.id for v in behind]), done)

@@ -4,14 +4,13 @@ import contextlib
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from hubjax.episodes import Protocol
-from hubjax.episodes.replay import write_episodes
+from hubjax.episodes.replay import episode_file_name, write_episodes
 from hubjax.errors import InputError
 from hubjax.evaluation.journal import revised_since, saved_revisions
 from hubjax.evaluation.results import Results
@@ -24,11 +23,6 @@ from hubjax.files.writing import locked, scratch_in
 from hubjax.runtime.processes import is_writer
 
 _UNFINISHED = ".unfinished-"
-
-
-def _episode_file(shape: Mapping[str, Any]) -> str:
-    values = (re.sub(r"[^\w.+-]", "_", f"-{name}{value}") for name, value in shape.items())
-    return f"episodes{''.join(values)}.npz"
 
 
 def _own_files(folder: Path) -> list[Path]:
@@ -68,17 +62,20 @@ class ResultsFolder:
             study.notes.append(f"The saved rows are computed again. {error}")
 
     def _check_nothing_is_lost(self) -> None:
-        others = [p for p in self.path.glob(f"{_UNFINISHED}*") if p != self.unfinished]
-        others = [p for p in others if any(p.glob("*.npz"))]
-        # Without a summary, the files beside this run's journal are its own, half moved.
-        if not (self.saved.is_covered if self.saved else self.unfinished.exists()):
-            others = [*_own_files(self.path), *others]
-        if others:
+        advice = "Choose another output_dir, or pass --overwrite to replace it."
+        if self.saved and (lost := self.saved.what_would_be_lost()):
             raise InputError(
-                f"{others[0]} is from other settings or other data, or has rows or episodes that "
-                "this run lacks. List those too, choose another output_dir, or pass --overwrite "
-                "to replace it."
+                f"{self.path / SUMMARY} is of another run. This one would lose {lost}. {advice}"
             )
+        for other in self.path.glob(f"{_UNFINISHED}*"):
+            if other != self.unfinished and any(other.glob("*.npz")):
+                raise InputError(
+                    f"{other} is an unfinished run with other settings or other data. Repeat its "
+                    f"command to finish it. {advice}"
+                )
+        # Without a summary, the files beside this run's journal are its own, half moved.
+        if not self.saved and not self.unfinished.exists() and (files := _own_files(self.path)):
+            raise InputError(f"{files[0]} is from another run. {advice}")
 
     @property
     def is_finished(self) -> bool:
@@ -92,7 +89,7 @@ class ResultsFolder:
         save_arrays: Callable[..., None] = np.savez
         with scratch_in(self.path, "output_dir") as scratch:
             for plan in self._study.plans:
-                write_episodes(scratch / _episode_file(plan.shape), plan.protocol)
+                write_episodes(scratch / episode_file_name(plan.shape), plan.protocol)
             save_arrays(scratch / "per_episode.npz", **results.per_episode)
             save_arrays(scratch / "diagnostics.npz", **results.diagnostics)
             if results.predictions:

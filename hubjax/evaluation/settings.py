@@ -11,19 +11,23 @@ from hubjax.core.plugins import PLUGIN_HELP, load_plugin
 from hubjax.episodes.protocol import DEFAULT_EPISODES, Protocol
 from hubjax.episodes.replay import Replay
 from hubjax.errors import unknown_name
+from hubjax.extraction.choice import BackboneChoice
 from hubjax.features import FeatureSet, FeatureSource, ReadOptions
 from hubjax.files.paths import user_path
+from hubjax.images.splits import ImageSource
 from hubjax.runtime.compiling import PRECISION_HELP, Precision
 
 _EPISODES_CHECKED_FIRST = 100
 _METHODS_FOR_NAMES = {"embeddings": "l2", "classifiers": "zero_shot,transclip,anchored"}
 
 
-class Settings(ReadOptions):
-    """The settings of one evaluation."""
+class Settings(ReadOptions, ImageSource, BackboneChoice):
+    """The settings of one evaluation. The images and the backbone make features that it lacks."""
 
     features: FeatureSource = parameter(
-        default="digits", help="A folder with train, val and test splits, one file, or digits."
+        default="digits",
+        help="A folder with train, val and test splits, one file, or digits. If the folder is "
+        "not there yet, the images are extracted into it.",
     )
     split: Literal["test", "val", "train"] = parameter(
         default="test", help="The split of a folder to draw episodes from."
@@ -91,7 +95,8 @@ class Settings(ReadOptions):
     published: str | None = parameter(
         default=None,
         help="Declares that the features are those of a paper, such as nohub/tiered_resnet18. "
-        "Reports then show its figures beside yours.",
+        "Its figures are then shown beside yours. Features extracted from a paper's downloads "
+        "under data/ need no declaring.",
     )
     precision: Precision = parameter(default="exact", help=PRECISION_HELP)
     memory_gib: float | None = parameter(

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from hubjax.core.methods import Classifier, Embedding, Method
@@ -12,8 +12,15 @@ from hubjax.episodes import Protocol
 from hubjax.episodes.whole import Whole
 from hubjax.errors import InputError
 from hubjax.evaluation import grids, tuning
+from hubjax.evaluation.from_images import (
+    MissingFeatures,
+    extract_with_warnings,
+    missing_features,
+    origin_notes,
+)
 from hubjax.evaluation.plan import Plan, digest, make_plan
 from hubjax.evaluation.published import check_declaration, has_figures
+from hubjax.evaluation.published.downloads import download_at, recognise
 from hubjax.evaluation.settings import Settings
 from hubjax.features import BaseSet, FeatureSet, load_base, read_labelled
 from hubjax.features.class_features import read_class_features, with_class_features
@@ -91,8 +98,32 @@ def _grids(settings: Settings, methods: Sequence[Method]) -> tuple[grids.Grid, g
     return sweep, tune
 
 
-def make_study(**keywords: Any) -> Study:
-    """Loads the data, and checks the settings of `hubjax.evaluate` against it."""
+def _with_paper(settings: Settings, plans: Sequence[Plan]) -> tuple[Settings, list[str]]:
+    """Sets `published` if the features are known to be a paper's, and notes why not."""
+    if settings.published:
+        records = (plan.protocol.record() for plan in plans)
+        if any(has_figures(settings.published, record, settings.split) for record in records):
+            return settings, []
+        return settings, ["published: no effect, since the paper has no figures for this protocol."]
+    if settings.split != "test":
+        return settings, []
+    if name := recognise(plans[0].data_summary):
+        return dataclasses.replace(settings, published=name), []
+    if settings.images and download_at(settings.images):
+        return settings, [
+            "The paper's figures are not shown, since these features are not known to come from "
+            "its downloads. If they do, say so with --published."
+        ]
+    return settings, []
+
+
+def make_study(
+    extract: Callable[[MissingFeatures], None] = extract_with_warnings, /, **keywords: Any
+) -> Study:
+    """Loads the data, and checks the settings of `hubjax.evaluate` against it.
+
+    Features that are not there yet go to `extract`, once the methods' settings have been checked.
+    """
     settings = Settings.from_keywords(keywords)
     check_declaration(settings.published)
     parameters = group_parameters(settings.parameters or {})
@@ -103,7 +134,11 @@ def make_study(**keywords: Any) -> Study:
     notes = grids.idle_notes(sweep, "sweep", methods) + grids.idle_notes(tune, "tune", methods)
     notes += unused_settings(parameters, settings.embeddings, settings.classifiers)
 
+    with missing_features(settings) as missing:
+        if missing:
+            extract(missing)
     data, data_notes = load_data(settings)
+    data_notes += origin_notes(settings, data)
     base = _base_of(settings, data, grids.expand(methods, sweep | tune))
     if base.rows and base.source == data.source and data.contents.files:
         data_notes.append("The base features are the very rows that are evaluated.")
@@ -111,9 +146,8 @@ def make_study(**keywords: Any) -> Study:
     embeddings, classifiers = grids.expand(embeddings, sweep), grids.expand(classifiers, sweep)
     shapes = grids.points({name: sweep[name] for name in Settings.flags() if name in sweep})
     plans = [make_plan(settings, data, base, embeddings, classifiers, shape) for shape in shapes]
-    found = (has_figures(settings.published, p.protocol.record(), settings.split) for p in plans)
-    if settings.published and not any(found):
-        notes.append("published: no effect, since the paper has no figures for this protocol.")
+    settings, paper_notes = _with_paper(settings, plans)
+    notes += paper_notes
     return Study(
         settings=settings,
         plans=plans,

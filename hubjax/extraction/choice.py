@@ -45,7 +45,7 @@ class Naming(Configurable):
         return [] if self.classes is None or self.classes == "" else read_class_names(self.classes)
 
 
-class NetworkChoice(Configurable):
+class BackboneChoice(Configurable):
     """A backbone, its weights and its preprocessing."""
 
     backbone: str | None = parameter(
@@ -68,6 +68,11 @@ class NetworkChoice(Configurable):
     keep_aspect: bool | None = parameter(
         default=None, help="Whether resizing keeps the aspect; likewise."
     )
+
+
+class NetworkChoice(BackboneChoice):
+    """A backbone, and how it is run."""
+
     batch_size: int | None = parameter(
         default=None, at_least=1, help="Images on each device at a time. If unset, it is sized."
     )

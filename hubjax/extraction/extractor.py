@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import threading
+import time
 from collections.abc import Callable, Generator
 from typing import Any, NamedTuple, TypeVar
 
@@ -30,6 +31,7 @@ _CPU_PIXELS, _ACCELERATOR_PIXELS = 4 * 84**2, 256 * 84**2
 # One batch is sent and one is fetched while a third is computed.
 _ACCELERATOR_THREADS = 3
 _IMAGES_PER_PIECE = 32
+_TIMED_SECONDS = 3.0
 
 
 class Batch(NamedTuple):
@@ -160,3 +162,18 @@ class Extractor:
             self._within_memory(self._compiled)  # Meanwhile, the workers start.
             work = ((rows, [next(ready) for _ in rows[::_IMAGES_PER_PIECE]]) for rows in batches)
             yield from map_ahead(compute, work, self._batching.threads)
+
+    def images_per_second(self, images: ImageSet, *, skip_corrupt: bool) -> float:
+        """Measures decoding and the network together, on the first images, without compiling."""
+        self._within_memory(self._compiled)
+        start, done = time.perf_counter(), 0
+        with contextlib.closing(self.batches(images, skip_corrupt=skip_corrupt)) as batches:
+            for batch in batches:
+                if not batch.rows.start and batch.rows.stop < len(images):
+                    start = time.perf_counter()  # The first batch waits for the workers to start.
+                    continue
+                done += len(batch.rows)
+                seconds = time.perf_counter() - start
+                if seconds > _TIMED_SECONDS:
+                    break
+        return done / seconds

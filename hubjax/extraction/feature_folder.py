@@ -23,16 +23,6 @@ from hubjax.images.image_set import ImageSet
 from hubjax.version import __version__
 
 
-def _saved_provenance(path: Path, *, overwrite: bool = False) -> dict[str, Any]:
-    """Reads a split's provenance; empty if `hubjax extract` did not write the file."""
-    try:
-        return (read_provenance(NpzFile(path), path) if path.exists() else None) or {}
-    except InputError as error:
-        if overwrite:
-            return {}
-        raise InputError(f"{error} Or move it away, or choose another --output_dir.") from None
-
-
 def _precision(provenance: dict[str, Any]) -> str:
     return provenance.get("precision", "exact")  # Files that do not say are exact.
 
@@ -43,45 +33,65 @@ def _save(path: Path, provenance: dict[str, Any], **arrays: Any) -> None:
 
 
 class FeatureFolder:
-    """A folder for the features of one network, which `provenance` describes."""
+    """A folder for the features of one network, which `provenance` describes.
 
-    def __init__(self, folder: Path, provenance: dict[str, Any]) -> None:
-        self._folder, self._provenance = folder, provenance
+    Messages call it by its `flag`, and suggest `--overwrite` if the command `can_overwrite`.
+    """
+
+    def __init__(
+        self,
+        location: Path,
+        provenance: dict[str, Any],
+        *,
+        flag: str = "--output_dir",
+        can_overwrite: bool = True,
+    ) -> None:
+        self.location, self._provenance, self._flag = location, provenance, flag
         self._network, self._precision = network_id(provenance), _precision(provenance)
+        self._replace = "pass --overwrite to replace it" if can_overwrite else "move it away"
 
     def path(self, split: str) -> Path:
         """Where a split's features go."""
-        return self._folder / f"{split}.npz"
+        return self.location / f"{split}.npz"
+
+    def _saved_provenance(self, path: Path, *, overwrite: bool = False) -> dict[str, Any]:
+        """Reads a split's provenance; empty if hubjax did not extract the file."""
+        try:
+            return (read_provenance(NpzFile(path), path) if path.exists() else None) or {}
+        except InputError as error:
+            if overwrite:
+                return {}
+            raise InputError(f"{error} Or move it away, or choose another {self._flag}.") from None
 
     def save_names(self, split: str, names: Contents, *, overwrite: bool) -> Path:
         """Writes a split's class features. Others that are there need `overwrite`."""
-        path, made = self._folder / f"{split}{NAMES_ENDING}", names.provenance or {}
+        path, made = self.location / f"{split}{NAMES_ENDING}", names.provenance or {}
         if path.exists() and not overwrite:
-            saved = _saved_provenance(path)
+            saved = self._saved_provenance(path)
             same = network_id(saved) == self._network and saved.get("prompts") == made["prompts"]
             if not same or NpzFile(path)["labels"].tolist() != names.labels.tolist():
                 raise InputError(
                     f"{path} is from other names, prompts or another network. Choose another "
                     "--output_dir, or pass --overwrite to replace it. No image is read again."
                 )
-        with replacing(path, "--output_dir") as scratch:
+        with replacing(path, self._flag) as scratch:
             _save(scratch, made, features=names.features, labels=names.labels)
         return path
 
     def check_companions(self, written: Collection[str], roots: Collection[Path]) -> None:
         """Fails if a split that is not `written` is of another network, or from other `roots`."""
         for path in (self.path(split) for split in SPLIT_NAMES if split not in written):
-            saved = _saved_provenance(path)
+            saved = self._saved_provenance(path)
             same_images = saved.get("images") in [str(root.resolve()) for root in roots]
             if path.exists() and not (same_images and network_id(saved) == self._network):
                 raise InputError(
                     f"{path} is from other images or another network, and would be used with "
-                    "these. Move it away, or choose another --output_dir."
+                    f"these. Move it away, or choose another {self._flag}."
                 )
 
     def is_done(self, split: str, images: ImageSet, *, skip_corrupt: bool, overwrite: bool) -> bool:
         """Whether the split is there. Fails if something else is, unless it may `overwrite`."""
-        saved = _saved_provenance(self.path(split), overwrite=overwrite)
+        saved = self._saved_provenance(self.path(split), overwrite=overwrite)
         same = network_id(saved) == self._network
         if same and saved.get("images_fingerprint") == images.fingerprint():
             if _precision(saved) == self._precision:
@@ -89,14 +99,25 @@ class FeatureFolder:
             if not overwrite:
                 raise InputError(
                     f"{self.path(split)} was extracted with --precision={_precision(saved)}. Pass "
-                    "that to keep it, or --overwrite to replace it."
+                    f"that to `hubjax extract` to keep it, or {self._replace}."
                 )
         if self.path(split).exists() and not overwrite:
             raise InputError(
                 f"{self.path(split)} is from {'other images' if same else 'another network'}. "
-                "Choose another --output_dir, or pass --overwrite to replace it."
+                f"Choose another {self._flag}, or {self._replace}."
             )
         return False
+
+    def _partial_path(self, split: str) -> Path:
+        kind = "" if self._precision == "exact" else f"-{self._precision}"
+        return self.location / f".{split}-{self._network}{kind}.partial"
+
+    def saved_rows(
+        self, split: str, images: ImageSet, extractor: Extractor, skip_corrupt: bool
+    ) -> int:
+        """Counts the images of a split that an interrupted run has done."""
+        partial = PartialFeatures(self._partial_path(split), images, extractor.dimensions)
+        return partial.valid_rows(keep_corrupt=skip_corrupt)
 
     def _write(
         self, path: Path, images: ImageSet, partial: PartialFeatures, dimensions: int
@@ -130,16 +151,15 @@ class FeatureFolder:
         progress: Callable[[Batch], object],
     ) -> list[str]:
         """Writes a split, going on from an interrupted run. Returns the skipped images."""
-        kind = "" if self._precision == "exact" else f"-{self._precision}"
-        path = self._folder / f".{split}-{self._network}{kind}.partial"
+        path = self._partial_path(split)
         partial = PartialFeatures(path, images, extractor.dimensions)
-        with write_errors(self._folder, "--output_dir"):
+        with write_errors(self.location, self._flag):
             start = partial.resume(keep_corrupt=skip_corrupt)
             batches = extractor.batches(images, start=start, skip_corrupt=skip_corrupt)
             with contextlib.closing(batches):
                 for batch in partial.extend(batches):
                     progress(batch)
-            with replacing(self.path(split), "--output_dir") as scratch:
+            with replacing(self.path(split), self._flag) as scratch:
                 skipped = self._write(scratch, images, partial, extractor.dimensions)
             path.unlink()
         return skipped

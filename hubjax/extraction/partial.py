@@ -33,9 +33,10 @@ class PartialFeatures:
             while len(data := file.read(_ROWS_PER_READ * self._row.itemsize)) >= self._row.itemsize:
                 yield np.frombuffer(data, self._row, len(data) // self._row.itemsize)
 
-    def _valid_rows(self, keep_corrupt: bool) -> int:
+    def valid_rows(self, keep_corrupt: bool) -> int:
+        """Counts the rows before the first that is damaged or out of date."""
         count = 0
-        for piece in self._pieces():
+        for piece in self._pieces() if self._path.exists() else ():
             rows = piece[: len(self._images) - count]
             for (stamp, features, saved), checksum in zip(rows, _checksums(rows), strict=True):
                 unwanted = np.isnan(features[0]) and not keep_corrupt
@@ -47,7 +48,7 @@ class PartialFeatures:
     def resume(self, *, keep_corrupt: bool) -> int:
         """Keeps the rows up to the first that is damaged or out of date, and returns how many."""
         with self._path.open("ab") as file:
-            count = self._valid_rows(keep_corrupt)
+            count = self.valid_rows(keep_corrupt)
             file.truncate(count * self._row.itemsize)
         return count
 

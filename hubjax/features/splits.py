@@ -20,9 +20,14 @@ _SHARD = re.compile(
 _SHARD_STEMS = ("", "part", "shard", "chunk", "data")
 
 
+def is_feature_file_name(path: Path) -> bool:
+    """Tells whether a name ends as that of a feature file does."""
+    return path.name.lower().endswith(tuple(_RANKS))
+
+
 def _data_files(folder: Path) -> list[Path]:
     files = [p for p in sorted(folder.iterdir()) if p.is_file() and not p.name.startswith(".")]
-    return [p for p in files if p.name.lower().endswith(tuple(_RANKS))]
+    return [p for p in files if is_feature_file_name(p)]
 
 
 def _shards(files: list[Path], stems: Collection[str] | None = None) -> list[re.Match[str]]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtr, stdtrit
 
 SIGNIFICANCE = 0.05
 
@@ -36,13 +37,22 @@ class Detection(NamedTuple):
     precision_at_90_recall: np.ndarray
 
 
+def interval_factor(count: int) -> float:
+    """What turns σ of `count` values, with that divisor, into half the 95% interval of their mean.
+
+    It is t / √(count - 1), where t is the 97.5% point of Student's distribution with count - 1
+    degrees of freedom. For many values that nears the papers' 1.96 / √count.
+    """
+    return float(stdtrit(count - 1, 0.975) / np.sqrt(count - 1))
+
+
 def estimate(values: np.ndarray) -> Estimate:
-    """The mean of (E,) values ± 1.96 σ / √E, σ with divisor E as in the papers. NaN is left out."""
+    """The mean of (E,) values, with Student's 95% interval. NaN is left out."""
     defined = values[~np.isnan(values)].astype(np.float64)
     count = len(defined)
     return Estimate(
         mean=float(defined.mean()) if count else None,
-        ci95=float(1.96 * defined.std() / np.sqrt(count)) if count > 1 else None,
+        ci95=float(defined.std()) * interval_factor(count) if count > 1 else None,
         undefined=len(values) - count,
     )
 
@@ -84,8 +94,6 @@ def p_value(differences: Sequence[np.ndarray]) -> float:
     Each array is one data set's, with at least two episodes. Sets count equally, and are combined
     as in Welch's test; for one set this is the paired t-test.
     """
-    from scipy.special import stdtr  # Slow to import, and a lone embedding never gets here.
-
     total, counts = sum(d.mean() for d in differences), np.array(list(map(len, differences)))
     variances = np.array([d.var(ddof=1) for d in differences]) / counts
     if not variances.any():

@@ -1,4 +1,4 @@
-"""A run beside the published figures, if it declares that it uses the paper's features."""
+"""A run beside the published figures, if its features are the paper's."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -28,8 +28,8 @@ class _Entry(NamedTuple):
     row: Row | None = None
 
 
-def _nohub_accuracy(panel: Panel, declared: str) -> Iterator[_Entry]:
-    for row in panel.rows:
+def _nohub_accuracy(rows: Sequence[Row], declared: str) -> Iterator[_Entry]:
+    for row in rows:
         line = published.find_line(declared, shots=row.protocol["shots"], embedding=row.embedding)
         if line and row.classifier in line:
             underflows = row.classifier == "siamese" and row.embedding in _UNNORMALISED
@@ -38,8 +38,8 @@ def _nohub_accuracy(panel: Panel, declared: str) -> Iterator[_Entry]:
             yield _Entry(pair_label(row), ours, float(line[row.classifier]), artefact, row)
 
 
-def _nohub_hubness(panel: Panel, declared: str) -> Iterator[_Entry]:
-    for row in panel.embeddings().values():
+def _nohub_hubness(rows: Sequence[Row], declared: str) -> Iterator[_Entry]:
+    for row in {embedding_label(row): row for row in rows}.values():
         line = published.find_line(declared, shots=row.protocol["shots"], embedding=row.embedding)
         for measure in ("skewness", "hub_occurrence"):
             if line:
@@ -47,8 +47,8 @@ def _nohub_hubness(panel: Panel, declared: str) -> Iterator[_Entry]:
                 yield _Entry(f"{embedding_label(row)}, {measure}", ours, float(line[measure]))
 
 
-def _laplacianshot_accuracy(panel: Panel, declared: str) -> Iterator[_Entry]:
-    for row in panel.of("simpleshot") + panel.of("laplacianshot"):
+def _laplacianshot_accuracy(rows: Sequence[Row], declared: str) -> Iterator[_Entry]:
+    for row in (row for row in rows if row.classifier in ("simpleshot", "laplacianshot")):
         measures = {row.protocol["shots"]: Number(row.accuracy, row.ci95)}
         if whole := row.protocol["protocol"] == "whole":
             measures = {"per_class": Number(row.per_class_accuracy), "mean": Number(row.accuracy)}
@@ -91,22 +91,37 @@ def _table(name: str, title: str, declared: str, entries: list[_Entry], style: s
         Column("Ours departs in", departures),
     ]
     source = published.PAPERS[declared.partition("/")[0]]
-    sentences = [f"The run declares the features {declared}, of {source}."]
+    sentences = [f"The features are {declared}, of {source}."]
     sentences += [f"{k.title()}: {why}" for k, why in _ARTEFACTS.items() if k in artefacts.values()]
     return Table(name, title, " ".join(sentences), "Method", [c for c in columns if c.cells])
 
 
+def beside_the_paper(
+    rows: Sequence[Row], declared: str | None, split: str, where: str, number: int = 1
+) -> Iterator[Table]:
+    """Yields a table of accuracy, and for noHub one of hubness, if the paper has these episodes.
+
+    Args:
+        rows: Those of one shape of episode.
+        declared: The run's `published`.
+        split: The split that the episodes come from.
+        where: The data and the shape, for the titles.
+        number: Tells the tables' files from those of other rows.
+    """
+    if not declared or not published.has_figures(declared, rows[0].protocol, split):
+        return
+    found = {"accuracy": _laplacianshot_accuracy}
+    if declared.startswith("nohub/"):
+        found = {"accuracy": _nohub_accuracy, "hubness": _nohub_hubness}
+    for what, find in found.items():
+        if entries := list(find(rows, declared)):
+            title = f"{what.title()} beside the paper's: {where}"
+            style = ".2f" if what == "accuracy" else ".3f"
+            yield _table(f"published_{what}_{number}", title, declared, entries, style)
+
+
 def comparisons(panels: Sequence[Panel]) -> Iterator[Table]:
-    """A table of accuracy, and for noHub one of hubness, for each panel that a paper has."""
+    """Yields those tables for each panel."""
     for number, panel in enumerate(panels, 1):
         declared, split = (panel.run.saved["settings"][key] for key in ("published", "split"))
-        if not published.has_figures(declared, panel.protocol, split):
-            continue
-        found = {"accuracy": _laplacianshot_accuracy}
-        if declared.startswith("nohub/"):
-            found = {"accuracy": _nohub_accuracy, "hubness": _nohub_hubness}
-        for what, find in found.items():
-            if entries := list(find(panel, declared)):
-                title = f"{what.title()} beside the paper's: {panel.title}"
-                style = ".2f" if what == "accuracy" else ".3f"
-                yield _table(f"published_{what}_{number}", title, declared, entries, style)
+        yield from beside_the_paper(panel.rows, declared, split, panel.title, number)

@@ -5,7 +5,14 @@ from collections.abc import Callable, Sequence
 
 from hubjax.evaluation.results import DETECTION_TITLES, Row
 from hubjax.evaluation.variants import make_id
-from hubjax.reports.runs import ACCURACY, Panel, classifier_label, embedding_label, pair_label
+from hubjax.reports.runs import (
+    ACCURACY,
+    Panel,
+    classifier_label,
+    embedding_label,
+    pair_label,
+    revision_mark,
+)
 from hubjax.reports.table import Column, Number, Table, with_averages
 
 _HUBNESS = {"skewness": "Skewness", "hub_occurrence": "Hub occurrence"}
@@ -105,6 +112,7 @@ def _label_ablation(panels: Sequence[Panel]) -> Table:
     def label(row: Row) -> str:
         switches = (row.parameters[_LABEL_SWITCHES[0]], row.parameters[_LABEL_SWITCHES[1]])
         others = {k: v for k, v in row.swept.items() if k.startswith("nohub_s.")}
+        others |= revision_mark(row.embedding, row.embedding_revision)
         return make_id(
             _LABELS_IN[switches], {k: others[k] for k in others if k not in _LABEL_SWITCHES}
         )

@@ -17,6 +17,7 @@ from hubjax.files.numpy_files import NpzFile
 from hubjax.reports.table import Column, Number
 
 ACCURACY = "Accuracy in per cent, with its 95% interval over episodes."
+_SOURCE_DIGITS = 8
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -24,6 +25,7 @@ class Run:
     """A folder of `hubjax evaluate`.
 
     `data` names its data set, and `name` adds its `number` in the report where that is needed.
+    Its `rows` have a revision only where their labels must show one.
     """
 
     name: str
@@ -87,7 +89,7 @@ class Panel:
     def rank(self, row: Row) -> Rank:
         """Finds the rank of the row's embedding."""
         shape = {key: value for key, value in row.swept.items() if "." not in key}
-        return self.run.ranking[make_id(embedding_label(row), shape)]
+        return self.run.ranking[make_id(row.embedding, _own_values(row.embedding, row) | shape)]
 
 
 def describe_shape(row: Row, without: str = "") -> str:
@@ -104,24 +106,66 @@ def describe_shape(row: Row, without: str = "") -> str:
     return make_id(" ".join(words), swept)
 
 
-def _label(name: str, row: Row) -> str:
-    return make_id(name, {k: v for k, v in row.swept.items() if k.startswith(f"{name}.")})
+def _own_values(name: str, row: Row) -> dict[str, Any]:
+    return {key: value for key, value in row.swept.items() if key.startswith(f"{name}.")}
+
+
+def revision_mark(name: str, revision: str | None) -> dict[str, str]:
+    """Gives the part of a label that tells a method from its other revisions in the report."""
+    if revision is None:
+        return {}
+    number, _, source = revision.partition(" sha256:")
+    return {f"{name}.revision": f"{number}-{source[:_SOURCE_DIGITS]}" if source else number}
 
 
 def embedding_label(row: Row) -> str:
-    """Names the row's method, with the swept values that are its own."""
-    return _label(row.embedding, row)
+    """Names the row's embedding, with the swept values that are its own."""
+    mark = revision_mark(row.embedding, row.embedding_revision)
+    return make_id(row.embedding, _own_values(row.embedding, row) | mark)
 
 
 def classifier_label(row: Row) -> str:
-    """Names the row's method, with the swept values that are its own."""
-    return _label(row.classifier, row)
+    """Names the row's classifier, with the swept values that are its own."""
+    mark = revision_mark(row.classifier, row.classifier_revision)
+    return make_id(row.classifier, _own_values(row.classifier, row) | mark)
 
 
 def pair_label(row: Row, without: Sequence[str] = ()) -> str:
     """Names the row, without the values that decide the episodes and those that are named."""
     own = {key: value for key, value in row.swept.items() if "." in key and key not in without}
+    own |= revision_mark(row.embedding, row.embedding_revision)
+    own |= revision_mark(row.classifier, row.classifier_revision)
     return make_id(f"{row.embedding}/{row.classifier}", own)
+
+
+def _revisions(run: Run, row: Row) -> dict[str, tuple[str, str]]:
+    """Maps a row's two fields for revisions to what its method is called, and to the revision."""
+    of_run = run.saved.get("revisions")
+    found = {}
+    for kind in ("embedding", "classifier"):
+        name, field = getattr(row, kind), f"{kind}_revision"
+        # Older results have one for each name, and the oldest have none: that was the first.
+        revision = getattr(row, field) or (of_run.get(name, 1) if isinstance(of_run, dict) else 1)
+        found[field] = make_id(name, _own_values(name, row)), str(revision)
+    return found
+
+
+def _marking_revisions(runs: Sequence[Run]) -> list[Run]:
+    """Leaves a revision on just those rows whose method has several in the report."""
+    seen = collections.defaultdict(set)
+    for run in runs:
+        for row in run.rows:
+            for method, revision in _revisions(run, row).values():
+                seen[method].add(revision)
+
+    def marked(run: Run, row: Row) -> Row:
+        fields: dict[str, Any] = {
+            field: revision if len(seen[method]) > 1 else None
+            for field, (method, revision) in _revisions(run, row).items()
+        }
+        return dataclasses.replace(row, **fields)
+
+    return [dataclasses.replace(run, rows=[marked(run, row) for row in run.rows]) for run in runs]
 
 
 def _data_name(saved: dict[str, Any]) -> str:
@@ -155,18 +199,23 @@ def _read(folder: Path, number: int) -> Run:
     )
 
 
+def by_shape(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    """Groups rows by the words for their episodes."""
+    grouped = collections.defaultdict(list)
+    for row in rows:
+        grouped[describe_shape(row)].append(row)
+    return grouped
+
+
 def panels_of(run: Run) -> list[Panel]:
     """Cuts a run into a panel for each shape."""
-    grouped = collections.defaultdict(list)
-    for row in run.rows:
-        grouped[describe_shape(row)].append(row)
-    return [Panel(run, rows) for rows in grouped.values()]
+    return [Panel(run, rows) for rows in by_shape(run.rows).values()]
 
 
 def read_runs(folders: Sequence[Path]) -> list[Run]:
     """Reads the folders, and numbers the runs whose panels would have the same title."""
     distinct = {folder.resolve(): folder for folder in folders}.values()
-    runs = [_read(folder, number) for number, folder in enumerate(distinct, 1)]
+    runs = _marking_revisions([_read(folder, number) for number, folder in enumerate(distinct, 1)])
     titles = collections.Counter(panel.title for run in runs for panel in panels_of(run))
     return [
         dataclasses.replace(run, name=f"{run.name} (run {run.number})")

@@ -24,6 +24,11 @@ def is_writer() -> bool:
     return jax.process_index() == 0
 
 
+def is_shared() -> bool:
+    """Tells whether other processes take part in the run."""
+    return jax.process_count() > 1
+
+
 def own_share(episodes: range) -> range:
     """Picks this process's part of some episodes. Only the first is never empty."""
     size = -(-len(episodes) // jax.process_count())

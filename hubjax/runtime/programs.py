@@ -63,16 +63,23 @@ class Program:
 
 
 @functools.lru_cache(maxsize=128)
-def _program(precision: Precision, structure: Any, shapes: Any, *form: Any) -> Program:
+def _program(
+    scope: object, precision: Precision, structure: Any, shapes: Any, *form: Any
+) -> Program:
     stage, batching, block = form
     with at_precision(precision):
         return Program(stage, batching, block, jax.tree.unflatten(structure, shapes))
 
 
 def program_for(
-    stage: Stage, arguments: Any, batching: Batching, block: int, precision: Precision
+    stage: Stage,
+    arguments: Any,
+    batching: Batching,
+    block: int,
+    precision: Precision,
+    scope: object = None,
 ) -> Program:
-    """Returns the stage's program for arguments of these shapes, making it only once."""
+    """Returns the stage's program for arguments of these shapes, made once for each `scope`."""
     leaves, structure = jax.tree.flatten(arguments)
     shapes = tuple(jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves)
-    return _program(precision, structure, shapes, stage, batching, block)
+    return _program(scope, precision, structure, shapes, stage, batching, block)
