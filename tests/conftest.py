@@ -1,7 +1,9 @@
 import functools
+import importlib
 import itertools
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import hypothesis
@@ -12,6 +14,9 @@ from PIL import Image
 
 from hubjax import InputError
 from hubjax.backbones import load_backbone
+from hubjax.core import plugins
+from hubjax.core.methods import Method
+from hubjax.episodes import Protocol
 from hubjax.runtime import programs
 from tests.helpers import AS_USERS_COMPILE, ROOT, blobs
 
@@ -72,6 +77,22 @@ def pretrained():
             _unavailable(str(error))
 
     return load
+
+
+@pytest.fixture
+def h5py():
+    if sys.version_info >= (3, 15):
+        return pytest.importorskip("h5py", reason="h5py has no wheel for this Python")
+    return importlib.import_module("h5py")
+
+
+@pytest.fixture
+def own_registry(monkeypatch):
+    """Forgets, after the test, the methods, protocols and plugins that it adds."""
+    for root in (Method, Protocol):
+        monkeypatch.setattr(root, "_by_name", root.registered())
+    monkeypatch.setattr(plugins, "_loaded", {})
+    monkeypatch.setattr(sys, "path", sys.path.copy())
 
 
 @pytest.fixture(scope="module")

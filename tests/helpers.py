@@ -9,6 +9,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from scipy import stats
 
 from hubjax import Context
 from hubjax.core.base import BaseSet
@@ -79,6 +80,12 @@ def unit(x):
 
 def close_to(scalar, tolerance):
     return pytest.approx(float(scalar), abs=tolerance)
+
+
+def half_interval(values):
+    """Half the width of SciPy's 95% interval for the mean."""
+    low, high = stats.ttest_1samp(values, 0).confidence_interval()
+    return (high - low) / 2
 
 
 def environment(**variables):

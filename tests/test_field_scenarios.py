@@ -18,7 +18,7 @@ import pytest
 
 import hubjax
 from hubjax import Classified, Classifier, FeatureSet, InputError, TransductiveClassifier, cli
-from tests.helpers import blobs, context, episode, unit
+from tests.helpers import blobs, context, episode, half_interval, unit
 
 CHEAP = {"embeddings": "l2", "classifiers": "simpleshot", "episodes": 4}
 CHEAP_FLAGS = [f"--{name}={value}" for name, value in CHEAP.items()] + ["--noreport"]
@@ -156,7 +156,7 @@ def test_a_plain_baseline_runs_by_default_and_differences_are_paired():
     assert plan.baseline == "cl2/simpleshot"
     results = hubjax.evaluate(data, **{**CHEAP, "embeddings": "cl2,l2"})
     gain = np.subtract(*(results.per_episode[f"{e}/simpleshot/accuracy"] for e in ("l2", "cl2")))
-    assert results["l2/simpleshot"].difference_ci95 == pytest.approx(1.96 * gain.std() / 2)
+    assert results["l2/simpleshot"].difference_ci95 == pytest.approx(half_interval(gain))
 
 
 @pytest.mark.parametrize("protocol", ["balanced", "dirichlet", "effective", "whole"])

@@ -10,9 +10,18 @@ from scipy.stats import kstest
 
 from hubjax.affinity import joint_probabilities
 from hubjax.hubness import measure_hubness
-from hubjax.losses import PairLoss, lsp_loss, nohub_loss, nohub_s_loss, uniformity_loss
+from hubjax.losses import (
+    PairLoss,
+    kl_divergence,
+    lsp_loss,
+    nohub_loss,
+    nohub_s_loss,
+    renyi_entropy,
+    similarities,
+    uniformity_loss,
+)
 from hubjax.math.geometry import normalize
-from tests.helpers import blobs, episode, unit
+from tests.helpers import blobs, close_to, episode, unit
 
 seeds, kappas = st.integers(0, 999), st.floats(0.05, 10)
 NOHUB, NOHUB_S = (jax.jit(jax.value_and_grad(loss)) for loss in (nohub_loss, nohub_s_loss))
@@ -30,6 +39,35 @@ def test_the_two_losses_make_up_the_kl_divergence(seed, kappa):
     divergence = rel_entr(p, softmax(kappa * z @ z.T)).sum()
     parts = np.sum(p * np.log(p)) + lsp_loss(z, p, kappa) + uniformity_loss(z, kappa)
     assert parts == pytest.approx(divergence, abs=1e-4)
+    assert kl_divergence(z, p, kappa) == pytest.approx(divergence, abs=1e-4)
+
+
+@hypothesis.given(seeds, kappas)
+def test_the_cross_entropy_of_q_is_the_sum_of_the_losses(seed, kappa):
+    z, p, _ = problem(seed)
+    q = np.asarray(similarities(z, kappa), np.float64)
+    np.testing.assert_allclose(q, softmax(kappa * z @ z.T), rtol=1e-4)
+    losses = lsp_loss(z, p, kappa) + uniformity_loss(z, kappa)
+    assert -np.sum(p * np.log(q)) == close_to(losses, 1e-4)
+
+
+@hypothesis.given(seeds, kappas)
+def test_less_uniformity_loss_is_more_renyi_entropy(seed, kappa):
+    z, _, _ = problem(seed)
+    entropy = -np.log(np.mean(np.exp(-kappa * cdist(z, z, "sqeuclidean") / 2)))
+    assert renyi_entropy(z, kappa) == pytest.approx(entropy, abs=1e-4)
+    assert kappa + 2 * np.log(len(z)) - uniformity_loss(z, kappa) == pytest.approx(
+        entropy, abs=1e-4
+    )
+
+
+def test_the_divergence_has_the_gradient_of_the_losses_where_p_has_zeros():
+    z, p, _ = problem(0)
+    p = np.where(p > np.median(p), p, 0)
+    p /= p.sum()
+    for_z, for_p = jax.grad(kl_divergence, (0, 1))(z, p, 0.5)
+    np.testing.assert_allclose(for_z, 2 * NOHUB(z, p, alpha=0.5, kappa=0.5)[1], atol=1e-6)
+    assert np.isfinite(for_p).all()
 
 
 @hypothesis.given(seeds, kappas)

@@ -63,7 +63,6 @@ class AlphaAM(Classifier, name="alpha_am"):
 
     title: ClassVar[str] = "α-AM"
     paper: ClassVar[str] = "lazarou2024adaptive"
-    amplifies_rounding: ClassVar[bool] = True
     takes_prior: ClassVar[bool] = True
 
     neighbours: int | None = parameter(

@@ -49,8 +49,6 @@ class Method(Registered, abc.ABC):
         takes_padding: Whether it heeds `context.present`. Tasks of many sizes then share one
             compilation. Any other method raises an error when it is given that mask.
         needs_supports: Whether every class must have a support.
-        amplifies_rounding: Whether a change in the features' last digit can move an episode's
-            accuracy. Saved episodes that are computed again may then differ more.
         title: What a paper's tables call it; if unset, its name.
         paper: Its BibTeX entry, or that entry's key in `hubjax/references.bib`.
     """
@@ -61,7 +59,6 @@ class Method(Registered, abc.ABC):
     revision: ClassVar[int] = 1
     takes_padding: ClassVar[bool] = False
     needs_supports: ClassVar[bool] = False
-    amplifies_rounding: ClassVar[bool] = False
     _by_name: ClassVar[dict[str, Any]] = {}
     _packages: ClassVar[tuple[str, ...]] = ("hubjax.embeddings", "hubjax.classifiers")
 

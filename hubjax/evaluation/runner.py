@@ -3,12 +3,11 @@
 import contextlib
 import dataclasses
 import json
-from collections.abc import Callable, Collection, Generator
+from collections.abc import Callable, Collection, Generator, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 import threadpoolctl
 
 from hubjax.errors import InputError
@@ -17,7 +16,7 @@ from hubjax.evaluation.engine import Engine
 from hubjax.evaluation.journal import Journal, revisions_of
 from hubjax.evaluation.measurements import Measurements
 from hubjax.evaluation.plan import Plan, hubness_bytes
-from hubjax.evaluation.repeating import describe_change, episodes_to_repeat
+from hubjax.evaluation.repeating import first_change
 from hubjax.evaluation.results import Results, summarise
 from hubjax.evaluation.reuse import SavedRun
 from hubjax.evaluation.saving import ResultsFolder
@@ -130,17 +129,19 @@ def _is_current(row: Variant, found: Measurements, revised: Collection[str]) -> 
     return f"{row.id}/accuracy" in found.per_episode and not is_revised
 
 
+def _compute_here(plan: Plan, parts: Sequence[range]) -> Measurements:
+    """Measures a few episodes without the other processes."""
+    work = _LocalWork(plan)
+    return Measurements.join([found for part in parts for found, _ in work.compute(part)])
+
+
 def _first_change(
     plan: Plan, saved: Measurements, count: int, revised: Collection[str] = ()
 ) -> str | None:
-    """Computes a few of `count` saved episodes again, and describes any change in a row."""
+    """Describes any change in the saved rows that would be reused."""
     if not (rows := [row for row in plan.variants if _is_current(row, saved, revised)]):
         return None
-    work = _LocalWork(dataclasses.replace(plan, variants=rows))
-    parts = episodes_to_repeat(count, plan.task.points)
-    again = Measurements.join([found for part in parts for found, _ in work.compute(part)])
-    changes = (describe_change(row, saved, again, np.concatenate(parts)) for row in rows)
-    return next(filter(None, changes), None)
+    return first_change(dataclasses.replace(plan, variants=rows), saved, count, _compute_here)
 
 
 def _refusal(change: str) -> InputError:

@@ -140,6 +140,10 @@ class Settings(ReadOptions, ImageSource, BackboneChoice):
             raise unknown_name("setting", name, specs)
         if keywords.get("class_features") is not None:
             keywords = {**_METHODS_FOR_NAMES, **keywords}
+        if isinstance(protocol := keywords.get("protocol"), type) and issubclass(
+            protocol, Protocol
+        ):
+            keywords = {**keywords, "protocol": protocol.name}
         values = {k: spec.check(keywords.get(k, spec.default), k) for k, spec in specs.items()}
         return cls(
             protocol_settings={name: values.pop(name) for name in Protocol.flags()}, **values

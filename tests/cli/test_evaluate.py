@@ -94,8 +94,9 @@ def test_missing_data_stops_and_offers_a_command_that_works(capsys, tmp_path):
     flagfile = f"--flagfile={ROOT}/experiments/tiered_5shot.flags"
     assert cli.main(["evaluate", flagfile, "--episodes=2", "--noreport"]) == 2
     error = capsys.readouterr().err
-    assert "features/tiered_resnet18 does not exist" in error
-    assert "hubjax extract --images=DIR" in error
+    assert "features/tiered_resnet18 has no features yet" in error
+    assert "data/split/tiered (--split_dir)" in error
+    assert "https://github.com/mboudiaf/TIM" in error
     assert not list(tmp_path.iterdir())
 
     assert cli.main(shlex.split(error.splitlines()[-1])[1:]) == 0

@@ -50,3 +50,26 @@ def test_bad_files(tmp_path, data, message):
     (tmp_path / "run.flags").write_bytes(data)
     with pytest.raises(InputError, match=message):
         expand_flagfiles([f"--flagfile={tmp_path}/run.flags"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("--flagfile=a", "--features=a --images a --nocrop --shots=1"),
+        ("--flagfile=a --features mine", "--features=a --shots=1 --features mine"),
+        (
+            "--images=own --flagfile=a --features=f",
+            "--images=own --features=a --shots=1 --features=f",
+        ),
+        ("--features=f --flagfile=a", "--features=f --features=a --images a --nocrop --shots=1"),
+        ("--flagfile=nested", "--features=a --shots=1 --features=mine"),
+        ("--flagfile=images --features=mine", "--images=own --features=mine"),
+    ],
+)
+def test_tied_flags_go_with_their_files_own_value(tmp_path, monkeypatch, arguments, expected):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a").write_text("--features=a\n--images a\n--nocrop\n--shots=1")
+    (tmp_path / "nested").write_text("--flagfile=a\n--features=mine")
+    (tmp_path / "images").write_text("--images=own")
+    found = expand_flagfiles(arguments.split(), tied={"features": ["images", "crop"]})
+    assert found == expected.split()

@@ -15,7 +15,7 @@ from hubjax.evaluation.engine import Engine
 from hubjax.hubness import measure_hubness
 from hubjax.runtime.devices import Batching
 from hubjax.runtime.programs import Program
-from tests.helpers import run_python
+from tests.helpers import half_interval, run_python
 
 CHEAP = {"embeddings": "cl2", "classifiers": "simpleshot", "save_predictions": True}
 
@@ -30,9 +30,7 @@ def test_every_figure_follows_from_the_saved_episodes(feature_dir, tmp_path):
     np.testing.assert_array_equal(results.predictions["cl2/simpleshot"], expected)
     accuracy = 100 * (expected == data.labels[episodes["query"]]).mean(1)
     row = results["cl2/simpleshot"]
-    assert (row.accuracy, row.ci95) == pytest.approx(
-        (accuracy.mean(), 1.96 * accuracy.std() / 37**0.5)
-    )
+    assert (row.accuracy, row.ci95) == pytest.approx((accuracy.mean(), half_interval(accuracy)))
     assert row.skewness == pytest.approx(
         np.mean([measure_hubness(z[r])[0] for r in rows]), abs=1e-3
     )
@@ -211,7 +209,7 @@ def test_the_precision_reaches_every_product_and_is_saved(feature_dir, tmp_path)
     settings = {"embeddings": Spy(), "classifiers": "simpleshot", "episodes": 2}
     hubjax.evaluate(feature_dir, output_dir=tmp_path, precision="fast", **settings)
     assert json.loads((tmp_path / "results.json").read_text())["settings"]["precision"] == "fast"
-    with pytest.raises(InputError, match="other settings"):
+    with pytest.raises(InputError, match="precision=fast, and this run has exact"):
         hubjax.evaluate(feature_dir, output_dir=tmp_path, **settings)
     for precision in ("exact", "fast"):
         hubjax.embed([[1.0]], [0], [[2.0]], embedding=Spy(), precision=precision)

@@ -9,6 +9,7 @@ import pytest
 
 import hubjax
 from hubjax import InputError
+from hubjax.evaluation import runner
 from hubjax.evaluation.engine import Engine
 from tests.helpers import environment
 
@@ -42,13 +43,20 @@ def test_the_folder_describes_the_run(run, feature_dir, tmp_path):
     assert np.load(tmp_path / "diagnostics.npz")["cl2/laplacianshot/history"].shape == (51,)
 
 
-def test_other_results_are_replaced_only_on_request(run, tmp_path):
+def test_other_results_are_replaced_only_on_request(run, feature_dir, tmp_path):
     run(save_predictions=True)
     run(batch_size=1)
     before = contents(tmp_path)
     assert "predictions.npz" in before
-    for change in ({"seed": 1}, {"split": "val"}, {"parameters": {"laplacianshot.lam": 0.1}}):
-        with pytest.raises(InputError, match="other settings or other data"):
+    for change, difference in (
+        ({"seed": 1}, "seed=0, and this run has 1"),
+        ({"episodes": 3}, "episodes=4, and this run has 3"),
+        ({"split": "val"}, "other features"),
+        ({"base_features": feature_dir / "val.npz"}, "other base features"),
+        ({"classifiers": "simpleshot"}, "cl2/laplacianshot: this run lacks that pair"),
+        ({"parameters": {"laplacianshot.lam": 0.1}}, "lam=0.7, and this run has 0.1"),
+    ):
+        with pytest.raises(InputError, match=f"{difference}.*--overwrite"):
             run(**change)
     assert contents(tmp_path) == before
     run(seed=1, overwrite=True)
@@ -87,6 +95,7 @@ def test_an_interrupted_run_goes_on_and_ends_with_the_same_figures(
     with pytest.raises(InputError, match="other settings or other data"):
         run(**settings, seed=1)
     computed.clear()
+    monkeypatch.setattr(runner, "_first_change", lambda *_: None)  # Only new work is counted.
     resumed = run(**settings)
     assert 0 < len(computed) < 16
     assert [path.name for path in tmp_path.glob(".*") if path.is_dir()] == []
@@ -119,18 +128,19 @@ def test_only_the_rows_of_a_revised_method_are_computed_again(run, tmp_path, mon
     with pytest.raises(ZeroDivisionError):
         run(progress=lambda _: 1 / 0, **settings)
     (piece,) = tmp_path.glob(".unfinished-*/*.npz")
-    marked = {key: -v if key.endswith("/accuracy") else v for key, v in np.load(piece).items()}
+    marked = dict(np.load(piece))
+    marked["seconds/cl2/simpleshot"] = 1000.0
+    marked["per_episode/cl2/laplacianshot/accuracy"] *= -1
     np.savez(piece, **marked)
 
     monkeypatch.setattr("hubjax.version.__version__", "9.0")
     monkeypatch.setattr(hubjax.Classifier.registered()["laplacianshot"], "revision", 2)
     with pytest.warns(UserWarning, match="laplacianshot: its figures .* another revision"):
-        found = run(**settings).per_episode
-    assert (found["cl2/simpleshot/accuracy"] < 0).tolist() == [True] * 2 + [False] * 6
+        found = run(**settings)
+    assert found["cl2/simpleshot"].seconds > 1000
     fresh = run(**settings, overwrite=True)
     assert fresh.notes == []
-    for key in fresh.per_episode.keys() - {"cl2/simpleshot/accuracy"}:
-        np.testing.assert_array_equal(found[key], fresh.per_episode[key])
+    np.testing.assert_equal(found.per_episode, fresh.per_episode)
 
 
 def test_nothing_that_another_revision_saved_stays(run, tmp_path, monkeypatch):

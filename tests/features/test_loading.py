@@ -52,7 +52,9 @@ def test_missing_things_are_named(tmp_path, shared):
         "table.csv",
     ],
 )
-def test_reads_what_the_field_publishes_whatever_its_name(shared, tmp_path, name):
+def test_reads_what_the_field_publishes_whatever_its_name(shared, tmp_path, name, request):
+    if name.endswith(".hdf5"):
+        request.getfixturevalue("h5py")
     path = shared / "formats" / name
     if path.is_file() and path.suffix != ".npy":
         path = shutil.copy(path, tmp_path / "output.plk")

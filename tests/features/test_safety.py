@@ -8,7 +8,6 @@ import struct
 import warnings
 import zipfile
 
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,7 +44,7 @@ def test_no_code_in_a_file_runs(tmp_path):
     assert not marker.exists()
 
 
-def test_a_declared_size_is_not_believed(tmp_path):
+def test_a_declared_size_is_not_believed(tmp_path, h5py):
     header = io.BytesIO()
     fields = {"descr": "<f4", "fortran_order": False, "shape": (10**9, 10**6)}
     np.lib.format.write_array_header_1_0(header, fields)
@@ -62,7 +61,7 @@ def test_a_declared_size_is_not_believed(tmp_path):
             load_features(path)
 
 
-def test_hdf5_cannot_point_at_other_files(tmp_path):
+def test_hdf5_cannot_point_at_other_files(tmp_path, h5py):
     (tmp_path / "private").write_bytes(bytes(8))
     with h5py.File(tmp_path / "outer.h5", "w") as file:
         file.create_dataset("features", (2, 1), "f4", external=[(tmp_path / "private", 0, 8)])
@@ -72,7 +71,7 @@ def test_hdf5_cannot_point_at_other_files(tmp_path):
 
 @pytest.mark.parametrize("fault", [TypeError, KeyError, RuntimeError])
 @pytest.mark.parametrize("suffix", ["npz", "pkl", "h5", "parquet"])
-def test_a_fault_of_ours_is_not_blamed_on_the_file(tmp_path, monkeypatch, suffix, fault):
+def test_a_fault_of_ours_is_not_blamed_on_the_file(tmp_path, h5py, monkeypatch, suffix, fault):
     arrays = {"features": np.eye(2), "labels": np.arange(2)}
     np.savez(tmp_path / "x.npz", **arrays)
     (tmp_path / "x.pkl").write_bytes(pickle.dumps(arrays))
@@ -108,7 +107,7 @@ def test_our_own_fields_are_checked(tmp_path, more, message):
 
 
 @pytest.mark.parametrize("count", [3, -1, np.nan, [1, 1], "many"])
-def test_an_impossible_hdf5_count_is_named(tmp_path, count):
+def test_an_impossible_hdf5_count_is_named(tmp_path, h5py, count):
     with h5py.File(tmp_path / "x.h5", "w") as file:
         file.update({"all_feats": np.eye(2), "all_labels": [0, 1], "count": count})
     with pytest.raises(InputError, match="its count is"):
@@ -155,7 +154,9 @@ def test_damage_raises_only_our_error(shared, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", [*OUR_READERS, "closerlook_novel.hdf5", "easyfsl.parquet.gzip"])
-def test_a_truncated_file_is_called_so(shared, tmp_path, name):
+def test_a_truncated_file_is_called_so(shared, tmp_path, name, request):
+    if name.endswith(".hdf5"):
+        request.getfixturevalue("h5py")
     data = (shared / "formats" / name).read_bytes()
     for share in (0.1, 0.5, 0.99):
         (tmp_path / "cut").write_bytes(data[: int(share * len(data))])

@@ -11,11 +11,13 @@ from hubjax.math.statistics import (
     per_class_accuracy,
     ranking_scores,
 )
+from tests.helpers import half_interval
 
 
-def test_the_interval_leaves_out_and_counts_undefined_values():
-    values = np.random.default_rng(0).normal(size=50)
-    expected = (values.mean(), 1.96 * stats.sem(values, ddof=0), 2)
+@pytest.mark.parametrize("count", [2, 5, 10_000])
+def test_the_interval_is_students_and_counts_undefined_values(count):
+    values = np.random.default_rng(0).normal(size=count)
+    expected = (values.mean(), half_interval(values), 2)
     assert estimate(np.r_[values, np.nan, np.nan]) == pytest.approx(expected)
 
 
@@ -64,3 +66,8 @@ def test_detection_agrees_with_scikit_learn_however_many_scores_tie(levels):
         precision, recall, _ = precision_recall_curve(truth, score)
         at_90 = precision[recall >= 0.9][-1]
         assert own == pytest.approx([roc_auc_score(truth, score), auc(recall, precision), at_90])
+
+
+def test_the_interval_of_three_episodes_covers_the_mean_19_times_in_20():
+    found = [estimate(values) for values in np.random.default_rng(0).normal(size=(2000, 3))]
+    assert np.mean([abs(mean) < ci95 for mean, ci95, _ in found]) == pytest.approx(0.95, abs=0.015)

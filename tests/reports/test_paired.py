@@ -1,5 +1,8 @@
 """Tables across runs: pairing, averages, bold figures and display names."""
 
+import json
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +11,7 @@ from scipy import stats
 import hubjax
 from hubjax import cli
 from hubjax.reports.table import Column, Number
-from tests.helpers import blobs
+from tests.helpers import blobs, half_interval
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +40,7 @@ def test_rows_of_different_runs_are_paired_and_averaged(runs, tmp_path):
     gaps = found["birds", "l2"] - found["birds", "none"]
     differences = pd.read_csv(tmp_path / "tables/differences.csv", index_col=0)
     assert differences.loc["l2/simpleshot"].iloc[:2].tolist() == pytest.approx(
-        [gaps.mean(), 1.96 * gaps.std() / 8**0.5]
+        [gaps.mean(), half_interval(gaps)]
     )
     summary = pd.read_csv(tmp_path / "tables/summary.csv", index_col=0)
     average = np.mean([found["birds", "l2"], found["cars", "l2"]])
@@ -65,3 +68,23 @@ def test_bold_follows_scipys_paired_test_and_holms_correction():
     assert p[1] < 0.05 / 3 < 0.05 / 2 < p[0] < 0.05
     assert Column("", cells, best="high").winners() == {0, 0.1}
     assert Column("", cells, best="high").winners(holm=True) == {0, 0.1, 0.26}
+
+
+@pytest.mark.parametrize("saved_by_row", [True, False])
+def test_revisions_of_a_method_are_never_merged(runs, tmp_path, saved_by_row):
+    birds, _, cars, _ = runs[0]
+    revised = shutil.copytree(cars, tmp_path / "revised")
+    summary = json.loads((revised / "results.json").read_text())
+    summary["revisions"]["l2"] = 2
+    summary["results"][0]["embedding_revision"] = "2" if saved_by_row else None
+    (revised / "results.json").write_text(json.dumps(summary))
+    flags = [f"--output_dir={tmp_path}", "--formats=csv"]
+    assert cli.main(["report", birds, str(revised), runs[0][1], *flags]) == 0
+    for name in ("summary", "nohub_tables6_9"):
+        table = pd.read_csv(tmp_path / f"tables/{name}.csv", index_col=0)
+        assert sorted(table.index) == [
+            "l2/simpleshot l2.revision=1",
+            "l2/simpleshot l2.revision=2",
+            "none/simpleshot",
+        ]
+        assert table.filter(like="Average").isna().all(axis=None)
