@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hubjax.evaluation.variants import make_id
@@ -59,6 +60,23 @@ def _tuned_points(panels: Sequence[Panel]) -> Iterator[tuple[str, _Point]]:
                     yield key, _Point(panel.title, line, value, *figures)
 
 
+def _scale_axis(plot: Axes, values: list[float]) -> None:
+    """Picks the scale and ticks of the x axis that keep these ascending values apart."""
+    low, high = values[0], values[-1]
+    if low > 0 and 0 < _WIDE_RANGE * (1 - high) <= 1 - low:
+        # A weight that nears 1, as α does. A log scale would draw 0.99 on top of 0.999.
+        plot.set_xscale("logit")
+        plot.minorticks_off()
+        plot.xaxis.set_major_formatter("{x:g}")
+        return
+    if 0 < _WIDE_RANGE * low <= high:
+        plot.set_xscale("log")
+        plot.minorticks_off()
+        values = values[:: -(-len(values) // _MAX_TICKS)]
+    if len(values) <= _MAX_TICKS:
+        plot.set_xticks(values, [f"{value:g}" for value in values])
+
+
 def _draw_accuracy(points: list[_Point], xlabel: str, ylabel: str) -> Figure:
     kinds = list(dict.fromkeys(str(point.x) for point in points))
     # Words, and seeds, have no order or distance: they stand side by side, without lines.
@@ -78,16 +96,11 @@ def _draw_accuracy(points: list[_Point], xlabel: str, ylabel: str) -> Figure:
         if chosen := [(p.x, p.y) for p in own if p.chosen]:
             ring: dict[str, Any] = {"s": 150, "facecolors": "none", "edgecolors": "black"}
             plot.scatter(*np.transpose(chosen), label="chosen", zorder=3, **ring)
-        values = list(dict.fromkeys(point.x for point in own))
-        if not unordered and 0 < _WIDE_RANGE * values[0] <= values[-1]:
-            plot.set_xscale("log")
-            plot.minorticks_off()
-            values = values[:: -(-len(values) // _MAX_TICKS)]
         if unordered:
             plot.set_xticks(range(len(kinds)), kinds)
             plot.set_xlim(-0.5, len(kinds) - 0.5)
-        elif len(values) <= _MAX_TICKS:
-            plot.set_xticks(values, [f"{value:g}" for value in values])
+        else:
+            _scale_axis(plot, list(dict.fromkeys(point.x for point in own)))
         plot.set(title=title, xlabel=xlabel, ylabel=ylabel)
         plot.grid(alpha=0.3)
     add_legend(figure)
