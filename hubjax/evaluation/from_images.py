@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -85,7 +86,7 @@ def _place_to_fill(settings: Settings) -> Path | None:
     """Returns the folder to extract into; None if there are features, or no images."""
     if not settings.images:
         return None
-    if settings.features == DIGITS or not isinstance(settings.features, str | Path):
+    if settings.features == DIGITS or not isinstance(settings.features, str | os.PathLike):
         raise InputError(
             "With --images, give --features=DIR: the folder to keep their features in."
         )
@@ -123,7 +124,7 @@ def _check_downloads(settings: Settings, place: Path) -> None:
             "Put them there, or pass their flags with other paths, and repeat the command. An "
             "empty --split_dir= takes the splits from the folder of images."
         )
-    if isinstance(settings.base_features, str | Path) and settings.base_features != DIGITS:
+    if isinstance(settings.base_features, str | os.PathLike) and settings.base_features != DIGITS:
         base = user_path(settings.base_features)
         if base != place and not base.exists():
             raise MissingDataError(f"The base features {base} do not exist. Extract them first.")

@@ -18,6 +18,7 @@ from hubjax.images.splits import ImageSource
 from hubjax.runtime.compiling import PRECISION_HELP, Precision
 
 _EPISODES_CHECKED_FIRST = 100
+_PATHS = ("images", "split_dir", "backbone", "weights")
 _METHODS_FOR_NAMES = {"embeddings": "l2", "classifiers": "zero_shot,transclip,anchored"}
 
 
@@ -144,6 +145,8 @@ class Settings(ReadOptions, ImageSource, BackboneChoice):
             protocol, Protocol
         ):
             keywords = {**keywords, "protocol": protocol.name}
+        paths = {k: v for k, v in keywords.items() if k in _PATHS and isinstance(v, os.PathLike)}
+        keywords = {**keywords, **{name: os.fspath(path) for name, path in paths.items()}}
         values = {k: spec.check(keywords.get(k, spec.default), k) for k, spec in specs.items()}
         return cls(
             protocol_settings={name: values.pop(name) for name in Protocol.flags()}, **values

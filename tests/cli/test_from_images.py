@@ -75,7 +75,7 @@ def test_an_interrupted_extraction_goes_on_and_is_never_evaluated(capsys, monkey
         in capsys.readouterr().err
     )
     with pytest.warns(UserWarning, match="Extracting 32 images"):
-        results = hubjax.evaluate("out", images="images", **NETWORK, **RUN)
+        results = hubjax.evaluate("out", images=Path("images"), **NETWORK, **RUN)
     assert results.data["base"]["rows"] == 32
 
 
