@@ -13,7 +13,14 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from hubjax.core.records import Classified, Diagnostics
-from hubjax.math.geometry import inverse_norms, matmul, normalize, subtract_max
+from hubjax.math.geometry import (
+    inverse_norms,
+    matmul,
+    normalize,
+    squared_distances,
+    squared_norms,
+    subtract_max,
+)
 from hubjax.math.graphs import Graph, neighbour_graph, propagator
 from hubjax.math.loops import iterate, record
 
@@ -31,9 +38,22 @@ def shift_queries(z: Array, supports: int) -> Array:
     return z + is_query[:, None] * matmul(contrast, z)
 
 
+def _moves_too_far(means: Array, shrunken: Array) -> Array:
+    """Tells whether shrinking moves any of (K, d) means further than its nearest other mean is."""
+    itself = jnp.eye(len(means), dtype=bool)
+    gaps = jnp.where(itself, jnp.inf, squared_distances(means, means)).min(1)
+    return (squared_norms(shrunken - means) > gaps).any()
+
+
 @functools.partial(jax.jit, static_argnames="unit")
 def rectify_prototypes(points: Array, prototypes: Array, *, unit: bool = True) -> Array:
     """Moves each of (K, d) prototypes to a weighted mean of the points nearest to it in angle.
+
+    With w_i = softmax(10 cos(z_i, prototypes)), prototype k becomes Σ w_ik z_i / n_k over its n_k
+    points, as in the LaplacianShot authors' program. This shrinks it towards the origin by its
+    mean weight, which nears 1/K for many classes or uncentred points. The least shrunken
+    prototype would then take every query. So if any would move further than the distance to its
+    nearest other prototype, none is shrunken: the divisors are Σ w_ik.
 
     Args:
         points: (n, d) supports and queries; the supports' labels play no part.
@@ -44,11 +64,18 @@ def rectify_prototypes(points: Array, prototypes: Array, *, unit: bool = True) -
     chex.assert_rank([points, prototypes], 2)
     cosines = matmul(points, normalize(prototypes).T).T * inverse_norms(points)
     members = jax.nn.one_hot(cosines.argmax(0), len(prototypes), dtype=points.dtype, axis=0)
-    totals = matmul(members * jax.nn.softmax(_RECTIFICATION_SHARPNESS * cosines, axis=0), points)
+    weights = members * jax.nn.softmax(_RECTIFICATION_SHARPNESS * cosines, axis=0)
+    totals = matmul(weights, points)
     if unit:
         return normalize(totals)
-    counts = members.sum(1, keepdims=True)
-    return jnp.where(counts > 0, totals / jnp.maximum(counts, 1), prototypes)
+
+    def divided_by(divisors: Array) -> Array:
+        has_points = divisors > 0
+        return jnp.where(has_points, totals / jnp.where(has_points, divisors, 1), prototypes)
+
+    means = divided_by(weights.sum(1, keepdims=True))
+    shrunken = divided_by(members.sum(1, keepdims=True))
+    return jnp.where(_moves_too_far(means, shrunken), means, shrunken)
 
 
 def _own_terms(y: Array, unary: Array) -> Array:

@@ -2,11 +2,11 @@ import hypothesis
 import numpy as np
 import pytest
 from hypothesis import strategies as st
-from scipy.special import rel_entr
+from scipy.special import rel_entr, softmax
 from sklearn.neighbors import kneighbors_graph
 
 from hubjax import InputError, laplacian
-from tests.helpers import blobs, close_to
+from tests.helpers import blobs, close_to, unit
 
 seeds, weights = st.integers(0, 999), st.floats(0, 8)
 
@@ -85,6 +85,20 @@ def test_the_history_follows_the_updates_and_then_repeats():
     assert converged
     assert steps < 50
     assert (history[steps:] == history[-1]).all()
+
+
+@pytest.mark.parametrize(
+    ("ways", "offset", "shrinks"), [(5, 0, True), (20, 0, True), (5, 3, False), (20, 3, False)]
+)
+def test_prototypes_shrink_as_published_unless_that_moves_them_far(ways, offset, shrinks):
+    points = unit(blobs([6] * ways, 64)[0] + offset)
+    prototypes = points[::6]
+    weights = softmax(10 * points @ prototypes.T, axis=1)
+    members = weights == weights.max(1, keepdims=True)
+    divisors = members.sum(0) if shrinks else (members * weights).sum(0)
+    expected = (members * weights).T @ points / divisors[:, None]
+    found = laplacian.rectify_prototypes(points, prototypes, unit=False)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
 def test_a_class_that_attracts_no_point():

@@ -18,6 +18,7 @@ class BDCSPN(Classifier, name="bdcspn"):
 
     title: ClassVar[str] = "BD-CSPN"
     paper: ClassVar[str] = "liu2020prototype"
+    revision: ClassVar[int] = 2
 
     temperature: float = parameter(
         default=0.1, above=0, help="As SimpleShot's; labels do not depend on it."

@@ -57,6 +57,11 @@ class LaplacianShot(Classifier, name="laplacianshot"):
     )
 
     @property
+    def revision(self) -> int:  # type: ignore[override]
+        """Revision 2 changed only the original variant's rectification."""
+        return 2 if self.variant == "original" and self.rectify else 1
+
+    @property
     def _graph(self) -> GraphKind:
         return self.graph or ("directed" if self.variant == "original" else "symmetric")
 
