@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from hubjax.classifiers.sharpening import SHARPEN_HELP, sharpening
 from hubjax.core.context import Context, too_few_queries
 from hubjax.core.methods import Classifier
 from hubjax.core.parameters import parameter
@@ -37,6 +38,7 @@ class ProtoLP(Classifier, name="protolp"):
     paper: ClassVar[str] = "zhu2023transductive"
     assumes_balance: ClassVar[bool] = True
     takes_prior: ClassVar[bool] = True
+    revision: ClassVar[int] = 2
 
     lam: float = parameter(default=10.0, above=0, help="λ in the kernel exp(-λ distance²).")
     gamma: float = parameter(default=1.0, at_least=0, help="γ, the weight of the graph term.")
@@ -47,6 +49,7 @@ class ProtoLP(Classifier, name="protolp"):
         default=0.2, at_least=0, at_most=1, help="How far the prototypes move in a round."
     )
     steps: int = parameter(default=100, at_least=0, help="The number of rounds.")
+    sharpen: bool = parameter(default=True, help=SHARPEN_HELP, added=True)
 
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
         supports, ways = len(support_labels), context.ways
@@ -54,11 +57,12 @@ class ProtoLP(Classifier, name="protolp"):
         shots, targets = clusters.labelled.sum(1), queries * context.class_shares().astype(z.dtype)
         scales = inverse_norms(class_means(z[:supports], support_labels, ways))
         start = clusters.means(clusters.unassigned) * scales[:, None]
+        lam = self.lam * sharpening(z, ways) if self.sharpen else self.lam
         if too_few_queries(queries, ways):
-            return Classified(jax.nn.softmax(self.lam * clusters.closeness(start), axis=0).T)
+            return Classified(jax.nn.softmax(lam * clusters.closeness(start), axis=0).T)
 
         def assign(prototypes: Array) -> Array:
-            logits = self.lam * clusters.closeness(prototypes)
+            logits = lam * clusters.closeness(prototypes)
             return sinkhorn(logits, targets, tolerance=_ASSIGNMENT_TOLERANCE, rounds=_ROUNDS)[0]
 
         def step(_: Array, prototypes: Array) -> Array:

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from hubjax.classifiers.sharpening import SHARPEN_HELP, sharpening
 from hubjax.core.context import Context, too_few_queries
 from hubjax.core.methods import Classifier
 from hubjax.core.parameters import parameter
@@ -21,6 +22,7 @@ class PTMAP(Classifier, name="ptmap"):
 
     title: ClassVar[str] = "PT-MAP"
     paper: ClassVar[str] = "hu2021leveraging"
+    revision: ClassVar[int] = 2
 
     lam: float = parameter(default=10.0, above=0, help="λ in the kernel exp(-λ distance²).")
     rate: float = parameter(
@@ -32,6 +34,7 @@ class PTMAP(Classifier, name="ptmap"):
     )
     tolerance: float = parameter(default=1e-6, at_least=0, help="Sinkhorn's tolerance.")
     sinkhorn_steps: int = parameter(default=1000, at_least=1, help="The most Sinkhorn rounds.")
+    sharpen: bool = parameter(default=True, help=SHARPEN_HELP, added=True)
 
     @property
     def assumes_balance(self) -> bool:  # type: ignore[override]
@@ -42,10 +45,11 @@ class PTMAP(Classifier, name="ptmap"):
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
         clusters = Clusters.of(z - z.mean(0), support_labels, context.ways)
         queries = len(z) - len(support_labels)
+        lam = self.lam * sharpening(z, context.ways) if self.sharpen else self.lam
 
         def step(_: Array, state: _State) -> _State:
             prototypes, _, potentials = state
-            logits = self.lam * clusters.closeness(prototypes)
+            logits = lam * clusters.closeness(prototypes)
             if self.balance and not too_few_queries(queries, context.ways):
                 # The last round's potentials lead to the same plan in fewer steps.
                 plan, potentials = sinkhorn(

@@ -6,12 +6,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from hubjax.classifiers.sharpening import SHARPEN_HELP, sharpening
 from hubjax.core.context import Context, too_few_queries
 from hubjax.core.methods import Classifier
 from hubjax.core.parameters import parameter
 from hubjax.core.records import Classified, Diagnostics
 from hubjax.math.kmeans import Clusters
 from hubjax.math.transport import as_probabilities, sinkhorn
+
+# The noHub paper runs it after every embedding, centred or not, up to so many classes.
+_MOST_PUBLISHED_WAYS = 20
 
 
 class Siamese(Classifier, name="siamese"):
@@ -21,6 +25,7 @@ class Siamese(Classifier, name="siamese"):
     paper: ClassVar[str] = "zhu2022ease"
     assumes_balance: ClassVar[bool] = True
     takes_prior: ClassVar[bool] = True
+    revision: ClassVar[int] = 2
 
     lam: float = parameter(default=10.0, above=0, help="λ in the kernel exp(-λ distance²).")
     rate: float = parameter(
@@ -29,10 +34,15 @@ class Siamese(Classifier, name="siamese"):
     steps: int = parameter(default=20, at_least=1, help="The number of rounds.")
     tolerance: float = parameter(default=1e-3, at_least=0, help="Sinkhorn's tolerance.")
     sinkhorn_steps: int = parameter(default=1000, at_least=1, help="The most Sinkhorn rounds.")
+    sharpen: bool = parameter(
+        default=True, help=f"{SHARPEN_HELP} Only above {_MOST_PUBLISHED_WAYS} classes.", added=True
+    )
 
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
         clusters = Clusters.of(z - z.mean(0), support_labels, context.ways)
         queries, empty = len(z) - len(support_labels), clusters.unassigned
+        sharpens = self.sharpen and context.ways > _MOST_PUBLISHED_WAYS
+        lam = self.lam * sharpening(z, context.ways) if sharpens else self.lam
 
         def assign(logits: Array) -> Array:
             if too_few_queries(queries, context.ways):
@@ -46,7 +56,7 @@ class Siamese(Classifier, name="siamese"):
             )[0]
 
         def step(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-            plan = assign(self.lam * clusters.closeness(state[0]))
+            plan = assign(lam * clusters.closeness(state[0]))
             return clusters.moved(state[0], plan, self.rate), plan
 
         _, plan = jax.lax.fori_loop(0, self.steps, step, (clusters.means(empty), empty))

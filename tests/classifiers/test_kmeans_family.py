@@ -102,6 +102,36 @@ def test_follows_the_published_steps(plain):
         assert np.ptp(expected) > 0.5
 
 
+@pytest.mark.parametrize(
+    ("ways", "variance", "sharpen", "lam"),
+    [
+        (4, 0.6, True, 10),
+        (20, 1, True, 10),
+        (25, 1.2, True, 10),
+        (4, 0.1, True, 100),
+        (25, 0.8, True, 25),  # ln 25 / ln 5 = 2.
+        (25, 0.8, False, 10),
+    ],
+)
+def test_the_kernel_is_sharpened_only_far_from_the_papers_tasks(ways, variance, sharpen, lam):
+    x, labels, _ = episode([1] * ways, [4] * ways, noise=1.6)
+    z = x * np.sqrt(variance / x.var(0, dtype=np.float64).sum())
+    expected = transport(np.exp(-lam * cdist(z[ways:], z[:ways], "sqeuclidean")), 4, 1e-9)
+    method = Classifier.named("ptmap", steps=0, sharpen=sharpen)
+    found = apply(method, z, labels, context(ways)).probabilities
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(("ways", "changes"), [(20, False), (21, True)])
+def test_siamese_keeps_its_kernel_in_the_tasks_of_the_nohub_paper(ways, changes):
+    x, labels, _ = episode([1] * ways, [4] * ways)
+    published, found = (
+        apply(Classifier.named("siamese", sharpen=sharpen), unit(x + 3), labels, context(ways))
+        for sharpen in (False, True)
+    )
+    assert np.allclose(found.probabilities, published.probabilities) != changes
+
+
 def test_ptmap_with_a_uniform_a_given_and_no_prior():
     counts = np.array([17, 9, 4, 2])
     x, labels, truth = episode([SHOTS] * WAYS, counts, 96, noise=0.5)
