@@ -12,7 +12,7 @@ import hubjax.backbones
 from hubjax import InputError, cli
 from tests.helpers import ROOT
 
-RELEASED = json.loads((ROOT / "tests/released/samples/interface.json").read_text())
+RELEASED = json.loads((ROOT / "tests/released/30f0814/interface.json").read_text())
 # The one default that has moved. It still means cl2 before every classifier but `anchored`.
 RELEASED["flags"]["predict"]["embedding"][1] = "auto"
 RELEASED["names"]["TransductiveClassifier"][0] = "embedding POSITIONAL_OR_KEYWORD 'auto'"

@@ -1,6 +1,6 @@
-"""Writes `samples/`. It runs only against commit 30f0814, whose files the samples pin:
+"""Writes `30f0814/`. It runs only against commit 30f0814, whose files the samples pin:
 
-    PYTHONPATH=CHECKOUT_OF_30f0814 python tests/released/write_samples.py
+    PYTHONPATH=CHECKOUT_OF_30f0814 python tests/released/write_30f0814.py
 
 Never write them again with a later commit; a later release adds a folder of its own.
 """
@@ -180,7 +180,7 @@ def interface():
 
 
 def main():
-    (folder := Path(__file__).resolve().with_name("samples")).mkdir()
+    (folder := Path(__file__).resolve().with_name("30f0814")).mkdir()
     os.chdir(folder)
     write_inputs()
     expected = write_pickles(write_results())

@@ -15,7 +15,7 @@ from hubjax.backbones import load_backbone
 from hubjax.evaluation import make_study
 from tests.helpers import ROOT
 
-SAMPLES = ROOT / "tests/released/samples"
+SAMPLES = ROOT / "tests/released/30f0814"
 COMMANDS = json.loads((SAMPLES / "commands.json").read_text())
 EXPECTED = dict(np.load(SAMPLES / "expected.npz"))
 SAVED = json.loads((SAMPLES / "finished/results.json").read_text())
