@@ -6,7 +6,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from hubjax.errors import InputError
-from hubjax.renamed import Redirect
+from hubjax.legacy import Redirect
 from hubjax.version import __version__
 
 if TYPE_CHECKING:

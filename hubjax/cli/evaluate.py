@@ -164,7 +164,7 @@ def run(line: CommandLine) -> None:
         return
     with contextlib.ExitStack() as stack:
         folder = _claim(stack, study)
-        if (found := study.plans[0].protocol.data.contents).taken:
+        if (found := study.plans[0].protocol.data.contents).origin.column_roles:
             print(f"Read {describe_input(found)}")
         print(format_study(study), flush=True)
         _describe_start(folder)

@@ -12,7 +12,7 @@ from hubjax.cli.runtime import Cache
 from hubjax.cli.tables import align
 from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError
-from hubjax.features import ReadOptions, features_of, names_of, read_contents
+from hubjax.features import ReadOptions, features_of, read_contents, row_names_of
 from hubjax.features.feature_set import check_labels
 from hubjax.hubness import Metric, k_occurrence, summarise_occurrences
 from hubjax.math.reductions import Reduction
@@ -60,9 +60,9 @@ def run(line: CommandLine) -> None:
     line.build(Cache).start()
     labelled = bool(options.label_column or options.labels)
     found = read_contents(request.features, request.split, options, labelled=labelled)
-    if found.features is not None and "split" in line.values and not found.splits:
+    if found.features is not None and "split" in line.values and not found.origin.splits:
         raise InputError(f"{found.source} has no splits. Drop --split, or pass a folder of splits.")
-    points, notes = features_of(found), list(found.notes)
+    points, notes = features_of(found), list(found.origin.notes)
     if (k := min(request.k, len(points) - 1)) < request.k and k:
         notes.append(f"There are only {len(points)} points, so k is {k}.")
     if request.reduction == "csls" and line.values.get("metric") == "euclidean":
@@ -84,11 +84,11 @@ def run(line: CommandLine) -> None:
     for (title, meaning), values in zip(_MEASURES.items(), measures, strict=True):
         cells = "".join(f"{'n/a' if np.isnan(value) else f'{value:.4f}':>8}" for value in values)
         print(f"{title:<20}{cells}  {meaning}")
-    worst, names = np.argsort(-counts, kind="stable")[: request.top], names_of(found)
+    worst, names = np.argsort(-counts, kind="stable")[: request.top], row_names_of(found)
     columns = {"Row (from 0)": [str(row) for row in worst]}
-    if found.names is not None:
+    if found.row_names is not None:
         columns["Name"] = [printable(names[row]) for row in worst]
-    if found.labels is not None:
+    if found.is_labelled:
         labels = check_labels(found.labels, len(points), f"The labels from {found.source}")
         columns["Label"] = [printable(labels[row]) for row in worst]
     columns["Occurrences"] = [str(counts[row]) for row in worst]

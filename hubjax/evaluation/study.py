@@ -64,19 +64,21 @@ def _base_of(settings: Settings, data: FeatureSet, methods: Sequence[Method]) ->
         return load_base(settings.base_features, data, settings)
     if not any(method.base_statistics() for method in methods):
         return BaseSet()
-    has_train = "train" in data.contents.splits and not isinstance(settings.features, FeatureSet)
+    has_train = "train" in data.contents.origin.splits and not isinstance(
+        settings.features, FeatureSet
+    )
     return load_base(settings.features if has_train else None, data, settings, own_split=True)
 
 
 def load_data(settings: Settings) -> tuple[FeatureSet, list[str]]:
     """Loads the split that episodes come from, with any class features, and notes on it."""
     data = read_labelled(settings.features, settings.split, settings)
-    if settings.split != "test" and settings.split not in data.contents.splits:
+    if settings.split != "test" and settings.split not in data.contents.origin.splits:
         raise InputError(f"{data.source} has no splits. Drop split, or pass a folder of splits.")
     if settings.class_features is not None:
         names = read_class_features(settings.class_features, settings.split)
         data = with_class_features(data, names)
-    return data, [] if data is settings.features else list(data.contents.notes)
+    return data, [] if data is settings.features else list(data.contents.origin.notes)
 
 
 def _grids(settings: Settings, methods: Sequence[Method]) -> tuple[grids.Grid, grids.Grid]:
@@ -140,7 +142,7 @@ def make_study(
     data, data_notes = load_data(settings)
     data_notes += origin_notes(settings, data)
     base = _base_of(settings, data, grids.expand(methods, sweep | tune))
-    if base.rows and base.source == data.source and data.contents.files:
+    if base.rows and base.source == data.source and data.contents.origin.files:
         data_notes.append("The base features are the very rows that are evaluated.")
     held_out = tuning.validation_set(settings, data) if tune else None
     embeddings, classifiers = grids.expand(embeddings, sweep), grids.expand(classifiers, sweep)

@@ -47,7 +47,7 @@ def _validation_names(settings: Settings) -> Contents:
 
 def validation_set(settings: Settings, data: FeatureSet) -> FeatureSet:
     """Loads the val split beside the features that are evaluated."""
-    if "val" not in data.contents.splits or isinstance(settings.features, FeatureSet):
+    if "val" not in data.contents.origin.splits or isinstance(settings.features, FeatureSet):
         raise InputError(
             f"tune needs a val split, and {data.source} has none beside it. Pass a folder "
             "with val.npz, of other classes, or an empty --tune= to use the values as they are."

@@ -15,7 +15,7 @@ import numpy as np
 from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError
 from hubjax.extraction.choice import DEFAULT_FOR_NAMES, NetworkChoice
-from hubjax.features import Contents
+from hubjax.features import Contents, Origin
 from hubjax.features.class_features import one_per_class
 from hubjax.features.class_names import prompted
 from hubjax.features.contents import network_id
@@ -174,7 +174,7 @@ class Encoder:
             features=np.stack([np.frombuffer(known[key], "<f4") for key in keys]),
             labels=np.repeat(names, len(prompts)),
             provenance=self.identity.provenance | {"prompts": list(prompts)},
-            source="the class names",
+            origin=Origin("the class names"),
         )
         return one_per_class(found)
 
@@ -221,10 +221,9 @@ class Encoder:
         return Contents(
             features=np.frombuffer(values, "<f4").reshape(kept.sum(), -1).copy(),
             labels=None if images.labels is None else np.array(images.labels)[kept],
-            names=np.array(images.names)[kept],
+            row_names=np.array(images.names)[kept],
             provenance=self.identity.provenance,
-            source=str(images.root),
-            notes=tuple(filter(None, skipped)),
+            origin=Origin(str(images.root), notes=tuple(filter(None, skipped))),
         )
 
 

@@ -91,7 +91,7 @@ def read_images(
     with cache.open() as store:
         reader = Encoder(_choice(network).or_else(None), store)
         found = reader.features(images, skip_corrupt=skip_corrupt)
-    for note in (*images.notes, *found.notes):
+    for note in (*images.notes, *found.origin.notes):
         warnings.warn(note, stacklevel=2)
-    read = ImageSet(images.root, found.names.tolist())
+    read = ImageSet(images.root, found.row_names.tolist())
     return ImageFeatures(found.features, read.names, found.labels, found.provenance, read, cache)

@@ -21,7 +21,7 @@ def _checked_mean(mean: Any, source: str) -> np.ndarray | None:
 
 
 def _classes_of(found: Contents) -> np.ndarray | None:
-    if found.labels is None:
+    if not found.is_labelled:
         return None
     labels = check_labels(found.labels, len(found.features), f"The labels from {found.source}")
     return np.unique(labels, return_inverse=True)[1].astype("<i8")
@@ -33,13 +33,13 @@ def _read_base(
     found = read_contents(source, "train", options, labelled=labelled)
     if found.features is None:
         mean = _checked_mean(found.base_mean, found.source)
-        return BaseSet(None, mean, found.source, found.files)
+        return BaseSet(None, mean, found.source, found.origin.files)
     if data is None:
         features = features_of(found)
     else:
         found = same_indices([data.contents, found])[1]
         features = data.align(found)
-    return BaseSet(features, None, found.source, found.files, _classes_of(found))
+    return BaseSet(features, None, found.source, found.origin.files, _classes_of(found))
 
 
 def load_base(

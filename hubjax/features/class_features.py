@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hubjax.errors import InputError
-from hubjax.features.contents import Contents, ReadOptions
+from hubjax.features.contents import Contents, Origin, ReadOptions
 from hubjax.features.feature_set import FeatureSet, check_comparable, features_of
 from hubjax.features.formats.label_cells import WHOLE_NUMBER, bare_letters
 from hubjax.features.loading import FeatureSource, is_feature_source, read_contents
@@ -27,16 +27,16 @@ def one_per_class(found: Contents) -> Contents:
     rows = features_of(found)
     if not rows.any(1).all():
         raise InputError(f"{found.source} has a row of zeros. Give each class a direction.")
-    labels = found.names if found.labels is None else found.labels
+    labels = found.labels if found.is_labelled else found.row_names
     if labels is None:
-        return dataclasses.replace(found, features=_unit(rows))
+        return dataclasses.replace(found, features=_unit(rows), labels=None)
     data = FeatureSet(rows, labels, source=found.source)
     means = np.add.reduceat(_unit(rows)[data.rows_by_class], data.class_starts)
     _, first, kind = np.unique(means, axis=0, return_index=True, return_inverse=True)
     for twin in np.flatnonzero(first[kind.ravel()] != np.arange(len(means)))[:1]:
         pair = " and ".join(map(data.name_class, (first[kind.ravel()[twin]], twin)))
         raise InputError(f"In {found.source}, {pair} have the same features. Reword one of them.")
-    return dataclasses.replace(found, features=_unit(means), labels=data.classes, names=None)
+    return dataclasses.replace(found, features=_unit(means), labels=data.classes, row_names=None)
 
 
 def read_class_features(
@@ -45,7 +45,7 @@ def read_class_features(
     """Reads a unit row for each label. A folder has them as SPLIT_names.npz."""
     given: Any = source
     if not is_feature_source(source):
-        given = Contents(features=source, source="the class features")
+        given = Contents(features=source, origin=Origin("the class features"))
     elif isinstance(given, str | os.PathLike) and user_path(given).is_dir():
         given = user_path(given) / f"{split}{NAMES_ENDING}"
     return one_per_class(read_contents(given, split, ReadOptions(), labelled=True))
@@ -93,24 +93,21 @@ def with_class_features(data: FeatureSet, names: Contents) -> FeatureSet:
     positions = _match(data, names)[2]
     known = [c for c, position in enumerate(positions) if position is not None]
     rows, labels = names.features[[positions[c] for c in known]], data.classes[known]
-    unused = len(names.features) - len(known)
-    notes = [f"{unused} classes of {names.source} have no rows, so do not compete."] * bool(unused)
-    found = dataclasses.replace(
-        data.contents,
-        class_features=rows,
-        class_labels=labels,
-        notes=(*data.contents.notes, *notes),
-    )
-    return FeatureSet.from_contents(found)
+    found = data.contents
+    if unused := len(names.features) - len(known):
+        found = found.with_notes(
+            f"{unused} classes of {names.source} have no rows, so do not compete."
+        )
+    return FeatureSet.from_contents(found, Contents(features=rows, labels=labels))
 
 
 def named_supports(support: FeatureSet | None, names: Contents) -> FeatureSet:
     """Joins supports, if there are any, and class features. A class needs only one of the two."""
     if support is None or not len(support.features):
         labels = np.arange(len(names.features)) if names.labels is None else names.labels
-        found = dataclasses.replace(names, features=names.features[:0], labels=labels[:0], taken=())
+        found = dataclasses.replace(names, features=names.features[:0], labels=labels[:0])
         return FeatureSet.from_contents(
-            dataclasses.replace(found, class_features=names.features, class_labels=labels)
+            found.with_origin(column_roles=()), dataclasses.replace(names, labels=labels)
         )
     check_names(support.contents, names)
     spelt, named, positions = _match(support, names)
@@ -119,6 +116,4 @@ def named_supports(support: FeatureSet | None, names: Contents) -> FeatureSet:
     numbered = support.labels.dtype.kind != "U" and all(map(WHOLE_NUMBER.fullmatch, spelt + named))
     own, labels = (np.array(texts).astype(int if numbered else str) for texts in (spelt, named))
     found = dataclasses.replace(support.contents, labels=own[support.class_index], class_names=None)
-    return FeatureSet.from_contents(
-        dataclasses.replace(found, class_features=names.features, class_labels=labels)
-    )
+    return FeatureSet.from_contents(found, dataclasses.replace(names, labels=labels))

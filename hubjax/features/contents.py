@@ -4,8 +4,11 @@ import dataclasses
 import hashlib
 import json
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
+import numpy as np
+
+from hubjax import legacy
 from hubjax.core.parameters import Configurable, parameter
 
 
@@ -52,45 +55,74 @@ class ReadRequest(NamedTuple):
     labelled: bool
 
 
+@dataclasses.dataclass(frozen=True)
+class Origin:
+    """Where features came from, and how they were read.
+
+    Attributes:
+        source: What messages and saved results call them.
+        files: Every file that was read.
+        splits: The splits that the same folder or file offers.
+        notes: What the user should know about how they were read.
+        column_roles: What became of the columns that are not features: "labels from column 3".
+        why_no_labels: If labels are missing, why, and how to add them.
+    """
+
+    source: str = ""
+    files: tuple[Path, ...] = ()
+    splits: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    column_roles: tuple[str, ...] = ()
+    why_no_labels: str = "Save them beside the features, under the name `labels`."
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Contents:
     """Arrays as a file holds them, not yet checked. What it does not hold is None.
 
     Attributes:
         features: (N, D). None only in a file that holds just a base mean.
-        labels: (N,).
-        names: (N,) what each row is called.
+        labels: (N,). If some rows have no label, this is a masked array.
+        row_names: (N,) what each row is called.
         class_names: What whole-number labels stand for.
         base_mean: (D,) the mean of the base features.
         columns: The titles of a table's D feature columns.
         provenance: The backbone, weights and preprocessing that made the features.
-        source: Where they came from, for messages and saved results.
-        files: Every file that was read.
-        splits: The splits that the same folder or file offers.
-        notes: What the user should know about how it was read.
-        no_labels: If there are no labels, why, and how to add them.
-        some_labels: (N,) a masked array in place of `labels`, if some rows have none.
-        taken: What became of the columns that are not features: "labels from column 3".
-        class_features: (M, D) unit rows that stand for whole classes, if any were joined to it.
-        class_labels: (M,) those classes, which need not have rows.
+        origin: Where they came from, and how they were read.
     """
 
     features: Any
     labels: Any = None
-    names: Any = None
+    row_names: Any = None
     class_names: Any = None
     base_mean: Any = None
     columns: tuple[str, ...] = ()
     provenance: dict[str, Any] | None = None
-    source: str = ""
-    files: tuple[Path, ...] = ()
-    splits: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-    no_labels: str = "Save them beside the features, under the name `labels`."
-    some_labels: Any = None
-    taken: tuple[str, ...] = ()
-    class_features: Any = None
-    class_labels: Any = None
+    origin: Origin = Origin()
+
+    @property
+    def source(self) -> str:
+        """What messages and saved results call these features."""
+        return self.origin.source
+
+    @property
+    def is_labelled(self) -> bool:
+        """Whether every row has a label."""
+        return self.labels is not None and not np.ma.is_masked(self.labels)
+
+    def with_origin(self, **changes: Any) -> Self:
+        """Returns a copy in which those fields of `origin` are replaced."""
+        return dataclasses.replace(self, origin=dataclasses.replace(self.origin, **changes))
+
+    def with_notes(self, *notes: str) -> Self:
+        """Returns a copy with further notes for the user."""
+        return self.with_origin(notes=(*self.origin.notes, *notes))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "origin" not in state:
+            state, origin = legacy.split_contents(state)
+            state["origin"] = Origin(**origin)
+        vars(self).update(state)
 
 
 def network_id(provenance: dict[str, Any]) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hubjax.errors import InputError
-from hubjax.features.contents import Contents
+from hubjax.features.contents import Contents, Origin
 from hubjax.features.shapes import one_label_per_row, without_extra_axes
 from hubjax.files.sparse_matrices import densify
 
@@ -81,16 +81,24 @@ def features_of(found: Contents) -> np.ndarray:
     return check_features(found.features, f"The features from {found.source}")
 
 
-def names_of(found: Contents) -> list[str | int]:
-    """What each row is called: its name in the file, or else its number from 0."""
+def row_names_of(found: Contents) -> list[str | int]:
+    """Returns what each row is called: its name in the file, or else its number from 0."""
     rows = len(found.features)
-    if found.names is None or not rows:
+    if found.row_names is None or not rows:
         return list(range(rows))
-    if (names := np.asarray(found.names)).shape != (rows,):
-        raise InputError(f"{found.source} has {names.size} names for {rows} rows. Give each one.")
-    if names.dtype.kind == "S":
-        names = np.char.decode(names, "utf-8", "backslashreplace")
-    return [name if isinstance(name, int) else str(name) for name in names.tolist()]
+    row_names = np.asarray(found.row_names)
+    if row_names.shape != (rows,):
+        raise InputError(
+            f"{found.source} has {row_names.size} names for {rows} rows. Give each one."
+        )
+    if row_names.dtype.kind == "S":
+        row_names = np.char.decode(row_names, "utf-8", "backslashreplace")
+    return [name if isinstance(name, int) else str(name) for name in row_names.tolist()]
+
+
+def no_labels_error(found: Contents) -> InputError:
+    """Returns the error for features that lack some labels, or all."""
+    return InputError(f"{found.source} has features but no labels. {found.origin.why_no_labels}")
 
 
 def check_comparable(one: Contents, other: Contents) -> None:
@@ -140,28 +148,43 @@ class FeatureSet:
         self.source = source
         self.classes, self.class_index = np.unique(self.labels, return_inverse=True)
         self.contents = Contents(
-            features=self.features, labels=self.labels, class_names=class_names, source=source
+            features=self.features,
+            labels=self.labels,
+            class_names=class_names,
+            origin=Origin(source),
         )
 
     @classmethod
-    def from_contents(cls, found: Contents) -> "FeatureSet":
-        """Checks what a reader found."""
-        if found.class_features is not None and not len(found.features):
-            data = cls(found.class_features, found.class_labels, source=found.source)
+    def from_contents(cls, found: Contents, class_features: Contents | None = None) -> "FeatureSet":
+        """Checks what a reader found.
+
+        Args:
+            found: The rows and their labels. With class features, there need be no rows.
+            class_features: A unit row for each of some classes, labelled with that class.
+        """
+        if class_features is not None and not len(found.features):
+            data = cls(class_features.features, class_features.labels, source=found.source)
             data.features, data.labels = data.features[:0], data.labels[:0]
         else:
             features = features_of(found)
-            if found.labels is None:
-                raise InputError(f"{found.source} has features but no labels. {found.no_labels}")
+            if not found.is_labelled:
+                raise no_labels_error(found)
             data = cls(features, found.labels, source=found.source)
         data.contents = dataclasses.replace(found, features=data.features, labels=data.labels)
-        if found.class_features is not None:
-            data.classes = np.union1d(data.labels, found.class_labels)
+        if class_features is not None:
+            data.classes = np.union1d(data.labels, class_features.labels)
             data.class_index = np.searchsorted(data.classes, data.labels)
             data.class_features = np.zeros((len(data.classes), data.features.shape[1]), np.float32)
-            named = np.searchsorted(data.classes, found.class_labels)
-            data.class_features[named] = found.class_features
+            named = np.searchsorted(data.classes, class_features.labels)
+            data.class_features[named] = class_features.features
         return data
+
+    @property
+    def labelled_class_features(self) -> Contents | None:
+        """The class features as `from_contents` takes them: without the rows of zeros."""
+        if self.class_features is None:
+            return None
+        return Contents(features=self.class_features[self.named], labels=self.classes[self.named])
 
     @property
     def named(self) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 
 from hubjax.errors import InputError
 from hubjax.features.contents import Contents, ReadOptions, ReadRequest
-from hubjax.features.feature_set import names_of
+from hubjax.features.feature_set import row_names_of
 from hubjax.features.formats.columns import LABEL_TITLE, find_column, plain_title
 from hubjax.features.formats.label_cells import are_file_names, case_notes, parse_labels
 from hubjax.files import delimited
@@ -101,7 +101,7 @@ def _label_column(titles: list[str] | None, width: int, options: ReadOptions) ->
 
 def _text_labels(path: Path, found: Contents, options: ReadOptions) -> tuple[list[str], bool]:
     """A cell for each row of the features, and whether they were joined by name."""
-    names, named = list(map(str, names_of(found))), found.names is not None
+    names, named = list(map(str, row_names_of(found))), found.row_names is not None
     rows = _read_rows(path, names if named else (), options)
     width = len(rows[0])
     titles = rows.pop(0) if _starts_with_titles(rows, len(names), options) else None
@@ -146,20 +146,20 @@ def _attach(found: Contents, path: Path, options: ReadOptions) -> Contents:
             f"{path} has {len(labels)} labels, but {found.source} has {len(found.features)} rows. "
             "Give one for each row; if the first line is a title, make it `label`."
         )
-    if options.labels and found.splits and not by_name:
+    if options.labels and found.origin.splits and not by_name:
         raise InputError(
             f"--labels cannot label every split of {found.source} in row order. Drop it, and put "
             "a file such as test_labels.txt beside each split."
         )
     how = f"labels from {path}, {'by name' if by_name else 'in row order'}"
-    taken = (how, *(re.sub("^labels from", "left out", part) for part in found.taken))
-    found = dataclasses.replace(
-        found, files=(*found.files, path), taken=taken, notes=(*found.notes, *notes)
+    taken = (how, *(re.sub("^labels from", "left out", part) for part in found.origin.column_roles))
+    found = found.with_notes(*notes).with_origin(
+        files=(*found.origin.files, path), column_roles=taken
     )
     if not np.ma.is_masked(labels):
-        return dataclasses.replace(found, labels=labels.data, some_labels=None)
-    why = f"{path} has none for row {names_of(found)[int(labels.mask.argmax())]!r}. Add it."
-    return dataclasses.replace(found, labels=None, some_labels=labels, no_labels=why)
+        return dataclasses.replace(found, labels=labels.data)
+    why = f"{path} has none for row {row_names_of(found)[int(labels.mask.argmax())]!r}. Add it."
+    return dataclasses.replace(found, labels=labels).with_origin(why_no_labels=why)
 
 
 def with_labels(read: Callable[[ReadRequest], Contents], request: ReadRequest) -> Contents:
@@ -171,8 +171,8 @@ def with_labels(read: Callable[[ReadRequest], Contents], request: ReadRequest) -
     if chosen:
         path: Path | None = user_path(chosen)
     else:
-        has_own = found.labels is not None or found.some_labels is not None
-        path = None if has_own or not found.files else _companion(found.files[0])
+        has_own = found.labels is not None
+        path = None if has_own or not found.origin.files else _companion(found.origin.files[0])
     if path is None:
         return found
     with read_errors(path):

@@ -1,6 +1,5 @@
 """Loads features from a path, a dictionary, a data frame or a name."""
 
-import dataclasses
 import os
 import warnings
 from collections.abc import Mapping
@@ -9,7 +8,7 @@ from typing import Any
 
 from hubjax.core.parameters import parameters_of
 from hubjax.errors import InputError, MissingDataError, unknown_name
-from hubjax.features.contents import Contents, ReadOptions, ReadRequest
+from hubjax.features.contents import Contents, Origin, ReadOptions, ReadRequest
 from hubjax.features.feature_set import FeatureSet
 from hubjax.features.formats import read_file
 from hubjax.features.formats.frames import DataFrame, read_frame
@@ -46,10 +45,10 @@ def _read_path(location: Path, request: ReadRequest) -> Contents:
         )
     found = read_shards(files, request) if files[1:] else read_file(files[0], request)
     file = f"{files[0]} to {files[-1].name}" if files[1:] else files[0]
-    splits, source = found.splits, f"{file}:{split}" if found.splits else str(file)
+    splits, source = found.origin.splits, f"{file}:{split}" if found.origin.splits else str(file)
     if location.is_dir() and not splits:
         splits = tuple(name for name in SPLIT_NAMES if split_files(location, name))
-    found = dataclasses.replace(found, source=source, files=(*files, *found.files), splits=splits)
+    found = found.with_origin(source=source, files=(*files, *found.origin.files), splits=splits)
     if isinstance(found, SparseContents):  # Another split may reach a higher index.
         others = [path for name in splits for path in split_files(location, name)]
         alike = [path for path in others if path.suffix == files[0].suffix and path not in files]
@@ -66,7 +65,7 @@ def read_contents(
     request = ReadRequest(split, options, labelled)
     if isinstance(source, Mapping):
         name = "a dictionary in memory"
-        found = dataclasses.replace(find_features(source, Path(name)), source=name)
+        found = find_features(source, Path(name)).with_origin(source=name)
         return with_labels(lambda _: found, request)
     if isinstance(source, DataFrame):
         return with_labels(lambda asked: read_frame(source, asked), request)
@@ -78,14 +77,14 @@ def read_contents(
         from sklearn.datasets import load_digits  # Slow to import, and seldom needed.
 
         features, labels = load_digits(return_X_y=True)
-        return Contents(features=features, labels=labels, source=DIGITS)
+        return Contents(features=features, labels=labels, origin=Origin(DIGITS))
     location = user_path(source)
     with read_errors(location):
         return with_labels(lambda asked: _read_path(location, asked), request)
 
 
 def read_labelled(source: FeatureSource, split: str, options: ReadOptions) -> FeatureSet:
-    """Loads labelled features, leaving any notes in `.contents.notes` in place of warning."""
+    """Loads labelled features, and leaves any notes in `.contents.origin` instead of warning."""
     if isinstance(source, FeatureSet):
         return source
     return FeatureSet.from_contents(read_contents(source, split, options, labelled=True))
@@ -108,6 +107,6 @@ def load_features(path: FeatureSource, split: str = "test", **options: Any) -> F
     for name in options.keys() - parameters_of(ReadOptions).keys():
         raise unknown_name("option", name, parameters_of(ReadOptions))
     data = read_labelled(path, split, ReadOptions(**options))
-    for note in data.contents.notes if data is not path else ():
+    for note in data.contents.origin.notes if data is not path else ():
         warnings.warn(note, stacklevel=2)
     return data

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hubjax.features import Contents, FeatureSet, features_of, names_of
+from hubjax.features import Contents, FeatureSet, features_of, row_names_of
 from hubjax.features.formats.label_cells import WHOLE_NUMBER
 from hubjax.prediction.corrections import Corrections
 
@@ -40,24 +40,26 @@ class _Example(NamedTuple):
 
 
 def _examples(support: FeatureSet, relabelled: dict[str, str]) -> list[_Example]:
-    classes, names = support.plain_classes, map(str, names_of(support.contents))
+    classes, names = support.plain_classes, map(str, row_names_of(support.contents))
     rows = zip(names, support.features, support.class_index, strict=True)
     return [_Example(name, row, relabelled.get(name, str(classes[c]))) for name, row, c in rows]
 
 
-def _as_set(examples: list[_Example], like: Contents, *, numbered: bool) -> FeatureSet:
+def _as_set(
+    examples: list[_Example], like: Contents, class_features: Contents | None, *, numbered: bool
+) -> FeatureSet:
     labels = [example.label for example in examples]
     kind = int if numbered and all(map(WHOLE_NUMBER.fullmatch, labels)) else str
     found = dataclasses.replace(
         like,
         features=np.array([e.features for e in examples]).reshape(-1, np.shape(like.features)[-1]),
         labels=np.array(labels, str).astype(kind),
-        names=np.array([example.name for example in examples], str),
+        row_names=np.array([example.name for example in examples], str),
     )
-    if like.class_labels is not None:
-        texts = np.array([str(c) if isinstance(c, str) else int(c) for c in like.class_labels])
-        found = dataclasses.replace(found, class_labels=texts.astype(kind))
-    return FeatureSet.from_contents(found)
+    if class_features is not None:
+        texts = np.array([str(c) if isinstance(c, str) else int(c) for c in class_features.labels])
+        class_features = dataclasses.replace(class_features, labels=texts.astype(kind))
+    return FeatureSet.from_contents(found, class_features)
 
 
 def apply_corrections(
@@ -70,7 +72,7 @@ def apply_corrections(
     queries, names = np.empty((0, 0), np.float32), list[str | int]()
     if query:
         queries = support.align(query) if support else features_of(query)
-        names = names_of(dataclasses.replace(query, features=queries))
+        names = row_names_of(dataclasses.replace(query, features=queries))
     labels = (corrections.queries.get(str(name)) for name in names)
     given = {row: label for row, label in enumerate(labels) if label}
     if not given and not corrections.supports:
@@ -84,9 +86,10 @@ def apply_corrections(
     like = support.contents if support else query
     assert like, "Corrections name supports or queries."
     numbered = support is None or support.labels.dtype.kind != "U"
+    class_features = support.labelled_class_features if support else None
     joined = (
-        _as_set(examples, like, numbered=numbered)
-        if examples or like.class_labels is not None
+        _as_set(examples, like, class_features, numbered=numbered)
+        if examples or class_features is not None
         else None
     )
     query_of = {row: e.query for row, e in enumerate(examples) if e.query is not None}

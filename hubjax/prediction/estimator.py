@@ -18,7 +18,15 @@ from hubjax.core.context import NO_BASE
 from hubjax.core.methods import Classifier, Embedding
 from hubjax.core.parameters import parameters_of
 from hubjax.errors import InputError
-from hubjax.features import Contents, FeatureSet, FeatureSource, check_features, load_base, names_of
+from hubjax.features import (
+    Contents,
+    FeatureSet,
+    FeatureSource,
+    Origin,
+    check_features,
+    load_base,
+    row_names_of,
+)
 from hubjax.features.class_features import named_supports, read_class_features
 from hubjax.files.paths import user_path
 from hubjax.files.versions import check_version
@@ -130,7 +138,9 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
             self.classes_, self.n_features_in_ = support.classes, support.features.shape[1]
         assert support is not None
         pool = (
-            support.align(Contents(features=rows[missing], source="X")) if missing.any() else None
+            support.align(Contents(features=rows[missing], origin=Origin("X")))
+            if missing.any()
+            else None
         )
         base = load_base(self.base_features, support)
         self.predictor_ = Model(self._settings(), support, base, pool).predictor()
@@ -152,7 +162,8 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
         fitted = self.predictor_
         titles = tuple(getattr(self, "feature_names_in_", fitted.support.contents.columns))
         support = FeatureSet.from_contents(
-            dataclasses.replace(fitted.support.contents, columns=titles)
+            dataclasses.replace(fitted.support.contents, columns=titles),
+            fitted.support.labelled_class_features,
         )
         return Model(self._settings(), support, fitted.base, fitted.unlabelled, self.unlabelled)
 
@@ -244,12 +255,17 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
             corrections: A file of name,label rows, or an edited table, that adds supports.
             suggest: How many rows to suggest.
         """
-        model, query = self._model(), Contents(features=self._queries(X), names=names, source="X")
+        model, query = (
+            self._model(),
+            Contents(features=self._queries(X), row_names=names, origin=Origin("X")),
+        )
         files = [] if corrections is None else [user_path(corrections)]
         labels = [
             label for label in (*model.support.plain_classes, self.unknown) if label is not None
         ]
-        asked, known = (list(map(str, names_of(part))) for part in (query, model.support.contents))
+        asked, known = (
+            list(map(str, row_names_of(part))) for part in (query, model.support.contents)
+        )
         found = read_corrections(files, asked, known, map(str, labels))
         task = apply_corrections(model.support, query, found, self.unknown)
         predictor = model._replace(support=task.support or model.support).predictor()
@@ -269,8 +285,8 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
         rows: Any = base.features
         rows = rows if base.classes is None else FeatureSet(rows, base.classes)
         loaded = cls(base_features=rows, unlabelled=model.marker, **model.settings.settings())
-        if (names := support.contents.class_features) is not None:
-            loaded.class_features = FeatureSet(names, support.contents.class_labels)
+        if (named := support.labelled_class_features) is not None:
+            loaded.class_features = FeatureSet(named.features, named.labels)
         loaded.predictor_, loaded.classes_ = model.predictor(), support.classes
         loaded.n_features_in_ = support.features.shape[1]
         if support.contents.columns:

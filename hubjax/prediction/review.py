@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hubjax.errors import InputError
-from hubjax.features import names_of
+from hubjax.features import row_names_of
 from hubjax.files.spreadsheets import Cell
 from hubjax.prediction.accuracy import AccuracyEstimate, estimate_accuracy
 from hubjax.prediction.corrected import CorrectedTask, Label
@@ -106,7 +106,7 @@ class Review:
         """Yields the row of each doubtful support, its name, and what is doubtful about it."""
         if not (support := self.task.support):
             return
-        names, classes = names_of(support.contents), self.classes
+        names, classes = row_names_of(support.contents), self.classes
         labels = [classes[c] for c in support.class_index]
         for row, likelier in self.doubts.mislabelled.items():
             yield row, names[row], f"may be mislabelled: {labels[row]!r} looks like {likelier!r}"

@@ -13,7 +13,7 @@ import numpy as np
 from hubjax.core.base import BaseSet
 from hubjax.core.methods import Method
 from hubjax.errors import InputError
-from hubjax.features import Contents, FeatureSet, check_features, load_base
+from hubjax.features import Contents, FeatureSet, Origin, check_features, load_base
 from hubjax.files.numpy_files import NpzFile
 from hubjax.files.reading import damaged, parsing, read_errors
 from hubjax.files.recognition import format_of
@@ -65,13 +65,14 @@ def model_bytes(model: Model) -> bytes:
         "columns": found.columns,
         "provenance": found.provenance,
     }
+    named = model.support.labelled_class_features
     arrays: dict[str, Any] = {
         _RECORD: json.dumps(record, default=_as_json),
         "support_features": found.features,
         "support_labels": found.labels,
-        "support_names": None if found.names is None else np.array(list(found.names), str),
-        "class_features": found.class_features,
-        "class_labels": found.class_labels,
+        "support_names": None if found.row_names is None else np.array(list(found.row_names), str),
+        "class_features": named.features if named else None,
+        "class_labels": named.labels if named else None,
         "base_features": base.features,
         "base_labels": base.classes,
         "base_mean": base.mean,
@@ -93,7 +94,7 @@ def _settings(saved: dict[str, Any]) -> PredictorSettings:
 
 def _base(arrays: NpzFile, support: FeatureSet) -> BaseSet:
     rows, labels = arrays.get("base_features"), arrays.get("base_labels")
-    found = Contents(features=rows, labels=labels, source=support.source)
+    found = Contents(features=rows, labels=labels, origin=Origin(support.source))
     return load_base(None if rows is None else found, support, own_split=True)
 
 
@@ -112,16 +113,16 @@ def load_model(path: Path) -> Model:
         found = Contents(
             features=arrays["support_features"],
             labels=arrays["support_labels"],
-            names=arrays.get("support_names"),
-            class_features=arrays.get("class_features"),
-            class_labels=arrays.get("class_labels"),
+            row_names=arrays.get("support_names"),
             base_mean=arrays.get("base_mean"),
             columns=tuple(map(str, record["columns"])),
             provenance=record["provenance"] and dict(record["provenance"]),
-            source=str(path),
-            files=(path,),
+            origin=Origin(str(path), files=(path,)),
         )
-        support, pool = FeatureSet.from_contents(found), arrays.get("unlabelled_features")
+        named = None
+        if "class_features" in arrays:
+            named = Contents(features=arrays["class_features"], labels=arrays["class_labels"])
+        support, pool = FeatureSet.from_contents(found, named), arrays.get("unlabelled_features")
     if pool is not None and (pool := check_features(pool)).shape[1] != support.features.shape[1]:
         raise damaged(path, "its rows differ in length")
     return Model(settings, support, _base(arrays, support), pool, marker)

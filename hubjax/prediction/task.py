@@ -20,7 +20,7 @@ from hubjax.core.parameters import Configurable, parameter
 from hubjax.core.pipeline import Episode, Pipeline
 from hubjax.core.selection import group_parameters, select_one, unused_settings
 from hubjax.errors import InputError
-from hubjax.features import Contents, FeatureSet, FeatureSource, load_base
+from hubjax.features import Contents, FeatureSet, FeatureSource, Origin, load_base
 from hubjax.features.priors import class_weights
 from hubjax.prediction import conformal
 from hubjax.prediction.folds import Answers
@@ -243,7 +243,7 @@ def embed(
         (n_S + n_Q, d) points: the supports, then the queries.
     """
     labelled = FeatureSet(support, support_labels, source="the support set")
-    queries = labelled.align(Contents(features=query, source="the query set"))
+    queries = labelled.align(Contents(features=query, origin=Origin("the query set")))
     settings = PredictorSettings(
         embedding=embedding, classifier="simpleshot", seed=seed, precision=precision
     )

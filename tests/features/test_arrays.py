@@ -92,7 +92,7 @@ def test_rows_and_labels_keyed_by_name(tmp_path):
     rows, labels = dict(zip("dcba", X, strict=True)), {"a": 1, "b": 2, "c": 0, "d": 1}
     (tmp_path / "x.pkl").write_bytes(pickle.dumps({"features": rows, "labels": labels}))
     check(data := load_features(tmp_path / "x.pkl"))
-    assert list(data.contents.names) == list(unlabelled(rows).names) == list("dcba")
+    assert list(data.contents.row_names) == list(unlabelled(rows).row_names) == list("dcba")
     with pytest.raises(InputError, match="no label for 'c'"):
         load_features({"features": rows, "labels": {"d": 1}})
 

@@ -32,7 +32,7 @@ def test_vectors_written_as_text_are_the_features(saved):
     frame = pd.DataFrame({"uid": range(70, 78), "v": map(str, X.tolist()), "label": LABELS})
     data = load_features(saved(frame))
     np.testing.assert_allclose(data.features, X, rtol=1e-6)
-    assert list(data.contents.names) == list(range(70, 78))
+    assert list(data.contents.row_names) == list(range(70, 78))
 
 
 def test_a_vector_that_was_printed_in_part_is_refused(saved):
@@ -64,7 +64,7 @@ def test_rows_with_blank_labels_are_the_queries(saved, labels):
     table = saved(NUMBERS.assign(label=labels))
     support, query = split_by_label(read_contents(table, "", ReadOptions(), labelled=True))
     assert support.labels.tolist() == [label for label in labels if label]
-    assert query.names.tolist() == [1, 5]
+    assert query.row_names.tolist() == [1, 5]
     with pytest.raises(InputError, match=r"(?i)(line [23]|row 1) .*has no label"):
         load_features(table)
 
@@ -80,7 +80,7 @@ def test_blank_labels_in_one_shard_of_two(tmp_path):
     for number, rows in enumerate((frame[:4], frame[4:])):
         rows.to_parquet(tmp_path / f"part-{number}.parquet", index=False)
     support, query = split_by_label(read_contents(tmp_path, "test", ReadOptions(), labelled=True))
-    assert (len(support.labels), query.names.tolist()) == (7, [6])
+    assert (len(support.labels), query.row_names.tolist()) == (7, [6])
 
 
 def test_a_matrix_and_its_labels_under_any_names(tmp_path):

@@ -61,7 +61,7 @@ WRITERS = {
 
 def assert_whole(data):
     np.testing.assert_array_equal(data.features, X)
-    assert (data.labels.tolist(), list(data.contents.names)) == (LABELS, NAMES)
+    assert (data.labels.tolist(), list(data.contents.row_names)) == (LABELS, NAMES)
 
 
 @pytest.mark.filterwarnings("ignore:Each column")

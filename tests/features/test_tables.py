@@ -121,7 +121,7 @@ IDS = [90417, 1203, 55810, 7, 31999]
 def test_a_title_that_means_an_id_names_the_rows(tmp_path, title):
     found = load(tmp_path, FRAME.assign(**{title: IDS}).to_csv(index=False))
     np.testing.assert_array_equal(found.features, X)
-    assert found.contents.names.tolist() == IDS
+    assert found.contents.row_names.tolist() == IDS
 
 
 def test_whole_numbers_are_features_unless_they_look_like_ids(tmp_path):
@@ -188,7 +188,7 @@ def test_savetxt(tmp_path, delimiter, header):
 def test_a_quoted_cell_may_span_lines(tmp_path):
     names = [f"plot {i}\nwest, 2, by the wall" for i in range(5)]
     found = load(tmp_path, FRAME.assign(name=names).to_csv(index=False))
-    assert found.contents.names.tolist() == names
+    assert found.contents.row_names.tolist() == names
 
 
 @pytest.mark.parametrize(

@@ -112,7 +112,7 @@ def test_a_released_run_keeps_its_fingerprint(fingerprint):
 def test_extracted_features_open_and_the_same_weights_give_them_again():
     released = hubjax.load_features("extracted")
     assert released.labels.tolist() == ["ash"] * 4 + ["birch"] * 4
-    assert released.contents.names[0] == "ash/0.png"
+    assert released.contents.row_names[0] == "ash/0.png"
     assert cli.main([*COMMANDS["extract"], "--output_dir=again"]) == 0
     np.testing.assert_allclose(hubjax.load_features("again").features, released.features, atol=1e-5)
     assert (

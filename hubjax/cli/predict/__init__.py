@@ -85,7 +85,7 @@ def _describe(support: FeatureSet | None, query: Contents | None, task: Correcte
         print(f"Corrected {counts}" + (f"; new classes: {new}" if new else ""))
     print(flush=True)
     print_notes(
-        note for part in (support and support.contents, query) if part for note in part.notes
+        note for part in (support and support.contents, query) if part for note in part.origin.notes
     )
 
 
@@ -182,7 +182,8 @@ def run(line: CommandLine) -> None:
     saved = load_model(user_path(inputs.model)) if inputs.model else None
     settings, sources = _settings(line, saved), _list_inputs(line, saved)
     files: list[Path] = [user_path(path) for path in inputs.corrections or () if path]
-    corrections = sources.corrections(files, [settings.unknown, *naming.names])
+    saved_classes = saved.support.plain_classes if saved else []
+    corrections = sources.corrections(files, [settings.unknown, *naming.names, *saved_classes])
     if naming.prompts != Naming().prompts and not naming.names:
         print_notes(["There are no --classes, so --prompt has no effect."])
     line.build(Cache).start()
@@ -191,9 +192,11 @@ def run(line: CommandLine) -> None:
     with (cache if encodes else ImageCache(cache_dir="")).open() as store:
         encoder = sources.encoder(line.build(NetworkChoice), naming, store)
         added = set(corrections.queries.values()) - {str(settings.unknown)}
-        names = sources.class_features(encoder, naming, sorted(added))
+        saved_texts = [label for label in saved_classes if isinstance(label, str)]
+        names = sources.class_features(encoder, naming, [*saved_texts, *sorted(added)])
         labelled, query = sources.features(encoder, skip_corrupt=inputs.skip_corrupt)
-        support = FeatureSet.from_contents(labelled) if labelled else None
+        saved_class_features = saved.support.labelled_class_features if saved else None
+        support = FeatureSet.from_contents(labelled, saved_class_features) if labelled else None
         support = named_supports(support, names) if names else support
         task = apply_corrections(support, query, corrections, settings.unknown)
         _describe(support, query, task)

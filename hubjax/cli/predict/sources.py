@@ -12,7 +12,15 @@ from hubjax.cli.progress import print_notes, showing_batches
 from hubjax.errors import InputError
 from hubjax.extraction.cached import Encoder
 from hubjax.extraction.choice import Naming, NetworkChoice
-from hubjax.features import Contents, FeatureSet, ReadOptions, features_of, names_of, read_contents
+from hubjax.features import (
+    Contents,
+    FeatureSet,
+    Origin,
+    ReadOptions,
+    features_of,
+    read_contents,
+    row_names_of,
+)
 from hubjax.features.class_features import check_names, read_class_features
 from hubjax.features.feature_set import check_comparable
 from hubjax.features.formats.label_cells import bare_letters
@@ -38,7 +46,7 @@ class Sources(NamedTuple):
 
     def files(self) -> Iterator[Path]:
         """The feature files among them."""
-        return (file for part in self if isinstance(part, Contents) for file in part.files)
+        return (file for part in self if isinstance(part, Contents) for file in part.origin.files)
 
     def corrections(
         self, paths: Sequence[Path], more_labels: Sequence[str | int | None]
@@ -63,7 +71,7 @@ class Sources(NamedTuple):
         for part in known if is_needed else ():
             made, dimensions, _ = encoder.identity
             coming = Contents(
-                features=np.empty((0, dimensions)), provenance=made, source="the backbone"
+                features=np.empty((0, dimensions)), provenance=made, origin=Origin("the backbone")
             )
             rows = features_of(part) if len(part.features) else part.features
             check = check_names if part is self.names else check_comparable
@@ -94,13 +102,15 @@ class Sources(NamedTuple):
 def _classes(part: Source) -> Sequence[str | int]:
     if isinstance(part, ImageSet):
         return sorted(set(part.labels or ()))
-    return FeatureSet.from_contents(part).plain_classes if part and part.labels is not None else ()
+    if not part or not part.is_labelled or not np.size(part.labels):
+        return ()
+    return FeatureSet.from_contents(part).plain_classes
 
 
 def _names(part: Source) -> list[str]:
     if isinstance(part, Contents):
         rows = features_of(part) if len(part.features) else ()
-        return list(map(str, names_of(dataclasses.replace(part, features=rows))))
+        return list(map(str, row_names_of(dataclasses.replace(part, features=rows))))
     return part.names if part else []
 
 
@@ -136,8 +146,8 @@ def _query(sources: Sequence[str], options: ReadOptions) -> Source:
 
 
 def _is_same_file(table: Contents, other: Source) -> bool:
-    files = other.files if isinstance(other, Contents) else ()
-    return bool(table.files and files) and table.files[0].samefile(files[0])
+    files = other.origin.files if isinstance(other, Contents) else ()
+    return bool(table.origin.files and files) and table.origin.files[0].samefile(files[0])
 
 
 def find_sources(

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from hubjax.errors import InputError, unknown_name
-from hubjax.features.contents import Contents, ReadOptions, ReadRequest
+from hubjax.features.contents import Contents, Origin, ReadOptions, ReadRequest
 from hubjax.features.formats.label_cells import case_notes, look_like_names
 
 _NO_LABEL_COLUMN = (
@@ -249,13 +249,14 @@ class Table(NamedTuple):
             notes = case_notes(labels.compressed().tolist(), path)
         return Contents(
             features=features,
-            labels=None if labels is None or partly else labels.data,
-            some_labels=labels if partly else None,
-            names=names,
+            labels=labels if labels is None or partly else labels.data,
+            row_names=names,
             columns=tuple(titles[c] for c in roles.features)
             if titles and not roles.vectors
             else (),
-            notes=tuple(notes),
-            no_labels=no_labels,
-            taken=_describe_roles(roles, titles, width),
+            origin=Origin(
+                notes=tuple(notes),
+                why_no_labels=no_labels,
+                column_roles=_describe_roles(roles, titles, width),
+            ),
         )

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from hubjax.errors import InputError
-from hubjax.features.contents import Contents
+from hubjax.features.contents import Contents, Origin
 
 SPLITS = ("train", "val", "test")
 
@@ -61,6 +61,5 @@ def from_easy(tensor: np.ndarray, path: Path, split: str, easy_splits: str | Non
     return Contents(
         features=np.concatenate([tensor[c, :size] for c, size in zip(classes, sizes, strict=True)]),
         labels=np.repeat(classes, sizes),
-        splits=splits,
-        notes=tuple(notes),
+        origin=Origin(splits=splits, notes=tuple(notes)),
     )

@@ -44,6 +44,6 @@ def read_frame(frame: DataFrame, request: ReadRequest) -> Contents:
         elif not np.array_equal(values, np.arange(len(values))):
             names = values
     found = read_columns(titles, columns, Path(_SOURCE), request)
-    if found.names is not None or request.options.name_column == "":
-        names = found.names
-    return dataclasses.replace(found, names=names, source=_SOURCE)
+    if found.row_names is not None or request.options.name_column == "":
+        names = found.row_names
+    return dataclasses.replace(found, row_names=names).with_origin(source=_SOURCE)

@@ -36,7 +36,7 @@ def read_hdf5(path: Path, _: ReadRequest) -> Contents:
     with file:
         stored = {n: _read_dataset(h5py, file, n, path) if n in _WANTED else None for n in names}
     found = find_features(stored, path, named_arrays=True)
-    features, labels, notes = found.features, found.labels, found.notes
+    features, labels = found.features, found.labels
     if (count := stored.get("count")) is not None and features.ndim:
         rows = str(count.item()).removesuffix(".0") if count.size == 1 else "not one number"
         if not rows.isdecimal() or int(rows) > len(features):
@@ -44,6 +44,6 @@ def read_hdf5(path: Path, _: ReadRequest) -> Contents:
         features = features[: int(rows)]
         labels = labels[: int(rows)] if np.ndim(labels) else labels
     if features.ndim == 4:
-        notes += (f"The {features.shape[1:]} feature maps of {path} are flattened.",)
+        found = found.with_notes(f"The {features.shape[1:]} feature maps of {path} are flattened.")
         features = features.reshape(len(features), math.prod(features.shape[1:]))
-    return dataclasses.replace(found, features=features, labels=labels, notes=notes)
+    return dataclasses.replace(found, features=features, labels=labels)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hubjax.errors import InputError
-from hubjax.features.contents import Contents, ReadRequest
+from hubjax.features.contents import Contents, Origin, ReadRequest
 from hubjax.features.formats.columns import LABEL_TITLE, plain_title
 from hubjax.files.reading import check_fits_memory, check_size, damaged, parsing
 
@@ -122,5 +122,5 @@ def read_matlab(path: Path, request: ReadRequest) -> Contents:
     if labels is not None and labels.dtype.kind == "f":
         whole = np.all((abs(labels) < 2**53) & (labels == labels.round()))
         labels = labels.astype(int) if whole else labels
-    no_labels = f"It has {listing}. {_FIX}"
-    return Contents(features=features, labels=labels, names=names, notes=notes, no_labels=no_labels)
+    origin = Origin(notes=notes, why_no_labels=f"It has {listing}. {_FIX}")
+    return Contents(features=features, labels=labels, row_names=names, origin=origin)

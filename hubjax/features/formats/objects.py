@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hubjax.errors import InputError
-from hubjax.features.contents import Contents, ReadRequest
+from hubjax.features.contents import Contents, Origin, ReadRequest
 from hubjax.features.formats.easy import from_easy
 from hubjax.features.formats.pairs import examples_as_rows, labels_beside
 from hubjax.features.shapes import without_extra_axes
@@ -115,8 +115,8 @@ def _keyed_rows(rows: Mapping[Any, Any], path: Path) -> Contents:
     features = without_extra_axes(_join(_rows(list(rows.values()), path), path))
     return Contents(
         features=features,
-        names=np.array([name.item() for name in names]),
-        no_labels="Store {'features': {name: vector}, 'labels': {name: label}}.",
+        row_names=np.array([name.item() for name in names]),
+        origin=Origin(why_no_labels="Store {'features': {name: vector}, 'labels': {name: label}}."),
     )
 
 
@@ -171,20 +171,23 @@ def _by_name(stored: Mapping[Any, Any], path: Path) -> Contents:
 
     if isinstance(rows := value_of(*FEATURE_KEYS), Mapping):
         keyed = _keyed_rows(rows, path)
-        features, names = keyed.features, keyed.names
+        features, names = keyed.features, keyed.row_names
     else:
         features = None if rows is None else without_extra_axes(_join(_rows(rows, path), path))
         names = first("names")
     provenance = read_provenance(stored, path)
     others = [key for key in stored if isinstance(key, str) and key not in FEATURE_KEYS][:8]
+    why_no_labels = Origin.why_no_labels
+    if others:
+        why_no_labels += f" It has {', '.join(others)}."
     return Contents(
         features=features,
         labels=first(*LABEL_KEYS),
-        names=names,
+        row_names=names,
         class_names=first("class_names"),
         base_mean=first("base_mean"),
         provenance=provenance,
-        no_labels=Contents.no_labels + (f" It has {', '.join(others)}." if others else ""),
+        origin=Origin(why_no_labels=why_no_labels),
     )
 
 
@@ -254,10 +257,10 @@ def read_objects(path: Path, request: ReadRequest, *, named_arrays: bool = False
     other, labels = labels_beside(path) or (None, None)
     features = examples_as_rows(without_extra_axes(array), labels, path)
     if other:
-        return Contents(features=features, labels=labels, files=(other,))
+        return Contents(features=features, labels=labels, origin=Origin(files=(other,)))
     if array.ndim == 3 and (features.ndim == 3 or request.options.easy_splits):
         return from_easy(array, path, request.split, request.options.easy_splits)
     ending = ".npy" if path.suffix == ".npz" else path.suffix
     pair = f"test_features{path.suffix} and test_labels{ending}"
     hint = f"Name a pair of files like {pair}, in one folder, and pass the first."
-    return Contents(features=features, no_labels=hint)
+    return Contents(features=features, origin=Origin(why_no_labels=hint))

@@ -74,14 +74,10 @@ def read_parquet(path: Path, request: ReadRequest) -> Contents:
     return TypedTable(Table(path, titles, len(titles), roles), column).contents(request)
 
 
-def _labels_of(found: Contents) -> Any:
-    return found.some_labels if found.labels is None else found.labels
-
-
 def _layout(found: Contents) -> tuple[Any, ...]:
-    labels = _labels_of(found)
+    labels = found.labels
     text = None if labels is None else labels.dtype.kind == "U"
-    return found.features.shape[1], found.columns, found.names is None, text
+    return found.features.shape[1], found.columns, found.row_names is None, text
 
 
 def read_shards(paths: Sequence[Path], request: ReadRequest) -> Contents:
@@ -102,8 +98,8 @@ def read_shards(paths: Sequence[Path], request: ReadRequest) -> Contents:
         return None if arrays[0] is None else np.concatenate(arrays)
 
     # The first shard that lacks a label says which row does.
-    first = next((part for part in parts if part.some_labels is not None), parts[0])
-    found = dataclasses.replace(first, features=joined("features"), names=joined("names"))
-    if first.some_labels is None:
+    first = next((part for part in parts if np.ma.is_masked(part.labels)), parts[0])
+    found = dataclasses.replace(first, features=joined("features"), row_names=joined("row_names"))
+    if not np.ma.is_masked(first.labels):
         return dataclasses.replace(found, labels=joined("labels"))
-    return dataclasses.replace(found, some_labels=np.ma.concatenate(list(map(_labels_of, parts))))
+    return dataclasses.replace(found, labels=np.ma.concatenate([part.labels for part in parts]))

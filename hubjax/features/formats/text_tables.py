@@ -259,12 +259,12 @@ def read_cells(
         lambda row: f"Line {read[row]} of {path}",
     )
     empty = [number for number in empty if number > (header.number if header else 0)]
-    if empty and (not request.labelled or found.some_labels is not None):
+    if empty and (not request.labelled or np.ma.is_masked(found.labels)):
         notes.append(
             f"Line {empty[0]} of {path} has only empty cells. Such rows are left out "
             f"({len(empty)} in all), and the others keep their numbers."
         )
-        if found.names is None:
+        if found.row_names is None:
             numbered = np.arange(len(read)) + np.searchsorted(empty, read)
-            found = dataclasses.replace(found, names=numbered)
-    return dataclasses.replace(found, notes=(*notes, *found.notes))
+            found = dataclasses.replace(found, row_names=numbered)
+    return found.with_origin(notes=(*notes, *found.origin.notes))

@@ -1,4 +1,4 @@
-"""Keeps the module names of earlier releases importable, for old programs and old pickles."""
+"""Opens what earlier releases stored: their pickles name modules and fields that have changed."""
 
 import importlib
 import importlib.abc
@@ -27,3 +27,26 @@ class Redirect(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def exec_module(self, module: types.ModuleType) -> None:
         sys.modules[module.__name__] = importlib.import_module(NEW_NAMES[module.__name__])
+
+
+_ORIGIN_FIELDS = {
+    "source": "source",
+    "files": "files",
+    "splits": "splits",
+    "notes": "notes",
+    "taken": "column_roles",
+    "no_labels": "why_no_labels",
+}
+
+
+def split_contents(stored: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Sorts the fields of an earlier `Contents` into those of today's, and those of its `Origin`.
+
+    Class features are left out, since the `FeatureSet` around it holds them too.
+    """
+    fields = dict(stored)
+    origin = {new: fields.pop(old) for old, new in _ORIGIN_FIELDS.items() if old in fields}
+    fields["row_names"] = fields.pop("names")
+    for dropped in ("some_labels", "class_features", "class_labels"):
+        fields.pop(dropped, None)
+    return fields, origin
