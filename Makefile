@@ -12,12 +12,16 @@ NEWEST ?= $(shell for minor in $$(seq 30 -1 11); do \
 # pip compiles nothing below, so Python must be free to keep the bytecode of what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: quickstart test test-newest constraints pytest lint format browser
+.PHONY: quickstart test test-all test-newest constraints pytest lint format browser
 
 quickstart: $(VENV)/.runtime
 	$(BIN)/python -m experiments.main --flagfile=experiments/quickstart.flags
 
 test:
+	$(MAKE) --jobs=2 lint pytest TESTS='-m "not slow"'
+
+# Also the slow tests. Run it before a release.
+test-all:
 	$(MAKE) --jobs=2 lint pytest
 
 # What a new user gets today: the newest Python, and the newest releases that the bounds allow.
@@ -32,7 +36,7 @@ constraints: | $(BIN)/python
 	  --quiet --no-annotate --custom-compile-command 'make constraints' --output-file constraints.txt
 
 pytest: $(VENV)/.test browser
-	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder $(TESTS)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

@@ -194,7 +194,8 @@ class Contract:
         instead refuse with an `InputError`.
         """
         tasks, random = [self._task(seed=seed) for seed in range(2)], np.random.default_rng(0)
-        batch, labels, context = np.stack([t.x for t in tasks]), tasks[0].labels, tasks[0].context
+        batch, context = np.stack([task.x for task in tasks]), tasks[0].context
+        labels = tasks[0].labels.astype(np.int32)  # The one type that both precisions share.
         shape = (len(tasks[0].truth), context.ways) if self._classifies else (batch.shape[1],) * 2
         weights = random.normal(size=shape).astype(np.float32)
 

@@ -23,6 +23,9 @@ METHODS = {name: method() for name, method in Method.registered().items()} | {
     # Over the published 1,000 steps, the least change moves the step at which a neighbour changes.
     "alpha_am": Classifier.named("alpha_am", steps=20),
 }
+# Each of these checks compiles programs of its own, so `make test` runs them on the main methods.
+COMPILING_AGAIN = ("batching", "other_ways", "single_query", "gradients")
+MAIN_METHODS = ("auto", "cl2", "nohub_s", "nohub_s-lowrank", "anchored", "laplacianshot", "siamese")
 X, LABELS, _ = episode([2] * 4, [8] * 4)
 X = unit(X).astype(np.float32)
 
@@ -33,14 +36,30 @@ def contract_of(name):
     return Contract(METHODS[name], dimensions, names=name.endswith("-names"))
 
 
-@pytest.mark.parametrize("check", CHECKS)
-@pytest.mark.parametrize("name", METHODS)
+def tier(name):
+    return [] if name in MAIN_METHODS else [pytest.mark.slow]
+
+
+@pytest.mark.parametrize(
+    ("name", "check"),
+    [
+        pytest.param(name, check, marks=tier(name) if check in COMPILING_AGAIN else [])
+        for name in METHODS
+        for check in CHECKS
+    ],
+)
 def test_the_contract(name, check):
     CHECKS[check](contract_of(name))
 
 
 @pytest.mark.optimised
-@pytest.mark.parametrize("name", [*Method.registered(), "nohub_s-lowrank", "anchored-names"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=tier(name))
+        for name in (*Method.registered(), "nohub_s-lowrank", "anchored-names")
+    ],
+)
 def test_degenerate_features_survive_the_optimising_compiler(name):
     contract = contract_of(name)
     contract.compiled = jax.jit(contract.compiled.__wrapped__, compiler_options=AS_USERS_COMPILE)

@@ -61,8 +61,9 @@ class Reference:
 
 
 def pytest_generate_tests(metafunc):
-    sets = [("cifar_fs", 5), ("mini_conv4", 1)]
-    sets += [("cifar_fs", 1)] * metafunc.config.getoption("all_episodes")
+    sets = [("cifar_fs", 5), pytest.param(("mini_conv4", 1), marks=pytest.mark.slow)]
+    if metafunc.config.getoption("all_episodes"):
+        sets.append(("cifar_fs", 1))
     metafunc.parametrize("reference", sets, indirect=True, scope="module", ids=str)
 
 

@@ -4,7 +4,6 @@ from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.special import entr
 
 from hubjax.classifiers.from_names import OnGraph, winner_counts
 from hubjax.core.context import Context
@@ -36,7 +35,7 @@ class Moon(OnGraph, name="moon"):
         episode = self.episode(z, support_labels, context)
         query, names, zero_shot = episode.query, episode.names, episode.zero_shot
         dimensions = z.shape[1]
-        presence = jnp.sqrt(zero_shot.mean(1) * largest(zero_shot, 1))[:, None]
+        presence = jnp.sqrt(zero_shot.mean(1) * largest(zero_shot, 1) + 1e-30)[:, None]
         hold = 1 / (presence / largest(presence, 0) + 1e-12)
 
         def likelihood(model: _Classes) -> Array:
@@ -45,7 +44,8 @@ class Moon(OnGraph, name="moon"):
             return kappa * (matmul(means, query.T) - 1) + normaliser
 
         def fit(u: Array) -> _Classes:
-            weights = u * (1 - entr(u).sum(0) / jnp.log(len(u)))
+            entropy = -jnp.sum(u * jnp.log(u + 1e-30), axis=0)  # With a finite slope at u = 0.
+            weights = u * (1 - entropy / jnp.log(len(u)))
             own = matmul(weights, query) / (weights.sum(1, keepdims=True) + 1e-10)
             share = (counts := winner_counts(u)) / (counts + hold)
             means = share * own + (1 - share) * names

@@ -18,9 +18,9 @@ def test_the_true_prior_helps_and_an_even_one_changes_nothing(name):
         apply(method, unit(x), labels, Context(ways=5, prior=prior))
         for prior in (None, np.ones(5), COUNTS / 75)
     )
-    # At one shot α-AM's centre ties with its support, and rounding picks the neighbour.
-    rounding = 0.1 if name == "alpha_am" else 1e-3
-    np.testing.assert_allclose(even.probabilities, absent.probabilities, atol=rounding)
+    difference = abs(even.probabilities - absent.probabilities)
+    # Where α-AM's neighbours tie, rounding picks one, and a few queries then move by a tenth.
+    assert difference.mean() < 0.01 if name == "alpha_am" else difference.max() < 1e-3
     errors = [
         abs(np.asarray(found.probabilities).sum(0) - COUNTS).sum() for found in (true, absent)
     ]

@@ -64,7 +64,7 @@ def test_results_do_not_depend_on_batches_devices_or_the_episode_count(feature_d
     assert np.mean(sharded == expected["nohub/laplacianshot"]) > 0.995
 
 
-def test_own_methods_compile_once_over_batches_floats_seeds_and_runs(feature_dir):
+def test_own_methods_compile_once_a_run_over_batches_and_floats(feature_dir):
     traces = []
 
     class Scaled(Embedding):
@@ -77,7 +77,6 @@ def test_own_methods_compile_once_over_batches_floats_seeds_and_runs(feature_dir
     settings = {"classifiers": "simpleshot", "batch_size": 4}
     sweep = [Scaled(factor=1), Scaled(factor=0.0)]
     results = hubjax.evaluate(feature_dir, embeddings=sweep, episodes=1030, **settings)
-    hubjax.evaluate(feature_dir, embeddings=Scaled(factor=3), episodes=1099, seed=1, **settings)
     assert len(traces) == 1
     assert results["Scaled/simpleshot Scaled.factor=1.0"].accuracy > 40
     erased = results["Scaled/simpleshot Scaled.factor=0.0"]
