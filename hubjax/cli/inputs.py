@@ -11,13 +11,12 @@ def _count(number: int, one: str, many: str) -> str:
 
 
 def describe_input(found: Contents, *, classes: bool = True) -> str:
-    """The source, its sizes, and what became of the columns that are not features."""
+    """Gives the source, its sizes, and what became of the columns that are not features."""
     rows, dimensions = np.shape(found.features)[0], np.shape(found.features)[-1]
     sizes = [_count(rows, "row", "rows"), _count(dimensions, "dimension", "dimensions")]
     if classes and found.is_labelled:
         sizes.append(_count(len(np.unique(np.asarray(found.labels, str))), "class", "classes"))
-    taken = (
-        part if classes else part.replace("labels from", "left out")
-        for part in found.origin.column_roles
-    )
-    return printable("; ".join([f"{found.source}: {', '.join(sizes)}", *taken]))
+    roles = list(found.origin.column_roles)
+    if not classes:
+        roles = [role.replace("labels from", "left out") for role in roles]
+    return printable("; ".join([f"{found.source}: {', '.join(sizes)}", *roles]))

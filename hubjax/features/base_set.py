@@ -9,8 +9,15 @@ from numpy.typing import ArrayLike
 from hubjax.core.base import BaseSet
 from hubjax.errors import InputError
 from hubjax.features.contents import Contents, ReadOptions
-from hubjax.features.feature_set import FeatureSet, check_features, check_labels, features_of
+from hubjax.features.feature_set import (
+    FeatureSet,
+    check_features,
+    check_labels,
+    features_of,
+    no_labels_error,
+)
 from hubjax.features.formats.svmlight import same_indices
+from hubjax.features.label_files import with_labels_beside
 from hubjax.features.loading import FeatureSource, is_feature_source, read_contents
 
 
@@ -34,6 +41,10 @@ def _read_base(
     if found.features is None:
         mean = _checked_mean(found.base_mean, found.source)
         return BaseSet(None, mean, found.source, found.origin.files)
+    if found.labels is None:  # Base labels are optional, but some methods use them.
+        found = with_labels_beside(found, options)
+        if np.ma.is_masked(found.labels):
+            raise no_labels_error(found)
     if data is None:
         features = features_of(found)
     else:

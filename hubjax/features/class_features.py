@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 from hubjax.errors import InputError
 from hubjax.features.contents import Contents, Origin, ReadOptions
 from hubjax.features.feature_set import FeatureSet, check_comparable, features_of
-from hubjax.features.formats.label_cells import WHOLE_NUMBER, bare_letters
 from hubjax.features.loading import FeatureSource, is_feature_source, read_contents
 from hubjax.files.paths import user_path
+from hubjax.tables.cells import WHOLE_NUMBER
+from hubjax.tables.names import ClassMatcher
 
 NAMES_ENDING = "_names.npz"
 
@@ -32,10 +33,14 @@ def one_per_class(found: Contents) -> Contents:
         return dataclasses.replace(found, features=_unit(rows), labels=None)
     data = FeatureSet(rows, labels, source=found.source)
     means = np.add.reduceat(_unit(rows)[data.rows_by_class], data.class_starts)
-    _, first, kind = np.unique(means, axis=0, return_index=True, return_inverse=True)
-    for twin in np.flatnonzero(first[kind.ravel()] != np.arange(len(means)))[:1]:
-        pair = " and ".join(map(data.name_class, (first[kind.ravel()[twin]], twin)))
-        raise InputError(f"In {found.source}, {pair} have the same features. Reword one of them.")
+    first_with: dict[bytes, int] = {}
+    for position, mean in enumerate(means):
+        twin = first_with.setdefault(mean.tobytes(), position)
+        if twin != position:
+            raise InputError(
+                f"In {found.source}, {data.name_class(twin)} and {data.name_class(position)} have "
+                "the same features. Reword one of them."
+            )
     return dataclasses.replace(found, features=_unit(means), labels=data.classes, row_names=None)
 
 
@@ -52,68 +57,92 @@ def read_class_features(
 
 
 def _positions(own: Sequence[str], named: Sequence[str]) -> list[int | None]:
-    """Where each class is among the named ones, if need be without case and spaces."""
-    exact = {label: position for position, label in enumerate(named)}
-    loose = {bare_letters(label): at for label, at in exact.items() if label not in own}
-    return [exact[c] if c in exact else loose.pop(bare_letters(c), None) for c in own]
+    """Finds each class among the named ones, if need be without case and spaces."""
+    unclaimed = {label: position for position, label in enumerate(named)}
+    positions = [unclaimed.get(label) for label in own]
+    for label in own:
+        unclaimed.pop(label, None)
+    matcher = ClassMatcher(unclaimed)
+    for index, label in enumerate(own):
+        similar = matcher.find(label) or matcher.find_similar(label)
+        if positions[index] is None and similar is not None:
+            positions[index] = unclaimed.pop(similar, None)
+    return positions
 
 
-def _match(data: FeatureSet, names: Contents) -> tuple[list[str], list[str], list[int | None]]:
-    """How the data's classes and the named ones are spelt, and where the first are in those."""
-    own = list(map(str, data.plain_classes))
-    if names.labels is None:
-        if len(names.features) != len(own):
+def _match(
+    data: FeatureSet, class_features: Contents
+) -> tuple[list[str], list[str], list[int | None]]:
+    """Returns the data's classes as text, the named ones, and where the first are among those."""
+    own = [str(label) for label in data.plain_classes]
+    if class_features.labels is None:
+        if len(class_features.features) != len(own):
             raise InputError(
-                f"{names.source} has {len(names.features)} rows and no labels, and {data.source} "
-                f"has {len(own)} classes. Label the rows, or give one a class, in sorted order."
+                f"{class_features.source} has {len(class_features.features)} rows and no labels, "
+                f"and {data.source} has {len(own)} classes. Label the rows, or give one a class, "
+                "in sorted order."
             )
         return own, own, list(range(len(own)))
-    named = list(map(str, FeatureSet.from_contents(names).plain_classes))
-    titles = list(map(data.class_title, range(len(own))))
-    spelt = max((own, titles), key=lambda labels: -_positions(labels, named).count(None))
-    if set(positions := _positions(spelt, named)) == {None}:
+    named = [str(label) for label in FeatureSet.from_contents(class_features).plain_classes]
+    # Numbered classes may be named by their numbers, or by what the file says they stand for.
+    titles = [data.class_title(index) for index in range(len(own))]
+    best = min((own, titles), key=lambda labels: _positions(labels, named).count(None))
+    positions = _positions(best, named)
+    if set(positions) == {None}:
         raise InputError(
-            f"{names.source} has none of the labels of {data.source}: it has {named[0]!r} and the "
-            f"like, not {own[0]!r}. Use the same labels in both."
+            f"{class_features.source} has none of the labels of {data.source}: it has "
+            f"{named[0]!r} and the like, not {own[0]!r}. Use the same labels in both."
         )
-    return spelt, named, positions
+    return best, named, positions
 
 
-def check_names(found: Contents, names: Contents) -> None:
+def check_names(found: Contents, class_features: Contents) -> None:
     """Does as `check_comparable`, but texts do not pass through the images' preprocessing."""
-    sizes = {"preprocessing": (found.provenance or {}).get("preprocessing")}
-    check_comparable(
-        found, dataclasses.replace(names, provenance=names.provenance and names.provenance | sizes)
+    if class_features.provenance:
+        preprocessing = (found.provenance or {}).get("preprocessing")
+        provenance = class_features.provenance | {"preprocessing": preprocessing}
+        class_features = dataclasses.replace(class_features, provenance=provenance)
+    check_comparable(found, class_features)
+
+
+def with_class_features(data: FeatureSet, class_features: Contents) -> FeatureSet:
+    """Gives the classes of some data their features. Those of other classes are left out."""
+    check_names(data.contents, class_features)
+    _, _, positions = _match(data, class_features)
+    known = [index for index, position in enumerate(positions) if position is not None]
+    rows = class_features.features[[positions[index] for index in known]]
+    found = data.contents
+    if unused := len(class_features.features) - len(known):
+        found = found.with_notes(
+            f"{unused} classes of {class_features.source} have no rows, so do not compete."
+        )
+    return FeatureSet.from_contents(found, Contents(features=rows, labels=data.classes[known]))
+
+
+def _without_examples(class_features: Contents) -> FeatureSet:
+    rows, labels = class_features.features, class_features.labels
+    if labels is None:
+        labels = np.arange(len(rows))
+    no_rows = dataclasses.replace(class_features, features=rows[:0], labels=labels[:0])
+    return FeatureSet.from_contents(
+        no_rows.with_origin(column_roles=()), Contents(features=rows, labels=labels)
     )
 
 
-def with_class_features(data: FeatureSet, names: Contents) -> FeatureSet:
-    """Gives the classes of some data their features. Those of other classes are left out."""
-    check_names(data.contents, names)
-    positions = _match(data, names)[2]
-    known = [c for c, position in enumerate(positions) if position is not None]
-    rows, labels = names.features[[positions[c] for c in known]], data.classes[known]
-    found = data.contents
-    if unused := len(names.features) - len(known):
-        found = found.with_notes(
-            f"{unused} classes of {names.source} have no rows, so do not compete."
-        )
-    return FeatureSet.from_contents(found, Contents(features=rows, labels=labels))
-
-
-def named_supports(support: FeatureSet | None, names: Contents) -> FeatureSet:
+def named_supports(support: FeatureSet | None, class_features: Contents) -> FeatureSet:
     """Joins supports, if there are any, and class features. A class needs only one of the two."""
     if support is None or not len(support.features):
-        labels = np.arange(len(names.features)) if names.labels is None else names.labels
-        found = dataclasses.replace(names, features=names.features[:0], labels=labels[:0])
-        return FeatureSet.from_contents(
-            found.with_origin(column_roles=()), dataclasses.replace(names, labels=labels)
-        )
-    check_names(support.contents, names)
-    spelt, named, positions = _match(support, names)
-    as_supports = {at: label for label, at in zip(spelt, positions, strict=True) if at is not None}
-    named = [as_supports.get(position, label) for position, label in enumerate(named)]
-    numbered = support.labels.dtype.kind != "U" and all(map(WHOLE_NUMBER.fullmatch, spelt + named))
-    own, labels = (np.array(texts).astype(int if numbered else str) for texts in (spelt, named))
-    found = dataclasses.replace(support.contents, labels=own[support.class_index], class_names=None)
-    return FeatureSet.from_contents(found, dataclasses.replace(names, labels=labels))
+        return _without_examples(class_features)
+    check_names(support.contents, class_features)
+    own, named, positions = _match(support, class_features)
+    named = list(named)
+    for label, position in zip(own, positions, strict=True):
+        if position is not None:
+            named[position] = label  # The supports' spelling is kept.
+    numbered = support.labels.dtype.kind != "U" and all(map(WHOLE_NUMBER.fullmatch, own + named))
+    dtype = int if numbered else str
+    labels = np.array(own).astype(dtype)[support.class_index]
+    return FeatureSet.from_contents(
+        dataclasses.replace(support.contents, labels=labels, class_names=None),
+        Contents(features=class_features.features, labels=np.array(named).astype(dtype)),
+    )

@@ -75,7 +75,7 @@ def check_labels(values: ArrayLike, rows: int, what: str = "The labels") -> np.n
 
 
 def features_of(found: Contents) -> np.ndarray:
-    """The checked features that a reader found."""
+    """Checks and returns the features that a reader found."""
     if found.features is None:
         raise InputError(f"{found.source} holds only a base mean. Pass it as base_features.")
     return check_features(found.features, f"The features from {found.source}")
@@ -193,7 +193,7 @@ class FeatureSet:
         return np.zeros(len(self.classes), bool) if rows is None else np.any(rows, axis=1)
 
     def align(self, other: Contents) -> np.ndarray:
-        """Other features, checked, with their columns in this set's order if both have titles."""
+        """Checks other features, and puts their columns in this set's order if both have titles."""
         features, own = features_of(other), self.contents.columns
         check_comparable(self.contents, dataclasses.replace(other, features=features))
         if own == other.columns or not set(own) & set(other.columns):
@@ -231,23 +231,23 @@ class FeatureSet:
         return [int(c) if isinstance(c, float) else c for c in self.classes.tolist()]
 
     def class_title(self, index: int) -> str:
-        """The name that the file gives `classes[index]`, or else the label itself."""
-        label = self.classes[index].item()
-        if isinstance(label, int) and self.classes[0] >= 0:
-            names = np.ravel(() if self.contents.class_names is None else self.contents.class_names)
-            if self.classes[-1] < len(names):
-                return str(names[label])
-            if len(names) == len(self.classes):
-                return str(names[index])
+        """Returns the name that the file gives `classes[index]`, or else the label itself."""
+        label, given = self.classes[index].item(), self.contents.class_names
+        if given is not None and isinstance(label, int) and self.classes[0] >= 0:
+            class_names = np.ravel(given)
+            if self.classes[-1] < len(class_names):
+                return str(class_names[label])
+            if len(class_names) == len(self.classes):
+                return str(class_names[index])
         return str(label)
 
     def name_class(self, index: int) -> str:
-        """How a message refers to `classes[index]`."""
+        """Says how a message refers to `classes[index]`."""
         label, title = self.classes[index].item(), self.class_title(index)
         return repr(label) if title == str(label) else f"{label} ({title})"
 
     def summary(self) -> dict[str, Any]:
-        """The source, the sizes, and a fingerprint that does not depend on the file format."""
+        """Returns the source, the sizes, and a fingerprint that is the same in every format."""
         digest = hashlib.sha256(json.dumps([self.features.shape, self.classes.tolist()]).encode())
         digest.update(self.features.data)
         digest.update(self.class_index.astype("<i8").data)

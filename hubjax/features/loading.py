@@ -6,19 +6,22 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hubjax.core.parameters import parameters_of
 from hubjax.errors import InputError, MissingDataError, unknown_name
 from hubjax.features.contents import Contents, Origin, ReadOptions, ReadRequest
 from hubjax.features.feature_set import FeatureSet
 from hubjax.features.formats import read_file
-from hubjax.features.formats.frames import DataFrame, read_frame
 from hubjax.features.formats.objects import find_features
-from hubjax.features.formats.parquet import read_shards
 from hubjax.features.formats.svmlight import SparseContents, same_indices
-from hubjax.features.label_files import with_labels
+from hubjax.features.formats.tables import read_feature_table
+from hubjax.features.label_files import with_label_file, with_labels_beside
+from hubjax.features.shards import read_shards
 from hubjax.features.splits import SPLIT_NAMES, find_split, split_files
 from hubjax.files.paths import user_path
 from hubjax.files.reading import read_errors
+from hubjax.tables import DataFrame
 
 FeatureSource = str | os.PathLike[str] | Mapping[Any, Any] | DataFrame | FeatureSet
 
@@ -30,23 +33,34 @@ def is_feature_source(source: object) -> bool:
     return isinstance(source, str | os.PathLike | Mapping | FeatureSet | Contents)
 
 
-def _read_path(location: Path, request: ReadRequest) -> Contents:
-    split = request.split
-    files = [location] if location.is_file() else []
+def _find_files(location: Path, split: str) -> list[Path]:
+    """Returns a file itself, or the file or shards in which a folder has a split."""
+    if location.is_file():
+        return [location]
     if location.is_dir():
-        files = find_split(location, split)
-    elif not files and location.exists():
+        if files := find_split(location, split):
+            return files
+        problem = f"has no {split} split"
+    elif location.exists():
         raise InputError(f"{location} is not a regular file. Save the data to one first.")
-    if not files:
-        problem = f"has no {split} split" if location.is_dir() else "does not exist"
-        raise MissingDataError(
-            f"{location} {problem}. Expected a feature file, or a folder with a file such as "
-            f"{split}.npz, {split}.csv or {split}_features.pt."
-        )
-    found = read_shards(files, request) if files[1:] else read_file(files[0], request)
-    file = f"{files[0]} to {files[-1].name}" if files[1:] else files[0]
-    splits, source = found.origin.splits, f"{file}:{split}" if found.origin.splits else str(file)
-    if location.is_dir() and not splits:
+    else:
+        problem = "does not exist"
+    raise MissingDataError(
+        f"{location} {problem}. Expected a feature file, or a folder with a file such as "
+        f"{split}.npz, {split}.csv or {split}_features.pt."
+    )
+
+
+def _read_path(location: Path, request: ReadRequest) -> Contents:
+    files = _find_files(location, request.split)
+    if len(files) > 1:
+        found, source = read_shards(files, request), f"{files[0]} to {files[-1].name}"
+    else:
+        found, source = read_file(files[0], request), str(files[0])
+    splits = found.origin.splits
+    if splits:  # One file holds them all.
+        source = f"{source}:{request.split}"
+    elif location.is_dir():
         splits = tuple(name for name in SPLIT_NAMES if split_files(location, name))
     found = found.with_origin(source=source, files=(*files, *found.origin.files), splits=splits)
     if isinstance(found, SparseContents):  # Another split may reach a higher index.
@@ -56,31 +70,42 @@ def _read_path(location: Path, request: ReadRequest) -> Contents:
     return found
 
 
-def read_contents(
-    source: FeatureSource | Contents, split: str, options: ReadOptions, *, labelled: bool
-) -> Contents:
-    """Reads a source without checking it. `labelled` says whether the caller needs labels."""
-    if isinstance(source, FeatureSet | Contents):
-        return source.contents if isinstance(source, FeatureSet) else source
-    request = ReadRequest(split, options, labelled)
+def _read_source(source: object, request: ReadRequest) -> Contents:
     if isinstance(source, Mapping):
         name = "a dictionary in memory"
-        found = find_features(source, Path(name)).with_origin(source=name)
-        return with_labels(lambda _: found, request)
+        return find_features(source, Path(name)).with_origin(source=name)
     if isinstance(source, DataFrame):
-        return with_labels(lambda asked: read_frame(source, asked), request)
+        return read_feature_table(source, request)
     if not isinstance(source, str | os.PathLike) or source == "":
         raise InputError(
             "Give features as a path, 'digits', a table or hubjax.FeatureSet(features, labels)."
         )
-    if source == DIGITS:
+    location = user_path(source)
+    with read_errors(location):
+        return _read_path(location, request)
+
+
+def read_contents(
+    source: FeatureSource | Contents, split: str, options: ReadOptions, *, labelled: bool
+) -> Contents:
+    """Reads a source without checking it. `labelled` says whether the caller needs labels."""
+    if isinstance(source, FeatureSet):
+        return source.contents
+    if isinstance(source, Contents):
+        return source
+    if isinstance(source, str) and source == DIGITS:
         from sklearn.datasets import load_digits  # Slow to import, and seldom needed.
 
         features, labels = load_digits(return_X_y=True)
         return Contents(features=features, labels=labels, origin=Origin(DIGITS))
-    location = user_path(source)
-    with read_errors(location):
-        return with_labels(lambda asked: _read_path(location, asked), request)
+
+    needs_own_labels = labelled and not options.labels
+    found = _read_source(source, ReadRequest(split, options, needs_own_labels))
+    if not labelled or not np.ndim(found.features):
+        return found
+    if options.labels:
+        return with_label_file(found, user_path(options.labels), options)
+    return with_labels_beside(found, options)
 
 
 def read_labelled(source: FeatureSource, split: str, options: ReadOptions) -> FeatureSet:
@@ -104,9 +129,12 @@ def load_features(path: FeatureSource, split: str = "test", **options: Any) -> F
     Raises:
         InputError: The file is missing, damaged, or does not hold usable features.
     """
-    for name in options.keys() - parameters_of(ReadOptions).keys():
-        raise unknown_name("option", name, parameters_of(ReadOptions))
+    known = parameters_of(ReadOptions)
+    for name in options:
+        if name not in known:
+            raise unknown_name("option", name, known)
     data = read_labelled(path, split, ReadOptions(**options))
-    for note in data.contents.origin.notes if data is not path else ():
-        warnings.warn(note, stacklevel=2)
+    if data is not path:  # A FeatureSet gave its notes when it was loaded.
+        for note in data.contents.origin.notes:
+            warnings.warn(note, stacklevel=2)
     return data

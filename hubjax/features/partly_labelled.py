@@ -17,12 +17,12 @@ def _labels_and_blanks(found: Contents) -> tuple[np.ndarray, np.ndarray]:
 
 
 def has_blank_labels(found: Contents) -> bool:
-    """Whether a row's label is blank."""
+    """Tells whether any row's label is blank."""
     return bool(_labels_and_blanks(found)[1].any())
 
 
 def split_by_label(found: Contents) -> tuple[Contents, Contents]:
-    """The labelled rows, and those whose label is blank or, if none is blank, -1."""
+    """Returns the labelled rows, and those whose label is blank or, if none is blank, -1."""
     features, row_names = features_of(found), np.array(row_names_of(found))
     labels, blank = _labels_and_blanks(found)
     if not len(labels) or (np.ma.is_masked(found.labels) and blank.all()):

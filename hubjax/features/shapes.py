@@ -6,7 +6,7 @@ from hubjax.errors import InputError
 
 
 def without_extra_axes(features: np.ndarray) -> np.ndarray:
-    """(N, 1, D), (N, D, 1, 1), (1, N, D) and the like as (N, D); other shapes as they are."""
+    """Turns (N, 1, D), (N, D, 1, 1), (1, N, D) and the like into (N, D), and leaves others."""
     if features.ndim <= 2 or features.size == 0:
         return features
     longer = [size for size in features.shape[1:] if size > 1]
@@ -16,7 +16,7 @@ def without_extra_axes(features: np.ndarray) -> np.ndarray:
 
 
 def one_label_per_row(labels: np.ndarray, rows: int, what: str) -> np.ndarray:
-    """A vector of labels, from one with extra axes or from one-hot rows, which count from 0."""
+    """Makes a vector of labels from one with extra axes or from one-hot rows, which count from 0."""
     if labels.ndim > 1 and labels.size == max(labels.shape) and labels.size in (rows, len(labels)):
         return labels.ravel()
     labels = without_extra_axes(labels)
@@ -26,7 +26,8 @@ def one_label_per_row(labels: np.ndarray, rows: int, what: str) -> np.ndarray:
     if labels.ndim != 2 or not labels.size or not np.can_cast(labels.dtype, float, "same_kind"):
         raise InputError(f"{problem}. Give a vector of labels, or one-hot rows.")
     hot = labels == 1
-    if len(bad := np.flatnonzero((hot.sum(1) != 1) | ((labels != 0) & ~hot).any(1))):
+    bad = np.flatnonzero((hot.sum(1) != 1) | ((labels != 0) & ~hot).any(1))
+    if len(bad):
         raise InputError(
             f"{problem}, and row {bad[0]} (counting from 0) is not one-hot. Give each row one "
             "class, for example with labels.argmax(1)."

@@ -31,14 +31,14 @@ def _data_files(folder: Path) -> list[Path]:
 
 
 def _shards(files: list[Path], stems: Collection[str] | None = None) -> list[re.Match[str]]:
-    """The names of numbered Parquet files, in the order of their numbers."""
+    """Parses the names of numbered Parquet files, in the order of their numbers."""
     names = filter(None, (_SHARD.fullmatch(path.name) for path in files))
     kept = [name for name in names if stems is None or name["stem"].lower() in stems]
     return sorted(kept, key=lambda name: int(name["number"]))
 
 
 def split_files(folder: Path, split: str) -> list[Path]:
-    """The files that could hold a split: SPLIT.*, SPLIT_features.*, those in SPLIT/, or shards."""
+    """Lists what could hold a split: SPLIT.*, SPLIT_features.*, the files in SPLIT/, or shards."""
     names = SPLIT_NAMES.get(split, (split,))
     stems = {*names, *(f"{name}_features" for name in names)}
     found = [path for path in _data_files(folder) if path.name.lower().partition(".")[0] in stems]
@@ -69,7 +69,7 @@ def _check_complete(shards: list[re.Match[str]], folder: Path) -> None:
 
 
 def find_split(folder: Path, split: str) -> list[Path]:
-    """The one file that holds a split, or its Parquet shards in order, or nothing."""
+    """Finds the one file that holds a split, or its Parquet shards in order, or nothing."""
     found = split_files(folder, split)
     shards = _shards(found)
     series = {(path.parent, shard["stem"]) for path, shard in zip(found, shards, strict=False)}

@@ -32,7 +32,7 @@ def _read_array(stream: IO[bytes], size: int, name: str, path: Path) -> np.ndarr
 
 
 def read_npy(path: Path) -> np.ndarray:
-    """The array of an `.npy` file."""
+    """Reads the array of an `.npy` file."""
     with path.open("rb") as stream:
         return _read_array(stream, path.stat().st_size, "The array", path)
 

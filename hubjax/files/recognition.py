@@ -48,7 +48,7 @@ def _zip_format(path: Path) -> str:
 
 
 def _is_packed_joblib(path: Path, head: bytes) -> bool:
-    """joblib may compress its pickles. The unpickler knows those that it did not."""
+    """Recognises joblib's compressed pickles. The unpickler recognises its plain ones."""
     if re.match(rb"BZh\d1AY|\xfd7zXZ|\x5d\0\0|\x04\x22\x4d\x18", head):
         return path.suffix.lower() == ".joblib"
     if not head.startswith((b"\x1f\x8b", b"x\x01", b"x^", b"x\x9c", b"x\xda")):

@@ -23,7 +23,7 @@ def _check_dense_size(shape: tuple[int, ...], dtype: np.dtype, what: str) -> Non
 
 
 def densify(values: Any, what: str) -> Any:
-    """A sparse matrix as an array, if memory allows; anything else as it is."""
+    """Makes a sparse matrix dense, if memory allows, and returns anything else as it is."""
     sparse = sys.modules.get("scipy.sparse")  # Slow to import, and loaded if `values` is sparse.
     if sparse is None or not sparse.issparse(values):
         return values
@@ -32,12 +32,12 @@ def densify(values: Any, what: str) -> Any:
 
 
 def is_saved_sparse(stored: Any) -> bool:
-    """Whether named arrays are those of `scipy.sparse.save_npz`."""
+    """Tells whether named arrays are those of `scipy.sparse.save_npz`."""
     return isinstance(stored, Mapping) and all(k in stored for k in ("format", "shape", "data"))
 
 
 def read_sparse(stored: Mapping[str, np.ndarray], path: Path) -> np.ndarray:
-    """The dense form of what `scipy.sparse.save_npz` wrote."""
+    """Returns the dense form of what `scipy.sparse.save_npz` wrote."""
     from scipy import sparse
 
     with parsing(path):

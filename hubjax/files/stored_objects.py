@@ -40,8 +40,10 @@ def _read_safetensors(path: Path) -> dict[str, np.ndarray]:
 
     with parsing(path, safetensors.SafetensorError):
         tensors = safetensors.deserialize(path.read_bytes())
-    for kind in {t["dtype"] for _, t in tensors} - _SAFETENSORS_TYPES.keys():
-        raise InputError(f"{path} has a tensor of type {kind}. Save it as float32 or float16.")
+    if unread := {t["dtype"] for _, t in tensors} - _SAFETENSORS_TYPES.keys():
+        raise InputError(
+            f"{path} has a tensor of type {min(unread)}. Save it as float32 or float16."
+        )
     with parsing(path):
         return {
             name: np.frombuffer(t["data"], _SAFETENSORS_TYPES[t["dtype"]]).reshape(t["shape"])
@@ -71,17 +73,17 @@ def read_object(path: Path, *, pass_over: bool = False) -> Any:
 
 
 def is_array(value: Any) -> bool:
-    """Whether a stored value is an array or a tensor."""
+    """Tells whether a stored value is an array or a tensor."""
     return isinstance(value, np.ndarray | Tensor | PickledArray)
 
 
 def is_readable_array(value: Any) -> bool:
-    """Whether a stored value is an array or a tensor of a type that is read."""
+    """Tells whether a stored value is an array or a tensor of a type that is read."""
     return value.values is not None if isinstance(value, PickledArray) else is_array(value)
 
 
 def as_array(value: Any, path: Path) -> np.ndarray:
-    """A stored array, tensor, number or text as an array that shares the file's bytes."""
+    """Returns a stored array, tensor, number or text as an array that shares the file's bytes."""
     if isinstance(value, Tensor):
         return value.to_array(path)
     if isinstance(value, PickledArray):

@@ -1,21 +1,38 @@
 """Decodes text as editors and spreadsheets save it."""
 
-import json
-import math
+import re
+
+# Each further encoding makes short text in these more likely to be misread.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *("cp1252", "cp1251", "cp932", "gb18030"),  # Western, Cyrillic, Shift-JIS and GBK.
+)
+_NON_ASCII_WORD = re.compile(rb"[A-Za-z]{0,12}[\x80-\xff][\x40-\xff]*")
+
+
+def _sample(data: bytes) -> bytes:
+    """Returns the distinct words that are not ASCII, which alone tell the encodings apart.
+
+    chardet scores only the start of what it is given, and in a table that is mostly numbers.
+    """
+    if b"\0" in data:  # UTF-16 and UTF-32 cannot be cut into words byte by byte.
+        return data
+    words = _NON_ASCII_WORD.findall(data.translate(None, b"0123456789."))
+    return b" ".join(dict.fromkeys(words)) + b" "
 
 
 def decode_text(data: bytes) -> str | None:
-    """Decodes UTF-8, UTF-16, UTF-32 or Windows-1252. Returns None for what is not text."""
-    from charset_normalizer import from_bytes
+    """Decodes text in whichever encoding it has. Returns None for what is not text."""
+    import chardet
 
-    # The library's guess by language misreads short UTF-8, so whatever is valid Unicode wins.
-    unicode = json.detect_encoding(data).removesuffix("-sig").replace("-", "_")
-    found = from_bytes(
-        data,
-        steps=1,
-        threshold=math.inf,
-        cp_isolation=[unicode, "cp1252"],
-        preemptive_behaviour=False,
+    sample = _sample(data)
+    found = chardet.detect(
+        sample, max_bytes=len(sample), include_encodings=_ENCODINGS, compat_names=False
     )
-    best = max(found, key=lambda match: unicode in match.could_be_from_charset, default=None)
-    return None if best is None or "\0" in str(best) else str(best)
+    if found["encoding"] is None:
+        return None
+    try:
+        text = data.decode(found["encoding"])
+    except UnicodeDecodeError:
+        return None
+    return None if "\0" in text else text

@@ -11,7 +11,7 @@ PARTS = ("repr", "query")
 
 
 def _keys(images: ImageSet) -> list[tuple[str, str]]:
-    """What an image is known by in every part, whichever folder holds it."""
+    """Returns what an image is known by in every part, whichever folder holds it."""
     files = (name.rpartition("/")[2] for name in images.names)
     return list(zip(images.labels or (), files, strict=True))
 
@@ -24,7 +24,7 @@ def _advice(supports: ImageSet, queries: ImageSet) -> str:
 
 
 def supports_first(supports: ImageSet, queries: ImageSet, test: ImageSet | None) -> ImageSet | None:
-    """The test split, in the order that the `whole` protocol needs. None if `test` is another."""
+    """Orders the test split as the `whole` protocol needs. Returns None if `test` is another."""
     keys = _keys(supports) + _keys(queries)
     if test is None:
         root = Path(os.path.commonpath([supports.root, queries.root]))

@@ -29,11 +29,11 @@ class ImageSet:
         return len(self.names)
 
     def path(self, row: int) -> Path:
-        """Where an image lies."""
+        """Returns where an image lies."""
         return self.root / self.names[row]
 
     def part(self, rows: Iterable[int]) -> "ImageSet":
-        """Some of the images, without labels or notes."""
+        """Returns some of the images, without labels or notes."""
         return ImageSet(self.root, [self.names[row] for row in rows])
 
     def describe(self) -> str:
@@ -44,7 +44,7 @@ class ImageSet:
         return f"{len(self):,} images in {self.root}, {classes}"
 
     def stamp(self, row: int) -> bytes:
-        """Eight bytes that change when an image is renamed, replaced or edited."""
+        """Returns eight bytes that change when an image is renamed, replaced or edited."""
         try:
             status = self.path(row).stat()
             state = f"{status.st_size} {status.st_mtime_ns}"
@@ -53,9 +53,11 @@ class ImageSet:
         return hashlib.blake2b(os.fsencode(f"{self.names[row]} {state}"), digest_size=8).digest()
 
     def fingerprint(self, stamps: Iterable[bytes] | None = None) -> str:
-        """A hash of the labels and the stamps, which are taken now unless they are given."""
+        """Hashes the labels and the stamps, which are taken now unless they are given."""
         digest = hashlib.sha256(ascii(self.labels).encode())
-        for stamp in map(self.stamp, range(len(self))) if stamps is None else stamps:
+        if stamps is None:
+            stamps = map(self.stamp, range(len(self)))
+        for stamp in stamps:
             digest.update(stamp)
         return digest.hexdigest()
 
@@ -67,13 +69,14 @@ def entries(folder: Path) -> list[os.DirEntry[str]]:
 
 
 def is_image(name: str) -> bool:
-    """Whether a file's name is an image's."""
+    """Tells whether a file's name is an image's."""
     return name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
 
 
 def files_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[str]:
-    """The relative paths of all files, at any depth. Links are followed, but not in circles."""
-    if (real := folder.resolve()) in above:
+    """Yields the relative paths of files at any depth. Links are followed, but not in circles."""
+    real = folder.resolve()
+    if real in above:
         return
     for entry in entries(folder):
         if entry.is_dir():
@@ -85,21 +88,26 @@ def files_under(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[str]:
 
 def left_out(folder: Path, names: list[str], what: str) -> tuple[str, ...]:
     """Returns a note that names the first few files left out, if there are any."""
-    shown = ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
-    return (f"In {folder}, {what} are left out: {shown}.",) if names else ()
+    if not names:
+        return ()
+    shown = ", ".join(names[:3])
+    if len(names) > 3:
+        shown += f" and {len(names) - 3:,} more"
+    return (f"In {folder}, {what} are left out: {shown}.",)
 
 
 def unlabelled_images(folder: Path) -> ImageSet:
-    """Every image under a folder."""
+    """Lists every image under a folder."""
     files = list(files_under(folder))
-    if not (names := list(filter(is_image, files))):
+    names = [name for name in files if is_image(name)]
+    if not names:
         raise InputError(f"{folder} has no images. Pass a folder of JPEG or PNG files, unpacked.")
     others = [name for name in files if not is_image(name)]
     return ImageSet(folder, names, notes=left_out(folder, others, "files of other types"))
 
 
 def images_at(paths: Sequence[Path]) -> ImageSet:
-    """The images of one folder, named within it; or of files and folders, named as given."""
+    """Lists the images of one folder, named within it; or of files and folders, named as given."""
     if len(paths) == 1 and paths[0].is_dir():
         return unlabelled_images(paths[0])
     names, notes, others = [], list[str](), list[str]()
@@ -110,16 +118,19 @@ def images_at(paths: Sequence[Path]) -> ImageSet:
             found = unlabelled_images(path)
             names += [(path / name).as_posix() for name in found.names]
             notes += found.notes
+        elif is_image(path.name):
+            names.append(path.as_posix())
         else:
-            (names if is_image(path.name) else others).append(path.as_posix())
+            others.append(path.as_posix())
     notes += left_out(Path(), others, "files of other types")
     return ImageSet(Path(), list(dict.fromkeys(names)), notes=tuple(notes))
 
 
 def class_folders(folder: Path) -> ImageSet:
-    """The images in a folder's subfolders, labelled by the subfolders' names."""
+    """Lists the images in a folder's subfolders, labelled by the subfolders' names."""
     found = unlabelled_images(folder)
-    if not (names := [name for name in found.names if "/" in name]):
+    names = [name for name in found.names if "/" in name]
+    if not names:
         raise InputError(f"The images in {folder} have no labels. Put each class in a subfolder.")
     classes = [name.partition("/")[0] for name in names]
     filled = set(classes)

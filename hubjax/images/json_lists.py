@@ -28,12 +28,12 @@ def _document(path: Path) -> Any:
 
 
 def is_closerlook(path: Path) -> bool:
-    """Whether a JSON file is meant as one split's list, even if it is cut short."""
+    """Tells whether a JSON file is meant as one split's list, even if it is cut short."""
     return any(key in _bytes(path) for key in (b'"image_names"', b'"image_labels"'))
 
 
 def is_coop(path: Path) -> bool:
-    """Whether a JSON file is meant as the lists of all splits, even if it is cut short."""
+    """Tells whether a JSON file is meant as the lists of all splits, even if it is cut short."""
     return (
         re.search(rb'"(train|val|test)"\s*:\s*\[\s*\[\s*"[^"]+"\s*,\s*\d+\s*,\s*"', _bytes(path))
         is not None
@@ -41,16 +41,17 @@ def is_coop(path: Path) -> bool:
 
 
 def _class_names(listed: list[Entry]) -> dict[Any, str]:
-    """Each class's name. Classes that share one, as ImageNet's two cranes do, stay apart."""
-    names = {number: unicodedata.normalize("NFC", str(name)) for _, number, name in listed}
-    uses = collections.Counter(names.values())
-    return {n: name if uses[name] == 1 else f"{name} ({n})" for n, name in names.items()}
+    """Names each class. Those that share a name, as ImageNet's two cranes do, stay apart."""
+    class_names = {number: unicodedata.normalize("NFC", str(name)) for _, number, name in listed}
+    uses = collections.Counter(class_names.values())
+    return {n: name if uses[name] == 1 else f"{name} ({n})" for n, name in class_names.items()}
 
 
 def _images(listed: list[Entry], classes: dict[Any, str], path: Path, folder: Path) -> ImageSet:
     found: dict[str, str] = {}
     for file, number, _ in listed:
-        if (name := str(file).replace("\\", "/")) in found:
+        name = str(file).replace("\\", "/")
+        if name in found:
             raise InputError(f"{path} lists {name} twice. Remove the repeat.")
         found[name] = classes[number]
     if not found:
@@ -59,14 +60,14 @@ def _images(listed: list[Entry], classes: dict[Any, str], path: Path, folder: Pa
 
 
 def closerlook_images(path: Path, folder: Path) -> ImageSet:
-    """The images of a `base.json`, `val.json` or `novel.json`."""
+    """Lists the images of a `base.json`, `val.json` or `novel.json`."""
     saved = _document(path)
     try:
-        names = dict(enumerate(saved.get("label_names", ())))
+        class_names = dict(enumerate(saved.get("label_names", ())))
         pairs = list(zip(saved["image_names"], saved["image_labels"], strict=True))
-        if not all(number in names for _, number in pairs):  # They are not positions in it.
-            names = {}
-        listed = [(file, number, names.get(number, number)) for file, number in pairs]
+        if not all(number in class_names for _, number in pairs):  # They are not positions in it.
+            class_names = {}
+        listed = [(file, number, class_names.get(number, number)) for file, number in pairs]
         classes = _class_names(listed)
     except (AttributeError, KeyError, TypeError, ValueError):
         raise InputError(
@@ -77,7 +78,7 @@ def closerlook_images(path: Path, folder: Path) -> ImageSet:
 
 
 def coop_splits(path: Path, folder: Path) -> dict[str, ImageSet]:
-    """The splits of a `split_NAME.json` that have images."""
+    """Lists the splits of a `split_NAME.json` that have images."""
     saved = _document(path)
     try:
         splits = {

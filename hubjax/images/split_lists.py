@@ -1,6 +1,6 @@
 """The field's split files: a `filename,label` line for each image, with or without a header."""
 
-import itertools
+import math
 import os
 import re
 import unicodedata
@@ -8,58 +8,63 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hubjax.errors import InputError
-from hubjax.features.formats.columns import LABEL_TITLE, plain_title
 from hubjax.features.splits import SPLIT_NAMES
-from hubjax.files.delimited import Line, read_lines
 from hubjax.images.image_set import ImageSet, entries, is_image
+from hubjax.tables import Layout, Table, read_table
+from hubjax.tables.table import filled_width
+from hubjax.tables.titles import LABEL_TITLE, titled_columns
 
+_LAYOUT = Layout(
+    titles=[LABEL_TITLE], count_values=lambda row: any(map(is_image, row)), has_comments=True
+)
 _IMAGE_FOLDERS = ("images", "data", "")
-_ELSEWHERE = re.compile(r"/|\w:/|\.\./|~/")
+_OUTSIDE_THE_FOLDER = re.compile(r"/|\w:/|\.\./|~/")
+_SAMPLED_IMAGES = 20
+_MEND = "Correct or remove it, and put quotes around a cell that has a comma."
 
 
-def _columns(above: list[Line], rows: list[Line], path: Path) -> tuple[int, int]:
-    """The positions of the file names and of the labels."""
-    cells = rows[0].cells
-    file = next(i for i, cell in enumerate(cells) if is_image(cell))
-    for line in reversed(above):
-        titled = [i for i, t in enumerate(line.cells) if LABEL_TITLE.fullmatch(plain_title(t))]
-        if len(titled) == 1 and titled[0] != file:
-            return file, titled[0]
-    others = [i for i, cell in enumerate(cells) if cell and i != file]
+def _file_and_label_columns(table: Table) -> tuple[int, int]:
+    first = next((row for row in range(len(table)) if any(map(is_image, table.row(row)))), None)
+    if first is None:
+        raise InputError(
+            f"{table.source} names no images. Write a line such as 001.jpg,cat for each."
+        )
+    cells = table.row(first)
+    if table.is_sheet:
+        table.narrowed(max(filled_width(table.titles), filled_width(cells)), _MEND)
+    file_column = next(column for column, cell in enumerate(cells) if is_image(cell))
+    titled = titled_columns(table.titles, LABEL_TITLE)
+    if len(titled) == 1 and titled[0] != file_column:
+        return file_column, titled[0]
+    others = [column for column, cell in enumerate(cells) if cell and column != file_column]
     if len(others) != 1:
         raise InputError(
-            f"Line {rows[0].number} of {path} is not a file name and one label. Write "
+            f"{table.describe_row(first)} is not a file name and one label. Write "
             "filename,label on each line, or give one column the title `label`."
         )
-    return file, others[0]
+    return file_column, others[0]
 
 
-def _entries(path: Path) -> dict[str, str]:
-    """Each file's label, in the order of the list."""
-    lines = list(read_lines(path)[1])
-    start = next((i for i, line in enumerate(lines) if any(map(is_image, line.cells))), None)
-    if start is None:
-        raise InputError(f"{path} names no images. Write a line such as 001.jpg,cat for each.")
-    file, label = _columns(lines[:start], lines[start:], path)
-    width = max(len(line.cells) for line in lines[max(start - 1, 0) : start + 1])
+def _labels_by_file(table: Table) -> dict[str, str]:
+    """Returns each file's label, in the order of the list."""
+    files, labels = map(table.texts, _file_and_label_columns(table))
     found: dict[str, str] = {}
-    for number, cells in lines[start:]:
-        whole = len(cells) > max(file, label) and cells[label] and not any(cells[width:])
-        if not whole or not is_image(cells[file]) or re.search(r"[\r\n]", cells[label]):
+    for row, (file, label) in enumerate(zip(files, labels, strict=True)):
+        if not is_image(file) or not label or re.search(r"[\r\n]", label):
             raise InputError(
-                f"Line {number} of {path} is not an image's file name and a label. Correct or "
-                "remove it, and put quotes around a cell that has a comma."
+                f"{table.describe_row(row)} is not an image's file name and a label. {_MEND}"
             )
-        if (name := cells[file].replace("\\", "/")) in found:
-            raise InputError(f"Line {number} of {path} lists {name} again. Remove the repeat.")
-        found[name] = unicodedata.normalize("NFC", cells[label])
+        name = file.replace("\\", "/")
+        if name in found:
+            raise InputError(f"{table.describe_row(row)} lists {name} again. Remove the repeat.")
+        found[name] = unicodedata.normalize("NFC", label)
     return found
 
 
 def _places(
     found: dict[str, str], path: Path, folder: Path
 ) -> Iterator[list[tuple[Path, list[str]]]]:
-    """Groups of a root and the names under it that a list may mean, the likeliest first."""
+    """Yields groups of (folder, paths in it) that a list may mean, the likeliest group first."""
     names, in_classes = list(found), [f"{label}/{name}" for name, label in found.items()]
     usual = [folder / subfolder for subfolder in (*_IMAGE_FOLDERS, path.stem)]
     yield [(root, spelled) for root in usual for spelled in (names, in_classes)]
@@ -68,7 +73,8 @@ def _places(
     others = [folder / e.name for e in entries(folder) if e.is_dir() and e.name not in splits]
     # A list from another machine starts with folders that are not here.
     shared = os.path.commonprefix([name.split("/")[:-1] for name in names])  # noqa: RUF071
-    for cut in range(len(shared) + 1 if _ELSEWHERE.match(names[0]) else 1):
+    removable = len(shared) if _OUTSIDE_THE_FOLDER.match(names[0]) else 0
+    for cut in range(removable + 1):
         tails = [name.split("/", cut)[-1] for name in names]
         yield [(root, tails) for root in usual]
         holding = [root for root in others if (root / tails[0]).is_file()]
@@ -81,8 +87,8 @@ def _places(
 
 
 def located(found: dict[str, str], path: Path, folder: Path) -> ImageSet:
-    """The images that the list at `path` labels, which lie in `folder` or in a subfolder of it."""
-    sample = range(0, len(found), -(-len(found) // 20))
+    """Finds the images that the list at `path` labels, in `folder` or in a subfolder of it."""
+    sample = range(0, len(found), math.ceil(len(found) / _SAMPLED_IMAGES))
     for places in _places(found, path, folder):
         present = [sum((root / names[row]).is_file() for row in sample) for root, names in places]
         if any(present):
@@ -95,17 +101,16 @@ def located(found: dict[str, str], path: Path, folder: Path) -> ImageSet:
 
 
 def listed_images(path: Path, folder: Path) -> ImageSet:
-    """The images that a split file lists."""
-    return located(_entries(path), path, folder)
+    """Finds the images that a split file lists."""
+    return located(_labels_by_file(read_table(path, _LAYOUT)), path, folder)
 
 
 def is_label_table(path: Path) -> bool:
-    """Whether a table of any name has a column titled as labels, above a row with an image."""
+    """Tells whether a table lists images, and has a column or a name that says they are labels."""
     try:
-        lines = list(itertools.islice(read_lines(path)[1], 2))
+        table = read_table(path, _LAYOUT)
     except InputError:
         return False
-    if len(lines) < 2 or not any(map(is_image, lines[1].cells)):
+    if not len(table) or not any(map(is_image, table.row(0))):
         return False
-    titled = any(LABEL_TITLE.fullmatch(plain_title(title)) for title in lines[0].cells)
-    return titled or path.stem.lower() == "labels"
+    return bool(titled_columns(table.titles, LABEL_TITLE)) or path.stem.lower() == "labels"

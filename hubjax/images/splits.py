@@ -20,6 +20,7 @@ from hubjax.images.image_set import (
 )
 from hubjax.images.json_lists import closerlook_images, coop_splits, is_closerlook, is_coop
 from hubjax.images.split_lists import is_label_table, listed_images
+from hubjax.tables.reading import OTHER_ENDINGS, TEXT_ENDINGS
 
 _SPLIT_OF = {name: split for split, names in SPLIT_NAMES.items() for name in names}
 
@@ -55,37 +56,43 @@ def _holds_classes(folder: Path) -> bool:
 
 
 def split_folders(folder: Path) -> dict[str, Path]:
-    """The subfolders that are splits; none if the subfolders are classes."""
+    """Returns the subfolders that are splits; none if the subfolders are classes."""
     subfolders = _folders_in(folder)
     named = _by_split(path for path in subfolders if not path.suffix)
-    return (
-        named if len(named) == len(subfolders) or any(map(_holds_classes, named.values())) else {}
-    )
+    if len(named) == len(subfolders) or any(map(_holds_classes, named.values())):
+        return named
+    return {}
 
 
 def _noting_others(splits: dict[str, ImageSet], used: list[Path]) -> dict[str, ImageSet]:
-    """Names the folders or lists beside the `used` ones."""
-    beside = (used[0].parent / entry.name for entry in entries(used[0].parent))
-    alike = (p for p in beside if (p.is_dir() if used[0].is_dir() else p.suffix == used[0].suffix))
-    notes = left_out(
-        used[0].parent,
-        [p.name for p in alike if p not in used],
-        "splits other than train, val and test",
-    )
-    return {k: dataclasses.replace(s, notes=(*notes, *s.notes)) for k, s in splits.items()}
+    """Adds a note on the folders or lists that lie beside the `used` ones."""
+    parent = used[0].parent
+    alike = _folders_in(parent) if used[0].is_dir() else _files_in(parent, used[0].suffix.lower())
+    others = [path.name for path in alike if path not in used]
+    notes = left_out(parent, others, "splits other than train, val and test")
+    return {
+        split: dataclasses.replace(images, notes=(*notes, *images.notes))
+        for split, images in splits.items()
+    }
 
 
 def _read_splits(
     named: dict[str, Path], beside: list[Path], read: Callable[[Path], ImageSet]
 ) -> dict[str, ImageSet]:
     """Reads the `named` lists or folders, and iNat's two if they are `beside` them."""
-    splits, used = {split: read(path) for split, path in named.items()}, list(named.values())
+    splits = {split: read(path) for split, path in named.items()}
+    used = list(named.values())
     parts = [path for part in PARTS for path in beside if path.stem.lower() == part]
-    if tuple(path.stem.lower() for path in parts) == PARTS and (
-        test := supports_first(read(parts[0]), read(parts[1]), splits.get("test"))
-    ):
-        splits["test"], used = test, used + parts
+    if tuple(path.stem.lower() for path in parts) == PARTS:
+        test = supports_first(read(parts[0]), read(parts[1]), splits.get("test"))
+        if test:
+            splits["test"] = test
+            used += parts
     return _noting_others(splits, used) if used else {}
+
+
+def _listed_splits(tables: list[Path], folder: Path) -> dict[str, ImageSet]:
+    return _read_splits(_by_split(tables), tables, lambda path: listed_images(path, folder))
 
 
 def _json_splits(lists: Path, folder: Path) -> dict[str, ImageSet]:
@@ -96,10 +103,20 @@ def _json_splits(lists: Path, folder: Path) -> dict[str, ImageSet]:
     return coop_splits(path, folder) if path else {}
 
 
-def _tabled(tables: list[Path], folder: Path) -> ImageSet | None:
-    """The images that one table labels, as Meta-Album's `labels.csv` does."""
-    usual = [path for path in tables if path.stem.lower() == "labels"]
-    if not (path := _only(list(filter(is_label_table, usual or tables)))):
+def _label_table(tables: list[Path]) -> Path | None:
+    """Picks the one table that labels images. Plain text comes first, and then the usual name."""
+    for endings in (TEXT_ENDINGS, OTHER_ENDINGS):
+        candidates = [path for path in tables if path.suffix.lower() in endings]
+        usual = [path for path in candidates if path.stem.lower() == "labels"]
+        if found := _only([path for path in usual or candidates if is_label_table(path)]):
+            return found
+    return None
+
+
+def _labelled_by_table(tables: list[Path], folder: Path) -> ImageSet | None:
+    """Lists the images that one table labels, as Meta-Album's `labels.csv` does."""
+    path = _label_table(tables)
+    if path is None:
         return None
     images = listed_images(path, folder)
     listed = set(images.names)
@@ -109,22 +126,24 @@ def _tabled(tables: list[Path], folder: Path) -> ImageSet | None:
 
 
 def _without_splits(folder: Path, tables: list[Path]) -> ImageSet:
-    """Class folders label the images; failing those, a table does."""
+    """Labels the images by their class folders or, failing those, by a table."""
     found = unlabelled_images(folder)
     classes = {name.partition("/")[0] for name in found.names if "/" in name}
     if not classes:  # A table of any other name may be `predict`'s answers about them.
         tables = [path for path in tables if path.stem.lower() in ("labels", "metadata")]
-    if (len(classes) < 2 or "images" in classes) and (tabled := _tabled(tables, folder)):
-        return tabled
+    if len(classes) < 2 or "images" in classes:
+        labelled = _labelled_by_table(tables, folder)
+        if labelled:
+            return labelled
     return class_folders(folder) if classes else found
 
 
 def labelled_images(folder: Path) -> ImageSet:
-    """The images of a folder without splits, labelled by its subfolders or by a table in it."""
+    """Lists a folder without splits, whose subfolders or table label its images."""
     if splits := split_folders(folder):
         example = next(iter(splits.values()))
         raise InputError(f"{folder} holds splits, not classes. Pass --support={example}.")
-    found = _without_splits(folder, _files_in(folder, ".csv", ".tsv"))
+    found = _without_splits(folder, _files_in(folder, *TEXT_ENDINGS, *OTHER_ENDINGS))
     return found if found.labels else class_folders(folder)
 
 
@@ -144,13 +163,12 @@ class ImageSource(Configurable):
     )
 
     def splits(self) -> dict[str, ImageSet]:
-        """The images of each split. A folder without splits is all `test`."""
+        """Lists the images of each split. A folder without splits is all `test`."""
         if not self.images:
             raise InputError("Give --images=DIR, a folder of images.")
         folder = user_path(self.images)
         lists = user_path(self.split_dir or folder)
-        tables = _files_in(lists, ".csv", ".tsv")
-        if splits := _read_splits(_by_split(tables), tables, lambda p: listed_images(p, folder)):
+        if splits := _listed_splits(_files_in(lists, *TEXT_ENDINGS), folder):
             return splits
         if not self.split_dir:
             parts = [
@@ -160,10 +178,16 @@ class ImageSource(Configurable):
                 return splits
         if splits := _json_splits(lists, folder):
             return splits
+        # In the other formats, a table named like a split may well hold something else.
+        others = _files_in(lists, *OTHER_ENDINGS)
+        named = [path for path in others if path.stem.lower() in (*_SPLIT_OF, *PARTS)]
+        if splits := _listed_splits([path for path in named if is_label_table(path)], folder):
+            return splits
+        tables = _files_in(lists, *TEXT_ENDINGS, *OTHER_ENDINGS)
         if not self.split_dir:
             return {"test": _without_splits(folder, tables)}
-        if tabled := _tabled(tables, folder):
-            return {"test": tabled}
+        if labelled := _labelled_by_table(tables, folder):
+            return {"test": labelled}
         raise InputError(
             f"{self.split_dir} has no train.csv, val.csv or test.csv, nor other lists."
         )

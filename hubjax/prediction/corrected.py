@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hubjax.features import Contents, FeatureSet, features_of, row_names_of
-from hubjax.features.formats.label_cells import WHOLE_NUMBER
 from hubjax.prediction.corrections import Corrections
+from hubjax.tables.cells import WHOLE_NUMBER
 
 Label = str | int
 

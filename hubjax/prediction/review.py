@@ -8,7 +8,6 @@ import numpy as np
 
 from hubjax.errors import InputError
 from hubjax.features import row_names_of
-from hubjax.files.spreadsheets import Cell
 from hubjax.prediction.accuracy import AccuracyEstimate, estimate_accuracy
 from hubjax.prediction.corrected import CorrectedTask, Label
 from hubjax.prediction.doubts import Doubts, find_doubts
@@ -16,6 +15,7 @@ from hubjax.prediction.folds import Answers, hold_out
 from hubjax.prediction.page import Pictures, render_page
 from hubjax.prediction.suggestions import suggest
 from hubjax.prediction.task import Predictor
+from hubjax.tables.writing import Cell
 
 
 class Row(NamedTuple):

@@ -12,9 +12,9 @@ from pathlib import Path
 import pathvalidate
 
 from hubjax.files.reading import parsing
-from hubjax.files.spreadsheets import encodable
 from hubjax.files.versions import check_version
 from hubjax.files.writing import replacing, write_errors
+from hubjax.tables.writing import encodable
 
 SORTED_FORMAT_VERSION = 1
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from hubjax.files import spreadsheets
 from hubjax.reports.drawing import Picture
 from hubjax.reports.table import Number, Table
+from hubjax.tables import writing
 
 _Section = tuple[Table | Picture, str]
 
@@ -69,8 +69,8 @@ def markdown_document(tables: Sequence[Table], pictures: Sequence[Picture]) -> s
     return "\n".join(["# hubjax report\n", *sections])
 
 
-def _csv_rows(table: Table) -> Iterator[list[spreadsheets.Cell]]:
-    fields: list[tuple[str, dict[str, spreadsheets.Cell]]] = []
+def _csv_rows(table: Table) -> Iterator[list[writing.Cell]]:
+    fields: list[tuple[str, dict[str, writing.Cell]]] = []
     for column in table.columns:
         cells = column.cells.items()
         values = {k: cell.value if isinstance(cell, Number) else cell for k, cell in cells}
@@ -85,7 +85,7 @@ def _csv_rows(table: Table) -> Iterator[list[spreadsheets.Cell]]:
 
 def csv_table(table: Table) -> bytes:
     """Writes a table as CSV: unrounded values, with intervals in columns of their own."""
-    return spreadsheets.csv_bytes(_csv_rows(table))
+    return writing.csv_bytes(_csv_rows(table))
 
 
 def _latex(text: str) -> str:

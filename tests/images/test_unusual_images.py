@@ -9,10 +9,10 @@ import pytest
 from PIL import Image, ImageOps
 
 from hubjax import InputError
-from hubjax.files.spreadsheets import xlsx_bytes
 from hubjax.images import opening
 from hubjax.images.decoding import CorruptImageError, dimness_note, open_rgb
 from hubjax.images.image_set import unlabelled_images
+from hubjax.tables.writing import xlsx_bytes
 from hubjax.training.batches import readable
 
 RAMP = np.linspace(0, 1, 16 * 24).reshape(16, 24)

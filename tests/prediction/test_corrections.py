@@ -5,8 +5,8 @@ import pytest
 from hypothesis import strategies as st
 
 from hubjax import InputError
-from hubjax.files.spreadsheets import csv_bytes, xlsx_bytes
 from hubjax.prediction.corrections import read_corrections
+from hubjax.tables.writing import csv_bytes, xlsx_bytes
 
 QUERIES = ["a.jpg", "trip/my cat.jpg", "trip/a.jpg", "=b.jpg", "007", "x/same.png", "y/same.png"]
 CLASSES = ["cat", "sea lion", "01", "-x"]

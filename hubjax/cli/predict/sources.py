@@ -23,7 +23,6 @@ from hubjax.features import (
 )
 from hubjax.features.class_features import check_names, read_class_features
 from hubjax.features.feature_set import check_comparable
-from hubjax.features.formats.label_cells import bare_letters
 from hubjax.features.formats.svmlight import same_indices
 from hubjax.features.partly_labelled import has_blank_labels, split_by_label
 from hubjax.features.splits import split_files
@@ -32,6 +31,7 @@ from hubjax.files.store import Store
 from hubjax.images.image_set import ImageSet, files_under, images_at, is_image
 from hubjax.images.splits import labelled_images
 from hubjax.prediction.corrections import Corrections, read_corrections
+from hubjax.tables.names import bare_letters
 
 Source = Contents | ImageSet | None
 

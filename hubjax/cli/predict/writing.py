@@ -7,11 +7,11 @@ from pathlib import Path
 from hubjax.cli.predict.request import Outputs
 from hubjax.cli.progress import print_notes
 from hubjax.errors import InputError
-from hubjax.files import spreadsheets
 from hubjax.files.paths import user_path
 from hubjax.files.writing import replacing, scratch_in
 from hubjax.prediction.page import PAGE_MARK
 from hubjax.prediction.review import Review
+from hubjax.tables import writing
 
 _ENDINGS = {"output": (".csv", ".tsv", ".txt", ".xlsx"), "page": (".html", ".htm")}
 
@@ -55,8 +55,8 @@ def save(path: Path, data: bytes, flag: str) -> None:
             print_notes([f"The earlier {path} is now {kept}."])
 
 
-def _fragile_notes(texts: Iterable[spreadsheets.Cell]) -> list[str]:
-    if (fragile := next(filter(spreadsheets.changes_in_csv, texts), None)) is None:
+def _fragile_notes(texts: Iterable[writing.Cell]) -> list[str]:
+    if (fragile := next(filter(writing.changes_in_csv, texts), None)) is None:
         return []
     return [f"A spreadsheet may show {fragile!r} otherwise. An .xlsx output keeps it exact."]
 
@@ -64,8 +64,8 @@ def _fragile_notes(texts: Iterable[spreadsheets.Cell]) -> list[str]:
 def save_table(path: Path, review: Review) -> None:
     """Writes the answers in the format that the file's ending names."""
     if (ending := path.suffix.lower()) == ".xlsx":
-        data = spreadsheets.xlsx_bytes(review.table())
+        data = writing.xlsx_bytes(review.table())
     else:
         print_notes(_fragile_notes([*review.classes, review.unknown, *review.task.names]))
-        data = spreadsheets.csv_bytes(review.table(), "\t" if ending == ".tsv" else ",")
+        data = writing.csv_bytes(review.table(), "\t" if ending == ".tsv" else ",")
     save(path, data, "--output")

@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hubjax.features.contents import Contents, ReadRequest
-from hubjax.features.formats import json_lines, matlab, svmlight
+from hubjax.features.formats import matlab, svmlight
 from hubjax.features.formats.hdf5 import read_hdf5
 from hubjax.features.formats.objects import read_objects
-from hubjax.features.formats.parquet import read_parquet
-from hubjax.features.formats.text_tables import read_table
-from hubjax.features.formats.workbooks import read_workbook
+from hubjax.features.formats.tables import read_feature_table
 from hubjax.files.recognition import format_of
+from hubjax.tables.reading import SIGNATURES
 
 
 class Format(NamedTuple):
@@ -43,11 +42,11 @@ FORMATS = {
     # Before HDF5, which the newest MATLAB files are too.
     "matlab": Format(matlab.read_matlab, (".mat",), matlab.SIGNATURE, rank=2),
     "hdf5": Format(read_hdf5, (".hdf5", ".h5"), rb"(?:.{512})?\x89HDF\r\n"),
-    "parquet": Format(read_parquet, (".parquet", ".parquet.gzip"), rb"PAR1\x15"),
+    "parquet": Format(read_feature_table, (".parquet", ".parquet.gzip"), SIGNATURES["parquet"]),
     # Lists of images go by the same names as tables of features.
-    "text": Format(read_table, (".csv", ".tsv"), rank=1),
-    "xlsx": Format(read_workbook, (".xlsx", ".xlsm"), rank=2),
-    "json": Format(json_lines.read_json_lines, (".jsonl", ".ndjson"), json_lines.SIGNATURE, rank=2),
+    "text": Format(read_feature_table, (".csv", ".tsv"), rank=1),
+    "xlsx": Format(read_feature_table, (".xlsx", ".xlsm"), rank=2),
+    "json": Format(read_feature_table, (".jsonl", ".ndjson"), SIGNATURES["json"], rank=2),
     "svmlight": Format(
         svmlight.read_svmlight, (".svm", ".svmlight", ".libsvm"), svmlight.SIGNATURE, rank=2
     ),

@@ -11,8 +11,8 @@ import numpy as np
 
 from hubjax.errors import InputError
 from hubjax.features.contents import Contents, Origin, ReadRequest
-from hubjax.features.formats.columns import LABEL_TITLE, plain_title
 from hubjax.files.reading import check_fits_memory, check_size, damaged, parsing
+from hubjax.tables.titles import LABEL_TITLE, plain_title
 
 SIGNATURE = rb"MATLAB .{117}(?:\0[\x01\x02]IM|[\x01\x02]\0MI)"
 
@@ -44,7 +44,7 @@ def _unpacked_bytes(path: Path) -> int:
 
 
 def _plain(value: Any, path: Path) -> np.ndarray | None:
-    """A variable as numbers or as a vector of text. None for anything else."""
+    """Returns a variable as numbers or as a vector of text. None for anything else."""
     if hasattr(value, "toarray"):
         check_fits_memory(8 * math.prod(value.shape), path)
         with parsing(path):
@@ -63,7 +63,7 @@ def _plain(value: Any, path: Path) -> np.ndarray | None:
 
 
 def _read_variables(path: Path) -> dict[str, np.ndarray]:
-    """The arrays of a file, with the fields of its structs."""
+    """Reads the arrays of a file, with the fields of its structs."""
     from scipy.io import matlab  # Slow to import, and seldom needed.
 
     check_size(_unpacked_bytes(path), path)
@@ -102,7 +102,8 @@ def read_matlab(path: Path, request: ReadRequest) -> Contents:
 
     numeric = [n for n, value in variables.items() if value.dtype.kind != "U" and value.size > 1]
     matrices = [name for name in numeric if variables[name].squeeze().ndim > 1]
-    if (features := take("features", _FEATURES, matrices or numeric)) is None:
+    features = take("features", _FEATURES, matrices or numeric)
+    if features is None:
         raise InputError(f"{path} has no matrix of numbers; it has {listing}. {_FIX}")
 
     sizes = features.shape
@@ -111,16 +112,19 @@ def read_matlab(path: Path, request: ReadRequest) -> Contents:
         fitting = (n for n, v in variables.items() if v.size == max(v.shape) > 1)
         return [name for name in fitting if variables[name].size in sizes]
 
-    names = take("names", _NAMES, vectors(), by_shape=False)
+    row_names = take("names", _NAMES, vectors(), by_shape=False)
     by_row = [name for name in vectors() if variables[name].size == len(features)] or vectors()
     labels = take("labels", _LABELS, by_row, by_shape=request.labelled or len(by_row) == 1)
-    labels, names = (v if v is None else np.atleast_1d(v.squeeze()) for v in (labels, names))
+    if labels is not None:
+        labels = np.atleast_1d(labels.squeeze())
+    if row_names is not None:
+        row_names = np.atleast_1d(row_names.squeeze())
     notes: tuple[str, ...] = ()
-    known = labels if labels is not None else names
+    known = labels if labels is not None else row_names
     if known is not None and known.ndim == 1 and len(features) != len(known) == features.shape[-1]:
         features, notes = features.T, (f"Each column of the matrix in {path} is an example.",)
     if labels is not None and labels.dtype.kind == "f":
         whole = np.all((abs(labels) < 2**53) & (labels == labels.round()))
         labels = labels.astype(int) if whole else labels
     origin = Origin(notes=notes, why_no_labels=f"It has {listing}. {_FIX}")
-    return Contents(features=features, labels=labels, row_names=names, origin=origin)
+    return Contents(features=features, labels=labels, row_names=row_names, origin=origin)

@@ -32,7 +32,7 @@ def _is_list(value: Any) -> bool:
 
 
 def _rows(value: Any, path: Path) -> list[np.ndarray]:
-    """The parts of an array that may be stored as a list of rows. Nothing large is copied."""
+    """Splits up an array that may be stored as a list of rows. Nothing large is copied."""
     if not _is_list(value):
         return [as_array(value, path)]
     if value and all(_is_list(row) for row in value):
@@ -130,8 +130,9 @@ def _unnamed(stored: Mapping[Any, Any], path: Path) -> Contents:
     """Reads a matrix and its labels under any names and in either order, or the matrix alone."""
     features, *rest = (as_array(stored[key], path) for key in sorted(stored, key=str))
     labels = rest[0] if rest else None
-    if labels is not None and labels.ndim > 1 and _could_be_labels(features):
-        features, labels = (features, labels) if _could_be_labels(labels) else (labels, features)
+    second_is_matrix = labels is not None and labels.ndim > 1 and not _could_be_labels(labels)
+    if second_is_matrix and _could_be_labels(features):
+        features, labels = rest[0], features
     return Contents(features=without_extra_axes(features), labels=labels)
 
 
@@ -159,22 +160,24 @@ def _by_name(stored: Mapping[Any, Any], path: Path) -> Contents:
         return None if value is None else _join(_rows(value, path), path)
 
     def labels_in_order(labels: Mapping[Any, Any]) -> list[Any]:
-        if names is None:
+        if row_names is None:
             raise InputError(
                 f"The labels in {path} are keyed by name, but its features are not. Key both by "
                 "name, or give the labels in the order of the rows."
             )
-        order = list(rows) if isinstance(rows, Mapping) else names.ravel().tolist()
-        for name in (name for name in order if name not in labels):
-            raise InputError(f"{path} has no label for {name!r}. Give every row one.")
+        order = list(rows) if isinstance(rows, Mapping) else row_names.ravel().tolist()
+        for name in order:
+            if name not in labels:
+                raise InputError(f"{path} has no label for {name!r}. Give every row one.")
         return [labels[name] for name in order]
 
-    if isinstance(rows := value_of(*FEATURE_KEYS), Mapping):
+    rows = value_of(*FEATURE_KEYS)
+    if isinstance(rows, Mapping):
         keyed = _keyed_rows(rows, path)
-        features, names = keyed.features, keyed.row_names
+        features, row_names = keyed.features, keyed.row_names
     else:
         features = None if rows is None else without_extra_axes(_join(_rows(rows, path), path))
-        names = first("names")
+        row_names = first("names")
     provenance = read_provenance(stored, path)
     others = [key for key in stored if isinstance(key, str) and key not in FEATURE_KEYS][:8]
     why_no_labels = Origin.why_no_labels
@@ -183,7 +186,7 @@ def _by_name(stored: Mapping[Any, Any], path: Path) -> Contents:
     return Contents(
         features=features,
         labels=first(*LABEL_KEYS),
-        row_names=names,
+        row_names=row_names,
         class_names=first("class_names"),
         base_mean=first("base_mean"),
         provenance=provenance,
@@ -206,7 +209,7 @@ def _from_list(stored: list[Any], path: Path) -> Contents:
 
 
 def is_checkpoint(stored: Any) -> bool:
-    """Whether a stored object holds a network's weights."""
+    """Tells whether a stored object holds a network's weights."""
     return isinstance(stored, Mapping) and (
         any(isinstance(stored.get(key), Mapping) for key in CHECKPOINT_KEYS)
         or any(isinstance(key, str) and key.endswith(WEIGHT_ENDINGS) for key in stored)

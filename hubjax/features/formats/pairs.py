@@ -18,11 +18,15 @@ _PAIRS = (
 
 
 def labels_beside(path: Path) -> tuple[Path, np.ndarray] | None:
-    """The file of labels that goes with a file of features, and its array."""
+    """Finds the file of labels that goes with a file of features, and its array."""
     for pattern, partner in _PAIRS:
         match = re.fullmatch(pattern, path.name)
-        if match and (other := path.with_name(match.expand(partner))).is_file():
-            if not is_array(labels := read_object(other)):
+        if not match:
+            continue
+        other = path.with_name(match.expand(partner))
+        if other.is_file():
+            labels = read_object(other)
+            if not is_array(labels):
                 raise InputError(
                     f"{other} does not hold a single array. Save the labels alone in it."
                 )

@@ -28,7 +28,7 @@ class SparseContents(Contents):
     first: int
 
     def spanning(self, first: int, end: int) -> "SparseContents":
-        """The same features, with a column for each index from `first` to before `end`."""
+        """Returns the same features, with a column for each index from `first` to before `end`."""
         rows, width = self.features.shape
         check_fits_memory(self.features.itemsize * rows * (end - first), Path(self.source))
         margins = ((0, 0), (self.first - first, end - self.first - width))

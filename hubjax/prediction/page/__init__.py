@@ -7,8 +7,8 @@ import importlib.resources
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hubjax.files.spreadsheets import encodable
 from hubjax.prediction.corrections import SUPPORT_PREFIX
+from hubjax.tables.writing import encodable
 
 if TYPE_CHECKING:
     from hubjax.prediction.review import Review, Row

@@ -1,4 +1,4 @@
-"""Tables for spreadsheets, in which text stays text."""
+"""Writes tables for spreadsheets, in which text stays text."""
 
 import codecs
 import csv
@@ -13,12 +13,15 @@ Cell = str | int | float | None
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER_OR_DATE = re.compile(r"\d[\d.,:/ eE+%-]*|true|false", re.IGNORECASE)
-_PLAIN_NUMBER = re.compile(r"0|[1-9][0-9]{0,10}")
+_SIGNED_NUMBER = re.compile(r"[-+][0-9]+(\.[0-9]+)?")
+_PLAIN_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,10}")
 _XLSX_ROWS, _XLSX_COLUMNS, _XLSX_CHARACTERS = 2**20, 2**14, 2**15 - 1
 
 
 def _escape_formula(cell: Cell) -> Cell:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    if isinstance(cell, str) and _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell):
+        return f"'{cell}"
+    return cell
 
 
 def unescape_formula(text: str) -> str:
@@ -38,7 +41,7 @@ def csv_bytes(rows: Iterable[Sequence[Cell]], delimiter: str = ",") -> bytes:
 
 
 def changes_in_csv(cell: Cell) -> bool:
-    """Whether a spreadsheet that opens a CSV file may show this text as something else."""
+    """Tells whether a spreadsheet that opens a CSV file may show this text as something else."""
     if not isinstance(cell, str) or _PLAIN_NUMBER.fullmatch(cell):
         return False
     return bool(_FORMULA.match(cell) or _NUMBER_OR_DATE.fullmatch(cell))
@@ -54,7 +57,8 @@ def xlsx_bytes(rows: Iterable[Sequence[Cell]]) -> bytes:
     import xlsxwriter
 
     stream = io.BytesIO()
-    with xlsxwriter.Workbook(stream) as book:
+    # Otherwise it writes temporary files, on a disk that may be full.
+    with xlsxwriter.Workbook(stream, {"in_memory": True}) as book:
         book.set_properties({"created": datetime.datetime(2000, 1, 1)})  # Equal rows, equal bytes.
         sheet = book.add_worksheet()
         for i, cells in enumerate(rows):
@@ -63,5 +67,8 @@ def xlsx_bytes(rows: Iterable[Sequence[Cell]]) -> bytes:
             if i >= _XLSX_ROWS or len(row) > _XLSX_COLUMNS or longest > _XLSX_CHARACTERS:
                 raise InputError("The table is too large for an .xlsx file. Write a .csv file.")
             for j, cell in enumerate(row):
-                (sheet.write_string if isinstance(cell, str) else sheet.write)(i, j, cell)
+                if isinstance(cell, str):
+                    sheet.write_string(i, j, cell)  # `write` would take `=x` for a formula.
+                else:
+                    sheet.write(i, j, cell)
     return stream.getvalue()

@@ -13,16 +13,17 @@ _MIN_BARE_ITEMS = 3
 
 
 def _items(cell: str) -> tuple[list[str], bool]:
-    """The items as text, and whether brackets enclose them."""
+    """Returns the items as text, and whether brackets enclose them."""
     cell = _SCALAR_TYPE.sub(r"\1", cell)
-    cell = call[1] if (call := _CALL.fullmatch(cell)) else cell
+    if call := _CALL.fullmatch(cell):
+        cell = call[1]
     inside = _BRACKETED.fullmatch(cell)
     body = inside[inside.lastindex or 0] if inside else cell
     return _SEPARATOR.split(body.strip()), inside is not None
 
 
 def is_vector(cell: str, *, bracketed: bool = False) -> bool:
-    """Whether a cell lists numbers. `bracketed` accepts only those that brackets enclose."""
+    """Tells whether a cell lists numbers. `bracketed` accepts only those that brackets enclose."""
     items, enclosed = _items(cell)
     if enclosed:
         return len(items) > 1 and all(map(_ITEM.fullmatch, items))
@@ -32,5 +33,5 @@ def is_vector(cell: str, *, bracketed: bool = False) -> bool:
 
 
 def parse_vector(cell: str) -> list[float]:
-    """A cell's values. Raises ValueError for what is not a list of numbers."""
+    """Returns a cell's values. Raises ValueError for what is not a list of numbers."""
     return list(map(float, _items(cell)[0]))

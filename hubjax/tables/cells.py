@@ -1,0 +1,91 @@
+"""What one cell holds: nothing, text, or a number as spreadsheets write it."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from hubjax.errors import InputError
+
+# How many of a table's first rows are looked at to infer its layout and types.
+SAMPLE_ROWS = 200
+WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+INVISIBLE = " \t\r\n\u00a0\u200b\ufeff"
+
+_NUMBER = re.compile(r"[-+−]?((\d[\d.,]*\d|\d\.?|[.,]\d+)([eE][-+]?\d+)?|nan|inf(inity)?)", re.I)
+_IN_THOUSANDS = {
+    ".": re.compile(r"[-+−]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
+    ",": re.compile(r"[-+−]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
+}
+_OTHER_MARK = {".": ",", ",": "."}
+_FILE_NAME = re.compile(
+    r".+\.(jpe?g|png|gif|bmp|tiff?|webp|hei[cf]|avif|dcm|nii|gz|wav|mp[34]|flac|ogg|avi|mov"
+    r"|txt|pdf|json|np[yz]|pt)",
+    re.I | re.S,
+)
+
+
+def is_blank(cell: Any) -> bool:
+    """Tells whether a cell is None, NaN, or text with nothing visible in it."""
+    if isinstance(cell, str):
+        return not cell.strip(INVISIBLE)
+    return cell is None or (isinstance(cell, float | np.floating) and bool(cell != cell))
+
+
+def as_text(cell: Any) -> str:
+    """Returns a cell of any type as trimmed text. A blank one is "", and 1.0 is "1"."""
+    if isinstance(cell, str):
+        return cell.strip(INVISIBLE)
+    if is_blank(cell):
+        return ""
+    if isinstance(cell, bytes):
+        return cell.decode("utf-8", "backslashreplace")
+    if isinstance(cell, float | np.floating) and cell.is_integer():
+        return str(int(cell))
+    return str(cell)
+
+
+def is_file_name(text: str) -> bool:
+    """Tells whether text ends as the name of an image, a recording or a document does."""
+    return _FILE_NAME.fullmatch(text) is not None
+
+
+def is_number(text: str) -> bool:
+    """Tells whether text is a number under either decimal mark."""
+    return _NUMBER.fullmatch(text) is not None
+
+
+def guess_decimal(numbers: Iterable[str], delimiter: str | None, source: str) -> str:
+    """Infers the decimal mark of some numbers, and fails if it is ambiguous."""
+    marked = [number for number in numbers if "." in number or "," in number]
+    for mark, other in _OTHER_MARK.items():
+        for number in marked:
+            # A number's last mark is decimal, unless it could be separating thousands.
+            is_last = number.rfind(mark) > number.rfind(other)
+            if is_last and not _IN_THOUSANDS[mark].fullmatch(number):
+                return mark
+    if not marked or (delimiter != ";" and not any("," in number for number in marked)):
+        return "."
+    raise InputError(
+        f"In {source}, {marked[0]} could be a fraction or thousands. Pass --decimal=point or "
+        "--decimal=comma."
+    )
+
+
+def parse_number(text: str, decimal: str) -> float:
+    """Returns a number's value. Raises ValueError if it is none under that decimal mark."""
+    thousands = _OTHER_MARK[decimal]
+    if not is_number(text) or (thousands in text and not _IN_THOUSANDS[thousands].fullmatch(text)):
+        raise ValueError(text)
+    return float(text.replace(thousands, "").replace(",", ".").replace("−", "-"))
+
+
+def parse_plain_numbers(texts: Sequence[str], decimal: str) -> np.ndarray:
+    """Converts many numbers quickly. Raises ValueError if any needs `parse_number`."""
+    joined = "\0".join(texts)
+    if _OTHER_MARK[decimal] in joined or "_" in joined:  # Python would misread these.
+        raise ValueError("not all are plain numbers")
+    if decimal == ",":
+        texts = joined.replace(",", ".").split("\0")
+    return np.fromiter(map(float, texts), float, len(texts))

@@ -1,0 +1,66 @@
+"""Parquet files."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hubjax.errors import import_extra
+from hubjax.files.reading import check_fits_memory, parsing
+from hubjax.tables.table import Table
+
+SIGNATURE = rb"PAR1\x15"
+
+
+def _modules(path: Path) -> list[Any]:
+    reason = f"{path} is a Parquet file"
+    return [import_extra(name, reason) for name in ("pyarrow", "pyarrow.parquet")]
+
+
+def _is_list(arrow: Any, kind: Any) -> bool:
+    return arrow.types.is_nested(kind) and hasattr(kind, "value_type")
+
+
+def _to_numpy(arrow: Any, column: Any) -> np.ndarray:
+    """Converts a column. Even lists of numbers become a matrix, and other lists stay objects."""
+    data = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    data = getattr(data, "storage", data)  # A tensor is a list underneath.
+    flat = data
+    while _is_list(arrow, flat.type):
+        if flat.null_count or len(flat.value_lengths().unique()) > 1:
+            return np.fromiter(data.to_pylist(), object, len(data))
+        flat = flat.flatten()
+    if arrow.types.is_decimal(flat.type):
+        try:
+            flat = flat.cast(arrow.float64() if flat.type.scale else arrow.int64())
+        except arrow.ArrowInvalid:  # Whole numbers beyond 64 bits are IDs.
+            flat = flat.cast(arrow.string())
+    if arrow.types.is_dictionary(flat.type):
+        flat = flat.dictionary_decode()
+    values = np.asarray(flat.to_numpy(zero_copy_only=False))
+    if not _is_list(arrow, data.type):
+        return values
+    if values.dtype.kind not in "biuf" or not len(data):
+        return np.fromiter(data.to_pylist(), object, len(data))
+    return values.reshape(len(data), len(values) // len(data))
+
+
+def declared_size(path: Path) -> tuple[int, int]:
+    """Returns how many rows a file declares, and their bytes once unpacked."""
+    arrow, parquet = _modules(path)
+    with parsing(path, arrow.ArrowException), parquet.ParquetFile(path) as file:
+        groups = [file.metadata.row_group(i) for i in range(file.num_row_groups)]
+        chunks = [group.column(j) for group in groups for j in range(group.num_columns)]
+        rows = max(part.num_rows for part in (file.metadata, *groups))
+    size = sum(max(4 * chunk.num_values, chunk.total_uncompressed_size) for chunk in chunks)
+    return rows, max(size, 4 * rows)
+
+
+def read_parquet(path: Path) -> Table:
+    """Reads every column of a file."""
+    arrow, parquet = _modules(path)
+    check_fits_memory(declared_size(path)[1], path)
+    with parsing(path, arrow.ArrowException), parquet.ParquetFile(path) as file:
+        stored = file.read()
+        columns = [_to_numpy(arrow, column) for column in stored.columns]
+        return Table(str(path), stored.schema.names, columns)

@@ -1,0 +1,132 @@
+"""Matches the names in a table to known rows and classes, whatever a spreadsheet did to them."""
+
+import collections
+import contextlib
+import decimal
+import unicodedata
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from hubjax.tables.cells import is_file_name, is_number
+from hubjax.tables.writing import encodable, unescape_formula
+
+Spelling = Callable[[str], Hashable]
+
+
+def as_typed(text: str) -> str:
+    """Undoes what writing a table does to text, and joins accents to their letters."""
+    return unicodedata.normalize("NFC", unescape_formula(encodable(text)).strip())
+
+
+def as_value(text: str) -> Hashable:
+    """Returns what a spreadsheet keeps of text: `007` equals `7.0`, and `true` equals `TRUE`."""
+    if is_number(text) and text[-1].isdigit():
+        with contextlib.suppress(decimal.InvalidOperation):
+            return decimal.Decimal(text.replace(",", "."))
+    return text.casefold() if text.casefold() in ("true", "false") else text
+
+
+def bare_letters(label: str) -> str:
+    """Returns a label without what people vary unawares: case, spaces and underscores."""
+    return "".join(label.casefold().replace("_", " ").split())
+
+
+def _path_parts(text: str) -> tuple[str, ...]:
+    root, *parts = text.casefold().replace("\\", "/").split("/")
+    kept = tuple(part for part in parts if part not in ("", "."))
+    return kept if root == "." else (root, *kept)
+
+
+def _file_name(text: str) -> tuple[str, ...]:
+    return _path_parts(text)[-1:]
+
+
+def _stem(text: str) -> str:
+    name = text.replace("\\", "/").rstrip("/").rpartition("/")[2]
+    return name.rpartition(".")[0] if is_file_name(name) else name
+
+
+def _absolute_in(folder: Path) -> Spelling:
+    return lambda text: _path_parts(str((folder / text.replace("\\", "/")).absolute()))
+
+
+class Match(NamedTuple):
+    """The rows that a name could mean, and how many stricter spellings had matched none."""
+
+    rows: list[int]
+    looseness: int
+
+
+class RowMatcher:
+    """Finds the rows that a name means. It tries these spellings in turn, until one matches.
+
+    1. The name itself.
+    2. The same number: `7` for `007`.
+    3. The same path, in any letter case and with either kind of slash.
+    4. With a `folder` that holds the rows, any path to the same place.
+    5. The file's name alone.
+    6. With `by_stem`, the file's name in any folder and with any ending.
+    """
+
+    def __init__(
+        self, row_names: Sequence[str], folder: Path | None = None, *, by_stem: bool = False
+    ) -> None:
+        self._row_names = row_names
+        # Each step has a spelling for the rows' names, and one for the name that is looked up.
+        self._steps: list[tuple[Spelling, Spelling]] = [
+            (str, str),
+            (as_value, as_value),
+            (_path_parts, _path_parts),
+        ]
+        if folder is not None:
+            self._steps.append((_absolute_in(folder), _absolute_in(Path())))
+        self._steps.append((_file_name, _path_parts))
+        if by_stem:
+            self._steps.append((_stem, _stem))
+        self._indices: dict[Spelling, dict[Hashable, list[int]]] = {}
+
+    def _index(self, spell: Spelling) -> dict[Hashable, list[int]]:
+        """Lists the rows under each spelling of a name, when that is first needed."""
+        if spell not in self._indices:
+            index = self._indices[spell] = collections.defaultdict(list)
+            for row, name in enumerate(self._row_names):
+                index[spell(as_typed(name))].append(row)
+        return self._indices[spell]
+
+    def find(self, name: str) -> Match | None:
+        """Returns the rows that a name could mean, or None if there are none."""
+        typed = as_typed(name)
+        for looseness, (spell_known, spell_typed) in enumerate(self._steps):
+            if rows := self._index(spell_known).get(spell_typed(typed)):
+                return Match(rows, looseness)
+        return None
+
+
+class ClassMatcher:
+    """Finds the class that a label means."""
+
+    def __init__(self, classes: Iterable[str] = ()) -> None:
+        self._by_text: dict[str, str] = {}
+        self._by_value: dict[Hashable, str] = {}
+        self._by_letters: dict[str, str] = {}
+        for label in classes:
+            self.add(label)
+
+    def add(self, label: str) -> None:
+        """Makes another class known."""
+        typed = as_typed(label)
+        self._by_text[typed] = label
+        self._by_value[as_value(typed)] = label
+        self._by_letters[bare_letters(typed)] = label
+
+    def find(self, label: str) -> str | None:
+        """Returns the class that has the same text, or is the same number."""
+        typed = as_typed(label)
+        if typed in self._by_text:
+            return self._by_text[typed]
+        return self._by_value.get(as_value(typed))
+
+    def find_similar(self, label: str) -> str | None:
+        """Returns the class that differs at most by case, spaces and underscores."""
+        return self._by_letters.get(bare_letters(as_typed(label)))

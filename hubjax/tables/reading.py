@@ -1,0 +1,34 @@
+"""Reads a table of any format."""
+
+from pathlib import Path
+
+from hubjax.errors import InputError
+from hubjax.files.reading import read_errors
+from hubjax.files.recognition import format_of
+from hubjax.tables.formats import delimited, frames, json_lines, parquet, workbooks
+from hubjax.tables.header import Layout, split_at_header
+from hubjax.tables.table import Table
+
+# The first bytes of the formats that `format_of` does not know by itself.
+SIGNATURES = {"parquet": parquet.SIGNATURE, "json": json_lines.SIGNATURE}
+# What tables are called. A folder is searched for plain text before the other formats.
+TEXT_ENDINGS = (".csv", ".tsv")
+OTHER_ENDINGS = (".xlsx", ".xlsm", ".parquet", ".jsonl", ".ndjson")
+
+
+def read_table(source: Path | frames.DataFrame, layout: Layout) -> Table:
+    """Reads a data frame, or a CSV, TSV, .xlsx, Parquet or JSON Lines file of any name."""
+    if not isinstance(source, Path):
+        return frames.read_frame(source)
+    with read_errors(source):
+        file_format = format_of(source, SIGNATURES)
+        if file_format == "text":
+            sheet = delimited.read_sheet(source, layout.delimiter, layout.splits_at_spaces)
+            return split_at_header(sheet, layout)
+        if file_format == "xlsx":
+            return split_at_header(workbooks.read_sheet(source), layout)
+        if file_format == "parquet":
+            return parquet.read_parquet(source)
+        if file_format == "json":
+            return json_lines.read_json_lines(source)
+    raise InputError(f"{source} is not a table. Save it as CSV, .xlsx, Parquet or JSON Lines.")
