@@ -26,7 +26,7 @@ _LIST_MARK = re.compile(r"(\d+[.):]?|[-*•])\s+(?=\S)")
 
 def _names_without_title(table: Table) -> list[str]:
     rows = [[cell for cell in table.row(row) if cell] for row in range(len(table))]
-    rows = [row for row in rows if row]
+    rows = [row for row in rows if row]  # A typed table may have blank rows.
     if len(rows) == 1 and table.is_sheet:
         return rows[0]
     if table.delimiter == "," and not all(row[0].isdecimal() for row in rows):

@@ -16,7 +16,7 @@ def without_extra_axes(features: np.ndarray) -> np.ndarray:
 
 
 def one_label_per_row(labels: np.ndarray, rows: int, what: str) -> np.ndarray:
-    """Makes a vector of labels from one with extra axes or from one-hot rows, which count from 0."""
+    """Makes labels a vector: drops extra axes, or numbers one-hot rows from 0."""
     if labels.ndim > 1 and labels.size == max(labels.shape) and labels.size in (rows, len(labels)):
         return labels.ravel()
     labels = without_extra_axes(labels)

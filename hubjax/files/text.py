@@ -18,17 +18,14 @@ def _sample(data: bytes) -> bytes:
     if b"\0" in data:  # UTF-16 and UTF-32 cannot be cut into words byte by byte.
         return data
     words = _NON_ASCII_WORD.findall(data.translate(None, b"0123456789."))
-    return b" ".join(dict.fromkeys(words)) + b" "
+    return b" ".join(dict.fromkeys(words))
 
 
 def decode_text(data: bytes) -> str | None:
     """Decodes text in whichever encoding it has. Returns None for what is not text."""
     import chardet
 
-    sample = _sample(data)
-    found = chardet.detect(
-        sample, max_bytes=len(sample), include_encodings=_ENCODINGS, compat_names=False
-    )
+    found = chardet.detect(_sample(data), include_encodings=_ENCODINGS, compat_names=False)
     if found["encoding"] is None:
         return None
     try:

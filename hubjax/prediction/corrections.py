@@ -49,8 +49,7 @@ def _name_and_label_columns(table: Table) -> tuple[int, int]:
     if name_column is None and table.index_columns:
         name_column = table.index_columns[-1]
     if name_column is not None and label_column is not None:
-        if table.is_sheet:
-            table.narrowed(filled_width(table.titles), "Put quotes around text that has a comma.")
+        table.check_width(filled_width(table.titles), "Put quotes around text that has a comma.")
         return name_column, label_column
     for row in range(len(table)):
         if table.width < 2 or any(table.row(row)[2:]):

@@ -1,7 +1,7 @@
 """What one cell holds: nothing, text, or a number as spreadsheets write it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,10 @@ SAMPLE_ROWS = 200
 WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 INVISIBLE = " \t\r\n\u00a0\u200b\ufeff"
 
-_NUMBER = re.compile(r"[-+−]?((\d[\d.,]*\d|\d\.?|[.,]\d+)([eE][-+]?\d+)?|nan|inf(inity)?)", re.I)
+_NUMBER = re.compile(
+    r"[-+−]?((\d[\d.,\u00a0\u202f]*\d|\d\.?|[.,]\d+)([eE][-+]?\d+)?|nan|inf(inity)?)", re.I
+)
+_SPACE_IN_THOUSANDS = re.compile(r"(?<=\d)[\u00a0\u202f](?=\d{3}(?!\d))")  # As in French.
 _IN_THOUSANDS = {
     ".": re.compile(r"[-+−]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
     ",": re.compile(r"[-+−]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
@@ -78,14 +81,15 @@ def parse_number(text: str, decimal: str) -> float:
     thousands = _OTHER_MARK[decimal]
     if not is_number(text) or (thousands in text and not _IN_THOUSANDS[thousands].fullmatch(text)):
         raise ValueError(text)
+    text = _SPACE_IN_THOUSANDS.sub("", text)
     return float(text.replace(thousands, "").replace(",", ".").replace("−", "-"))
 
 
-def parse_plain_numbers(texts: Sequence[str], decimal: str) -> np.ndarray:
+def parse_plain_numbers(texts: np.ndarray, decimal: str) -> np.ndarray:
     """Converts many numbers quickly. Raises ValueError if any needs `parse_number`."""
-    joined = "\0".join(texts)
-    if _OTHER_MARK[decimal] in joined or "_" in joined:  # Python would misread these.
+    misread = "_" if decimal == "." else "_."  # Python takes 1_0 for 10, and 1.000 for 1.
+    if any(np.strings.count(texts, mark).any() for mark in misread):
         raise ValueError("not all are plain numbers")
     if decimal == ",":
-        texts = joined.replace(",", ".").split("\0")
-    return np.fromiter(map(float, texts), float, len(texts))
+        texts = np.strings.replace(texts, ",", ".")
+    return texts.astype(float)

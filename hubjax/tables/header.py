@@ -138,7 +138,7 @@ def _find_header(sheet: Sheet, rows: Sequence[Row], first: int, layout: Layout) 
         is_header = (
             found is not None
             or _numbers_the_columns(rows[start], rows[start + 1 :], layout, place)
-            or _has_one_row_too_many(sheet, layout)
+            or (values_start is None and _has_one_row_too_many(sheet, layout))
         )
     else:
         is_header = layout.header
@@ -173,9 +173,16 @@ def _body(sheet: Sheet, start: int, titles: Row, layout: Layout) -> list[int]:
     return kept
 
 
+def resemblance(sheet: Sheet, layout: Layout) -> tuple[bool, int]:
+    """Ranks a workbook's sheets: by the expected titles, then by no, one or several values."""
+    rows = sheet.first_rows()
+    has_titles = any(_has_titles(row, layout) for row in rows[:_ROWS_SEARCHED_FOR_SEVERAL])
+    return has_titles, min(2, max(map(layout.count_values, rows)))
+
+
 def split_at_header(sheet: Sheet, layout: Layout) -> Table:
     """Turns a sheet into a table: finds its titles, and leaves out what surrounds it."""
-    rows = [sheet.row(row) for row in range(min(len(sheet), SAMPLE_ROWS))]
+    rows = sheet.first_rows()
     comments = _count_opening_comments(rows, layout)
     commented = _titles_in_comments(rows[:comments], filled_width(rows[comments]), sheet.delimiter)
     if commented and layout.header is not False and layout.count_values(rows[comments]):

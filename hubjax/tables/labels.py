@@ -92,12 +92,12 @@ def look_like_row_names(texts: Sequence[str]) -> bool:
 
 
 def case_notes(labels: np.ma.MaskedArray, source: str) -> list[str]:
-    """Points out labels that differ only in letter case."""
+    """Points out labels that differ only in letter case or in their kind of space."""
     if labels.dtype.kind != "U":
         return []
     seen: dict[str, str] = {}
     for label in labels.compressed().tolist():
-        other = seen.setdefault(label.casefold(), label)
+        other = seen.setdefault(" ".join(label.casefold().split()), label)
         if other != label:
             return [f"{source} has the labels {other!r} and {label!r}, which are two classes."]
     return []

@@ -15,8 +15,9 @@ Spelling = Callable[[str], Hashable]
 
 
 def as_typed(text: str) -> str:
-    """Undoes what writing a table does to text, and joins accents to their letters."""
-    return unicodedata.normalize("NFC", unescape_formula(encodable(text)).strip())
+    """Undoes what writing a table does to text, and gives accents and spaces their usual form."""
+    unescaped = unescape_formula(encodable(text))
+    return unicodedata.normalize("NFC", unescaped.replace("\u00a0", " ").strip())
 
 
 def as_value(text: str) -> Hashable:

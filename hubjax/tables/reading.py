@@ -6,7 +6,8 @@ from hubjax.errors import InputError
 from hubjax.files.reading import read_errors
 from hubjax.files.recognition import format_of
 from hubjax.tables.formats import delimited, frames, json_lines, parquet, workbooks
-from hubjax.tables.header import Layout, split_at_header
+from hubjax.tables.header import Layout, resemblance, split_at_header
+from hubjax.tables.sheet import Sheet
 from hubjax.tables.table import Table
 
 # The first bytes of the formats that `format_of` does not know by itself.
@@ -14,6 +15,19 @@ SIGNATURES = {"parquet": parquet.SIGNATURE, "json": json_lines.SIGNATURE}
 # What tables are called. A folder is searched for plain text before the other formats.
 TEXT_ENDINGS = (".csv", ".tsv")
 OTHER_ENDINGS = (".xlsx", ".xlsm", ".parquet", ".jsonl", ".ndjson")
+
+
+def _choose_sheet(path: Path, layout: Layout) -> Sheet:
+    """Reads the one sheet of a workbook that looks most like the expected table."""
+    sheets = workbooks.read_sheets(path)
+    ranks = {name: resemblance(sheet, layout) for name, sheet in sheets.items()}
+    best = [name for name, rank in ranks.items() if rank == max(ranks.values())]
+    if len(best) > 1:
+        raise InputError(
+            f"{path} has tables in the sheets {', '.join(map(repr, best))}. Hide all but one, or "
+            "save each as a file of its own."
+        )
+    return sheets[best[0]]
 
 
 def read_table(source: Path | frames.DataFrame, layout: Layout) -> Table:
@@ -26,7 +40,7 @@ def read_table(source: Path | frames.DataFrame, layout: Layout) -> Table:
             sheet = delimited.read_sheet(source, layout.delimiter, layout.splits_at_spaces)
             return split_at_header(sheet, layout)
         if file_format == "xlsx":
-            return split_at_header(workbooks.read_sheet(source), layout)
+            return split_at_header(_choose_sheet(source, layout), layout)
         if file_format == "parquet":
             return parquet.read_parquet(source)
         if file_format == "json":

@@ -9,7 +9,7 @@ import numpy as np
 
 from hubjax.errors import InputError
 from hubjax.files.reading import check_fits_memory
-from hubjax.tables.cells import as_text, is_blank
+from hubjax.tables.cells import SAMPLE_ROWS, as_text, is_blank
 
 NumberedRows = Iterable[tuple[int, Sequence[Any]]]
 
@@ -23,7 +23,7 @@ class Sheet:
     Attributes:
         source: What messages call it.
         delimiter: What separated the cells. For a workbook it is a tab.
-        cells: (rows, width), with "" beyond the end of a short row.
+        cells: (rows, width), blank beyond the end of a short row.
         lengths: How many cells each row had.
         lines: Each row's line in the file, from 1.
         blank_lines: The lines that have cells, but only empty ones.
@@ -43,6 +43,10 @@ class Sheet:
         """Returns the cells that a row had, as trimmed text."""
         return [as_text(cell) for cell in self.cells[row, : self.lengths[row]]]
 
+    def first_rows(self) -> list[list[str]]:
+        """Returns the rows from which the layout is inferred."""
+        return [self.row(row) for row in range(min(len(self), SAMPLE_ROWS))]
+
 
 def fill_sheet(
     read_rows: Callable[[], NumberedRows], dtype: np.dtype, delimiter: str, path: Path
@@ -59,7 +63,7 @@ def fill_sheet(
 
     shape = len(lengths), max(lengths.values())
     check_fits_memory(dtype.itemsize * shape[0] * shape[1], path)
-    cells = np.full(shape, "", dtype)
+    cells = np.empty(shape, dtype, order="F")  # Blank, and stored column by column.
     filled_rows = (row for line, row in read_rows() if line in lengths)
     for position, row in enumerate(filled_rows):
         cells[position, : len(row)] = row

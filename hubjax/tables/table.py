@@ -72,16 +72,16 @@ class Table:
             return f"column {column + 1} ({self.titles[column]!r})"
         return f"column {column + 1}"
 
-    def narrowed(self, width: int, fix: str) -> "Table":
-        """Returns the first `width` columns, and refuses any row that has cells beyond them."""
-        if width < self.width:
-            for row in range(len(self)):
-                if any(as_text(column[row]) for column in self.columns[width:]):
-                    raise InputError(
-                        f"{self.describe_row(row)} has {filled_width(self.row(row))} cells, but "
-                        f"the table has {width} columns. {fix}"
-                    )
-        return dataclasses.replace(self, titles=self.titles[:width], columns=self.columns[:width])
+    def check_width(self, width: int, fix: str) -> None:
+        """Refuses any row of a sheet that has cells beyond the first `width` columns."""
+        if not self.is_sheet or self.width <= width:
+            return
+        for row in range(len(self)):
+            if any(as_text(column[row]) for column in self.columns[width:]):
+                raise InputError(
+                    f"{self.describe_row(row)} has {filled_width(self.row(row))} cells, but the "
+                    f"table has {width} columns. {fix}"
+                )
 
 
 def filled_width(cells: Sequence[str]) -> int:

@@ -135,14 +135,13 @@ def _convert_numbers(table: Table, column: int, decimal: str) -> np.ndarray:
     cells = table.columns[column]
     if cells.dtype.kind in "biuf":
         return cells
-    listed = cells.tolist()
     with contextlib.suppress(ValueError, OverflowError):
         if cells.dtype.kind == "T":
-            return parse_plain_numbers(listed, decimal)
-        if set(map(type, listed)) <= {int, float}:
+            return parse_plain_numbers(cells, decimal)
+        if set(map(type, cells)) <= {int, float}:
             return cells.astype(float)
     has_booleans = kind_of(table, column) == "boolean"
-    return np.array([_as_number(cell, decimal, has_booleans) for cell in listed])
+    return np.array([_as_number(cell, decimal, has_booleans) for cell in cells])
 
 
 def read_numbers(table: Table, column: int, decimal: str) -> np.ndarray:

@@ -7,7 +7,7 @@ _ITEM = re.compile(rf"{_NUMBER}|\.\.\.", re.I)
 _SCALAR_TYPE = re.compile(r"(?:np|numpy)\.\w+\(([^()]*)\)")
 _CALL = re.compile(r"\w+\(\s*(\[.*\])[^\[\]]*\)", re.S)
 _BRACKETED = re.compile(r"\[\s*\[(.*)\]\s*\]|\[(.*)\]|\((.*)\)|\{(.*)\}", re.S)
-_THOUSANDS = re.compile(r"[-+]?\d{1,3}(([, ]\d{3})+\.\d*|(\.\d{3})+,\d*)")
+_THOUSANDS = re.compile(r"[-+]?\d{1,3}(([,\s]\d{3})+\.\d*|(\.\d{3})+,\d*)")
 _SEPARATOR = re.compile(r"\s*[,;|]\s*|\s+")
 _MIN_BARE_ITEMS = 3
 

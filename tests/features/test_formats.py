@@ -86,7 +86,7 @@ def test_a_bad_row_is_named(cell, tmp_path):
     frame = LISTS.assign(vector=[*X[:4].tolist(), cell, X[5].tolist()])
     frame.to_parquet(tmp_path / "x")
     write_lines(tmp_path / "y", frame)
-    for source, where in ((tmp_path / "x", "row 4"), (tmp_path / "y", "line 5"), (frame, "row 4")):
+    for source, where in ((tmp_path / "x", "Row 4"), (tmp_path / "y", "Line 5"), (frame, "Row 4")):
         with pytest.raises(InputError, match=f"{where}.*'n4'.*'vector'"):
             load_features(source)
 

@@ -83,7 +83,7 @@ def test_a_fault_of_ours_is_not_blamed_on_the_file(tmp_path, h5py, monkeypatch, 
         raise fault("our bug")
 
     monkeypatch.setattr("hubjax.features.formats.objects._by_name", broken)
-    monkeypatch.setattr("hubjax.features.formats.parquet.assign_roles", broken)
+    monkeypatch.setattr("hubjax.features.formats.tables.assign_roles", broken)
     with pytest.raises(fault, match="our bug"):
         load_features(tmp_path / f"x.{suffix}")
 

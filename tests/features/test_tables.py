@@ -155,7 +155,7 @@ def test_vectors_written_as_text(tmp_path, write, delimiter):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("v,label\n[1 2],a\n[1 2 3],b\n", "line 3.*3 numbers"),
+        ("v,label\n[1 2],a\n[1 2 3],b\n", "Line 3.*3 numbers"),
         ("v,label\n[1 ... 2],a\n", "cut short"),
         ("n,v,label\n3,[1 2],a\n", "'n'.*beside the vectors"),
         ("x,scan\n.5,a.TIF\n.7,b.png\n", "no labels.*'scan'"),
@@ -224,3 +224,13 @@ def test_labels_that_do_not_fit_are_refused(tmp_path, content, message):
     (tmp_path / "table_labels.csv").write_text(content)
     with pytest.raises(InputError, match=message):
         load(tmp_path, "id,x\nu,.5\nv,.7\n")
+
+
+def test_thousands_may_be_set_apart_by_spaces_that_do_not_break(tmp_path):
+    found = load(tmp_path, "x;label\n1\u00a0200,25;a\n-3\u202f000;b\n")
+    assert found.features.tolist() == [[1200.25], [-3000]]
+
+
+def test_labels_that_differ_in_their_kind_of_space_are_pointed_out(tmp_path):
+    with pytest.warns(UserWarning, match="two classes"):
+        load(tmp_path, "x,label\n.5,sea lion\n.7,sea\u00a0lion\n")

@@ -119,3 +119,8 @@ def test_inat_supports_come_first(splits_of, tmp_path, with_test, with_lists):
     assert [found.path(row).stem for row in range(len(found))] == list("30124")
     assert found.path(0) == tmp_path / ("test" if with_test else "repr") / "7/3.bmp"
     assert ["makes that task again" in note for note in found.notes] == [True]
+
+
+def test_a_table_of_features_named_like_a_split_is_no_list(splits_of):
+    lists = {"train.jsonl": b'{"embedding": [1, 2], "label": "a"}\n'}
+    assert splits_of("a/1.png", "b/1.png", lists=lists)["test"].labels == ["a", "b"]

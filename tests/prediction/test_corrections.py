@@ -61,7 +61,7 @@ def test_supports_are_named_too_and_later_files_overrule(read):
         ("same.png,cat", "could be 'x/same.png' or 'y/same.png'"),
         ("a.jpg,cat\na.jpg,fox", "an earlier line as 'cat'"),
         ("name,label,p(cat)\na.jpg,cat,1", "no `predicted` column"),
-        ("name,label\na.jpg,cat,dog", "more cells than there are titles"),
+        ("name,label\na.jpg,cat,dog", "3 cells, but the table has 2 columns"),
         ("a.jpg", "not a name and a label"),
     ],
 )

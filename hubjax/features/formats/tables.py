@@ -31,13 +31,13 @@ def _count_numbers(row: Sequence[str]) -> int:
     return len(numbers)
 
 
-def _without_stray_cells(table: Table) -> Table:
+def _check_no_stray_cells(table: Table) -> None:
     """Refuses a row that is longer than both the titles and most rows."""
-    if not table.is_sheet or not len(table):
-        return table
+    if not table.is_sheet:
+        return
     widths = [filled_width(table.row(row)) for row in range(min(len(table), SAMPLE_ROWS))]
     width = max(statistics.median_high(widths), filled_width(table.titles))
-    return table.narrowed(width, "Mend that line, or give the --delimiter.")
+    table.check_width(width, "Mend that line, or give the --delimiter.")
 
 
 def _describe_row(table: Table, roles: Roles, row: int) -> str:
@@ -99,13 +99,13 @@ def read_feature_table(source: Path | DataFrame, request: ReadRequest) -> Conten
     )
     table = read_table(source, layout)
     kinds = [values.kind_of(table, column) for column in range(table.width)]
-    if not len(table) or set(kinds) == {"text"}:
+    if not len(table) or (table.is_sheet and set(kinds) == {"text"}):
         raise InputError(
             f"{table.source} has no rows of numbers. If it lists images, run `hubjax extract` "
             "first; if its cells were not told apart, give the --delimiter."
         )
-    table = _without_stray_cells(table)
-    roles = assign_roles(table, kinds[: table.width], request)
+    _check_no_stray_cells(table)
+    roles = assign_roles(table, kinds, request)
     for column in sorted(set(range(table.width)) - set(roles.features)):
         values.check_quotes(table, column, numbers_per_row=len(roles.features))
 

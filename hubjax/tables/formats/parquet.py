@@ -63,4 +63,7 @@ def read_parquet(path: Path) -> Table:
     with parsing(path, arrow.ArrowException), parquet.ParquetFile(path) as file:
         stored = file.read()
         columns = [_to_numpy(arrow, column) for column in stored.columns]
-        return Table(str(path), stored.schema.names, columns)
+        titles = stored.schema.names
+    del stored
+    arrow.default_memory_pool().release_unused()  # Arrow would keep what it decoded with.
+    return Table(str(path), titles, columns)

@@ -9,6 +9,7 @@ import numpy as np
 
 from hubjax.errors import InputError, import_extra
 from hubjax.files.reading import check_fits_memory, parsing, zip_entries
+from hubjax.tables.cells import is_blank
 from hubjax.tables.sheet import Sheet, fill_sheet
 
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Z]{1,7})(\d{1,10})["'][^<>/]*>""")
@@ -37,29 +38,26 @@ def _check_size(path: Path) -> None:
     check_fits_memory(_BYTES_PER_CELL * cells, path)
 
 
-def _has_numbers(rows: list[list[Any]]) -> bool:
-    return any(sum(isinstance(cell, int | float) for cell in row) > 1 for row in rows)
+def _as_sheet(rows: list[list[Any]], path: Path) -> Sheet:
+    return fill_sheet(lambda: enumerate(rows, 1), np.dtype(object), "\t", path)
 
 
-def read_sheet(path: Path) -> Sheet:
-    """Reads the one visible sheet that holds a table."""
+def read_sheets(path: Path) -> dict[str, Sheet]:
+    """Reads the visible sheets that are not empty, by name. Cells keep their types."""
     calamine = import_extra("python_calamine", f"{path} is an Excel workbook")
     _check_size(path)
     with parsing(path, calamine.CalamineError), path.open("rb") as file:
         book = calamine.CalamineWorkbook.from_filelike(file)
-        sheets = {
+        visible = {
             sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
             for sheet in book.sheets_metadata
             if sheet.typ == calamine.SheetTypeEnum.WorkSheet
             and sheet.visible == calamine.SheetVisibleEnum.Visible
         }
-    filled = [name for name, rows in sheets.items() if rows]
-    tables = [name for name in filled if _has_numbers(sheets[name])] or filled
-    if not tables:
+    sheets = {}
+    for name, rows in visible.items():
+        if not all(is_blank(cell) for row in rows for cell in row):
+            sheets[name] = _as_sheet(rows, path)
+    if not sheets:
         raise InputError(f"{path} has only empty sheets. Write it again.")
-    if len(tables) > 1:
-        raise InputError(
-            f"{path} has tables in the sheets {', '.join(map(repr, tables))}. Hide all but one, "
-            "or save each as a file of its own."
-        )
-    return fill_sheet(lambda: enumerate(sheets[tables[0]], 1), np.dtype(object), "\t", path)
+    return sheets
