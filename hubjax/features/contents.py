@@ -38,12 +38,10 @@ class ReadOptions(Configurable):
     keep_columns: str | None = parameter(
         default=None,
         help="A table's columns that are features whatever they look like, separated by commas.",
-        added=True,
     )
     labels: str | None = parameter(
         default=None,
         help="A second file with the labels: names and labels, or a label for each row in order.",
-        added=True,
     )
 
 

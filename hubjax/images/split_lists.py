@@ -30,7 +30,7 @@ def _file_and_label_columns(table: Table) -> tuple[int, int]:
             f"{table.source} names no images. Write a line such as 001.jpg,cat for each."
         )
     cells = table.row(first)
-    table.check_width(max(filled_width(table.titles), filled_width(cells)), _MEND)
+    table.check_width(max(table.header_width, filled_width(cells)), _MEND)
     file_column = next(column for column, cell in enumerate(cells) if is_image(cell))
     titled = titled_columns(table.titles, LABEL_TITLE)
     if len(titled) == 1 and titled[0] != file_column:

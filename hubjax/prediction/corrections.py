@@ -9,7 +9,6 @@ from typing import NamedTuple
 from hubjax.errors import InputError
 from hubjax.tables import DataFrame, Layout, Table, read_table
 from hubjax.tables.names import ClassMatcher, RowMatcher, as_typed, as_value
-from hubjax.tables.table import filled_width
 from hubjax.tables.titles import LABEL_TITLE, ROW_NAME_TITLE, titled_columns
 from hubjax.tables.values import check_quotes
 
@@ -49,7 +48,7 @@ def _name_and_label_columns(table: Table) -> tuple[int, int]:
     if name_column is None and table.index_columns:
         name_column = table.index_columns[-1]
     if name_column is not None and label_column is not None:
-        table.check_width(filled_width(table.titles), "Put quotes around text that has a comma.")
+        table.check_width(table.header_width, "Put quotes around text that has a comma.")
         return name_column, label_column
     for row in range(len(table)):
         if table.width < 2 or any(table.row(row)[2:]):
@@ -60,7 +59,7 @@ def _name_and_label_columns(table: Table) -> tuple[int, int]:
 
 
 def _entries(table: Table) -> Iterator[_Entry]:
-    """Yields the rows that have a label; of an output, only those changed or confirmed."""
+    """Yields the rows that count. Of an output, these are the changed or confirmed ones."""
 
     def texts(column: int | None) -> list[str]:
         if column is None:
@@ -83,6 +82,8 @@ def _entries(table: Table) -> Iterator[_Entry]:
         is_changed = as_value(label) != as_value(predicted)
         if label and (is_changed or confirmed.casefold() not in _UNTICKED):
             yield _Entry(table.describe_row(row), row_name, label)
+        elif not label and not table.has_header:  # It may be a correction without its delimiter.
+            yield _Entry(table.describe_row(row), row_name, "")
 
 
 def _only_name(entry: _Entry, rows: Sequence[int], row_names: Sequence[str]) -> str:
@@ -146,6 +147,8 @@ def read_corrections(
                 labels, row_name = in_file.supports, _only_name(entry, match.rows, supports)
             else:
                 raise _unknown_row(entry, queries or supports)
+            if not entry.label:
+                continue
             label = _class_of(entry, class_matcher)
             if labels.setdefault(row_name, label) != label:
                 raise InputError(

@@ -68,6 +68,17 @@ def _has_titles(row: Row, layout: Layout) -> bool:
     return all(titled_columns(row, pattern) for pattern in layout.titles)
 
 
+def _is_titled_header(row: Row, below: Sequence[Row], layout: Layout) -> bool:
+    """Tells whether a row has the expected titles, and no row below has one of them as a label."""
+    if not _has_titles(row, layout):
+        return False
+    if len(layout.titles) > 1:
+        return True
+    column = titled_columns(row, layout.titles[0])[0]
+    others = (other for other in below if len(row) == 1 or other != row)
+    return not any(other[column : column + 1] == [row[column]] for other in others)
+
+
 def _count_opening_comments(rows: Sequence[Row], layout: Layout) -> int:
     if not layout.has_comments:
         return 0
@@ -128,7 +139,8 @@ def _find_header(sheet: Sheet, rows: Sequence[Row], first: int, layout: Layout) 
         half = _filled(rows[values_start]) / 2
         candidates = [row for row in range(first, values_start) if _filled(rows[row]) > half]
     limit = _ROWS_SEARCHED_FOR_SEVERAL if len(layout.titles) > 1 else _ROWS_SEARCHED_FOR_ONE_TITLE
-    found = next((row for row in candidates[:limit] if _has_titles(rows[row], layout)), None)
+    titled = (r for r in candidates[:limit] if _is_titled_header(rows[r], rows[r + 1 :], layout))
+    found = next(titled, None)
     if found is None and values_start is not None:
         found = max(candidates, key=lambda row: (_filled(rows[row]), row), default=None)
 
@@ -145,13 +157,13 @@ def _find_header(sheet: Sheet, rows: Sequence[Row], first: int, layout: Layout) 
     return _Header(rows[start], start + 1) if is_header else _Header(None, start)
 
 
-def _aligned_titles(titles: Row, rows: Sequence[Row], layout: Layout, width: int) -> list[str]:
-    """Gives each of `width` columns its title. R leaves out the title of its row names."""
+def _aligned_titles(titles: Row, rows: Sequence[Row], layout: Layout) -> list[str]:
+    """Puts each title above its column. R leaves out the title of its row names."""
     if rows and not _has_titles(titles, layout):
         one_longer = all(len(row) == len(titles) + 1 for row in rows)
         if one_longer and 2 * sum(bool(row[-1]) for row in rows) >= len(rows):
-            titles = ["", *titles]
-    return [*titles, *[""] * (width - len(titles))]
+            return ["", *titles]
+    return list(titles)
 
 
 def _body(sheet: Sheet, start: int, titles: Row, layout: Layout) -> list[int]:
@@ -196,12 +208,14 @@ def split_at_header(sheet: Sheet, layout: Layout) -> Table:
         cells = sheet.cells[header.start :]  # A view, since a sheet may be large.
     else:
         cells = sheet.cells[body]
-    titles = [""] * cells.shape[1]
-    header_line = 0
-    if header.titles is not None:
+    if header.titles is None:
+        titles, header_line = [""] * sheet.lengths[header.start], 0
+    else:
         first_rows = [rows[row] for row in body[:SAMPLE_ROWS] if row < len(rows)]
-        titles = _aligned_titles(header.titles, first_rows, layout, cells.shape[1])
+        titles = _aligned_titles(header.titles, first_rows, layout)
         header_line = sheet.lines[header.start - 1]
+    spanned = len(titles)
+    titles += [""] * (cells.shape[1] - spanned)
     # A margin of empty columns is no part of the table.
     used = [c for c in range(cells.shape[1]) if titles[c] or not all(map(is_blank, cells[:, c]))]
     return Table(
@@ -210,6 +224,7 @@ def split_at_header(sheet: Sheet, layout: Layout) -> Table:
         columns=[cells[:, column] for column in used],
         lines=[sheet.lines[row] for row in body],
         delimiter=sheet.delimiter,
+        header_width=sum(column < spanned for column in used),
         skipped_lines=skipped,
         blank_lines=[line for line in sheet.blank_lines if line > header_line],
     )

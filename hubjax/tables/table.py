@@ -20,6 +20,7 @@ class Table:
         lines: Each row's line in the file, from 1; None if the format has no lines.
         delimiter: What separated the cells of a sheet, in which numbers may be written as text.
             None if the format declares its types.
+        header_width: How many columns a sheet's first line spans, with or without titles.
         skipped_lines: How many lines above the table are neither titles nor comments.
         blank_lines: The lines below the titles that have only empty cells. They are not rows.
         index_columns: The columns that were a data frame's index.
@@ -30,6 +31,7 @@ class Table:
     columns: Sequence[np.ndarray]
     lines: Sequence[int] | None = None
     delimiter: str | None = None
+    header_width: int = 0
     skipped_lines: int = 0
     blank_lines: Sequence[int] = ()
     index_columns: Sequence[int] = ()

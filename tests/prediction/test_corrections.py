@@ -29,6 +29,7 @@ def read(tmp_path):
     [
         "name,label\na.jpg,cat\ntrip/my cat.jpg,sea lion\n",
         "a.jpg,cat\ntrip/my cat.jpg,sea lion\n007,\n",
+        "name,label,\na.jpg,cat,blurred\ntrip/my cat.jpg,sea lion,\n",
         "My fixes\n\n Label ; File name ;note\r\ncat;A.JPG;sure, I think\r\n"
         ";;\r\nsea lion;trip\\my cat.jpg\r\n",
         "name\tlabel\nphotos/a.jpg\tcat\nmy cat.jpg\tsea lion".encode("utf-16"),
@@ -36,7 +37,7 @@ def read(tmp_path):
         "name,label,p(cat),predicted,confirmed\na.jpg,cat,1,cat,x\ntrip/my cat.jpg,sea lion,1,cat,"
         "\ntrip/a.jpg,cat,1,cat,\n7,1,0.5,01,FALSE\ngone.jpg,cat,1,cat,\n",
     ],
-    ids=["plain", "no titles", "untidy", "UTF-16", "workbook", "edited output"],
+    ids=["plain", "no titles", "remarks", "untidy", "UTF-16", "workbook", "edited output"],
 )
 def test_corrections_as_people_save_them(read, content):
     assert read(content) == (EXPECTED, {})
@@ -62,6 +63,7 @@ def test_supports_are_named_too_and_later_files_overrule(read):
         ("a.jpg,cat\na.jpg,fox", "an earlier line as 'cat'"),
         ("name,label,p(cat)\na.jpg,cat,1", "no `predicted` column"),
         ("name,label\na.jpg,cat,dog", "3 cells, but the table has 2 columns"),
+        ("a.jpg,cat\n007 fox", "Line 2 .* unknown name '007 fox'"),
         ("a.jpg", "not a name and a label"),
     ],
 )
