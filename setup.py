@@ -27,11 +27,12 @@ setup(
     packages=find_packages(include=["hubjax", "hubjax.*"]),
     package_data={
         "hubjax": [
+            "__init__.pyi",
             "py.typed",
             "references.bib",
             "evaluation/published/*.csv",
             "reports/*.jinja",
-            "prediction/page/review.*",
+            "web/review.*",
         ]
     },
     install_requires=[line for line in REQUIREMENTS if line and not line.startswith("#")],

@@ -1,32 +1,140 @@
-"""Opens what earlier releases stored: their pickles name modules and fields that have changed."""
+"""Opens what earlier releases stored. Nothing else in hubjax knows their layouts.
+
+The functions here translate plain data, and import nothing of ours. `tests/released/` holds files
+that each release wrote.
+"""
 
 import importlib
 import importlib.abc
 import importlib.machinery
 import sys
 import types
+from pathlib import Path
 from typing import Any
 
-NEW_NAMES = {
+# Modules that pickles name, and where their classes are now.
+_MOVED_MODULES = {
     "hubjax.context": "hubjax.core.context",
-    "hubjax.estimator": "hubjax.prediction.estimator",
-    "hubjax.geometry": "hubjax.math.geometry",
     "hubjax.graphs": "hubjax.math.graphs",
-    "hubjax.methods": "hubjax.core.methods",
-    "hubjax.parameters": "hubjax.core.parameters",
     "hubjax.records": "hubjax.core.records",
-    "hubjax.single_task": "hubjax.prediction.task",
+    "hubjax.single_task": __name__,
 }
 
+# The class in which the estimator's unversioned pickles hold its fitted state.
+Learner = types.SimpleNamespace
 
-class Redirect(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """Answers the import of an old name with the module of the new one."""
+
+class MovedModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Answers the import of a module that a pickle names with the one that took its place."""
 
     def find_spec(self, name: str, *_: Any, **__: Any) -> importlib.machinery.ModuleSpec | None:
-        return importlib.machinery.ModuleSpec(name, self) if name in NEW_NAMES else None
+        return importlib.machinery.ModuleSpec(name, self) if name in _MOVED_MODULES else None
 
     def exec_module(self, module: types.ModuleType) -> None:
-        sys.modules[module.__name__] = importlib.import_module(NEW_NAMES[module.__name__])
+        sys.modules[module.__name__] = importlib.import_module(_MOVED_MODULES[module.__name__])
+
+
+def upgrade_sorted_record(record: dict[str, Any]) -> dict[str, Any]:
+    """Upgrades version 1 of `.sorted.json`, which mapped each original to its placed file."""
+    placed = {
+        str(name): {"path": original, "root": str(Path(original).parent), "stamp": None}
+        for original, name in record["files"].items()
+    }
+    return {"placed": placed}
+
+
+_MODEL_ARRAYS = (
+    "support_features",
+    "support_labels",
+    "support_names",
+    "class_features",
+    "class_labels",
+    "base_features",
+    "base_labels",
+    "base_mean",
+    "unlabelled_features",
+)
+
+
+def upgrade_model_record(record: dict[str, Any], path: Path) -> dict[str, Any]:
+    """Upgrades the JSON in version 1 of a saved model."""
+    settings = dict(record["settings"])
+    # Any hyper-parameter of cl2 used to select it in place of auto.
+    has_cl2_parameter = any(key.startswith("cl2.") for key in settings["parameters"] or ())
+    if settings["embedding"] == "auto" and has_cl2_parameter:
+        settings["embedding"] = "cl2"
+    # It did not list its arrays. A zip file spells each name twice, so one outlasts any damage.
+    content = path.read_bytes()
+    arrays = [name for name in _MODEL_ARRAYS if f"{name}.npy".encode() in content]
+    return record | {"settings": settings, "arrays": arrays}
+
+
+def _tag(value: Any) -> str | None:
+    return value.get("hubjax_type") if isinstance(value, dict) else None
+
+
+def _feature_set(fields: dict[str, Any]) -> dict[str, Any]:
+    """Renames the fields of a pickled feature set to those of a saved model."""
+    return fields | {
+        "support_features": fields["features"],
+        "support_labels": fields["labels"],
+        "support_names": fields.get("names"),
+    }
+
+
+def _predictor_of(learner: Any) -> dict[str, Any]:
+    """Puts the fitted state of an unversioned pickle in the layout of version 1."""
+    return {
+        "pipeline": {"embedding": learner.embedding, "classifier": learner.classifier},
+        "support": vars(learner.support.contents),
+        "base": {"classes": None, **vars(learner.base)},
+        "prior": learner._prior,
+        "seed": int(learner._seed),
+        "precision": "exact",
+        "reject_rate": None,
+        "unlabelled": None,
+    }
+
+
+def _model_of(predictor: dict[str, Any], attributes: dict[str, Any]) -> dict[str, Any]:
+    """Upgrades the fitted state. Its own settings count: the estimator's may have changed since."""
+    settings = {
+        "embedding": predictor["pipeline"]["embedding"],
+        "classifier": predictor["pipeline"]["classifier"],
+        "class_prior": None,
+        "seed": predictor["seed"],
+        "precision": predictor["precision"],
+    }
+    if predictor["prior"] is not None:
+        classes, shares = attributes["classes_"].tolist(), predictor["prior"].tolist()
+        settings["class_prior"] = list(zip(classes, shares, strict=True))
+    if predictor["reject_rate"] is not None:
+        settings |= {"unknown": attributes["unknown"], "reject_rate": predictor["reject_rate"]}
+    examples, base = _feature_set(predictor["support"]), predictor["base"]
+    return examples | {
+        "settings": settings,
+        "columns": attributes.get("feature_names_in_", examples["columns"]),
+        "base_features": base["features"],
+        "base_labels": base["classes"],
+        "base_mean": base["mean"],
+        "unlabelled_features": predictor["unlabelled"],
+        "unlabelled": attributes.get("unlabelled"),
+    }
+
+
+def upgrade_estimator(state: dict[str, Any]) -> dict[str, Any]:
+    """Upgrades the estimator's pickle from version 1, or from before it had a version."""
+    attributes = {name: value for name, value in state.items() if name != "format_version"}
+    predictor = attributes.pop("predictor_", None)
+    if "learner_" in attributes:
+        predictor = _predictor_of(attributes.pop("learner_"))
+    feature_sets = {
+        name: _feature_set(attributes.pop(name))
+        for name, value in list(attributes.items())
+        if _tag(value) == "feature_set"
+    }
+    model = _model_of(predictor, attributes) if predictor else None
+    return {"attributes": attributes, "feature_sets": feature_sets, "model": model}
 
 
 _ORIGIN_FIELDS = {

@@ -190,8 +190,7 @@ class Contract:
 
         The gradient of the vmapped method is held against finite differences, for the features and
         for the float fields. Both are taken in float64, over steps too short to change a neighbour
-        or a step count. The vmapped gradient, in float32, must then agree with it. A method may
-        instead refuse with an `InputError`.
+        or a step count. The vmapped gradient, in float32, must then agree with it.
         """
         tasks, random = [self._task(seed=seed) for seed in range(2)], np.random.default_rng(0)
         batch, context = np.stack([task.x for task in tasks]), tasks[0].context
@@ -209,10 +208,7 @@ class Contract:
 
         vmap_of_grad = jax.jit(jax.vmap(jax.grad(loss, has_aux=True), (0, None, None)))
         grad_of_vmap = jax.jit(jax.value_and_grad(batch_loss, (0, 1), has_aux=True))
-        try:
-            narrow, expected = map(np.asarray, vmap_of_grad(batch, self._method, context))
-        except InputError:
-            return
+        narrow, expected = map(np.asarray, vmap_of_grad(batch, self._method, context))
         _require(np.isfinite(narrow).all(), "its gradient is NaN or infinite in float32")
 
         with jax.enable_x64():
@@ -252,12 +248,13 @@ def check_method(
     Raises:
         AssertionError: It lists every check that failed, and why.
     """
-    for name in set(skip) - CHECKS.keys():
-        raise unknown_name("check", name, CHECKS)
+    for name in skip:
+        if name not in CHECKS:
+            raise unknown_name("check", name, CHECKS)
     given: Any = Method.named(method) if isinstance(method, str) else method
-    if not isinstance(
-        given := given() if isinstance(given, type) else given, Embedding | Classifier
-    ):
+    if isinstance(given, type):
+        given = given()
+    if not isinstance(given, Embedding | Classifier):
         raise InputError(f"{method!r} is no hubjax.Embedding or hubjax.Classifier. Subclass one.")
     contracts, faults = [Contract(given, dimensions)], {}
     if isinstance(given, Classifier) and given.takes_names and not given.needs_names:

@@ -1,7 +1,5 @@
 """What every registered method promises."""
 
-import dataclasses
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +8,7 @@ import pytest
 from hubjax import Classified, Classifier, Embedding, InputError, TransductiveClassifier
 from hubjax.core.context import BaseStatistics, Task
 from hubjax.core.methods import Method
+from hubjax.core.parameters import parameters_of
 from hubjax.testing import CHECKS, Contract, check_method
 from tests.helpers import AS_USERS_COMPILE, apply, context, episode, unit
 
@@ -79,11 +78,23 @@ def test_without_base_features_a_method_runs_or_says_why_not(name):
 
 @pytest.mark.parametrize("name", METHODS)
 def test_a_float_sweep_shares_one_compilation(name):
-    method = METHODS[name]
-    floats = {name: v for name, v in method.settings().items() if isinstance(v, float)}
-    swept = dataclasses.replace(method, **{k: v * np.float32(0.8) for k, v in floats.items()})
-    assert jax.tree.structure(swept) == jax.tree.structure(method)
-    assert {type(leaf) for leaf in jax.tree.leaves(swept)} <= {float}
+    method, traces = METHODS[name], []
+    given = context(4, class_features=X[:8:2] if getattr(method, "takes_names", False) else None)
+
+    @jax.jit
+    def trace(method):
+        traces.append(jax.eval_shape(lambda: method(X, LABELS, given)))
+
+    # An optional field is swept too, from a value within its range.
+    specs = [spec for spec in parameters_of(type(method)).values() if spec.kind is float]
+    start = {spec.name: getattr(method, spec.name) or inside_range(spec) for spec in specs}
+    for factor in (1.0, 0.9, np.float32(0.8)):
+        trace(method.with_settings(**{field: factor * value for field, value in start.items()}))
+    assert len(traces) == 1
+
+
+def inside_range(spec):
+    return 0.5 + spec.limits.get("above", spec.limits.get("at least", 0))
 
 
 class Nearest(Classifier):
@@ -120,3 +131,5 @@ def test_a_method_without_a_meaningful_gradient_says_so():
     method, given = Classifier.named("em_dirichlet", hard=True), context(4, class_features=X[:8:2])
     with pytest.raises(InputError, match="gradient"):
         jax.grad(lambda x: apply(method, x, LABELS, given).probabilities[0, 0])(X)
+    with pytest.raises(AssertionError, match=r"gradients: .*gradient"):
+        check_method(method, skip=CHECKS.keys() - {"gradients"})

@@ -36,7 +36,7 @@ def _assumptions(method: Method) -> list[str]:
     def refuses(base_rows: int = 1000, labelled: bool = True, signed: bool = False) -> bool:
         base = {"base_rows": base_rows, "base_labelled": labelled, "signed": signed}
         task = Task(ways=5, supports=25, queries=75, dimensions=512, **base)  # type: ignore[arg-type]
-        return bool(method.obstacle(task))
+        return bool(method.why_unsupported(task))
 
     if refuses(labelled=False):
         base = "needs labelled base features"

@@ -22,7 +22,7 @@ def why_refused(method: Method, task: Task, memory: int) -> str | None:
     if reason := why_unsuited(method, task):
         return reason
     if (needed := method.working_bytes(task)) <= memory:
-        return method.obstacle(task)
+        return method.why_unsupported(task)
     lightest = "The methods that need least are cl2 with simpleshot or laplacianshot."
     return f"{too_large(task, needed, memory)} {lightest}"
 

@@ -94,10 +94,6 @@ class Method(Registered, abc.ABC):
         """Says why this method cannot run on the task and what to do; None if it can."""
         return None
 
-    def obstacle(self, task: Task) -> str | None:
-        """The earlier name of `why_unsupported`. A method may override either."""
-        return self.why_unsupported(task)
-
     def notes(self, task: Task) -> list[str]:
         """Tells the user where this task makes the method depart from its paper."""
         return []
@@ -159,6 +155,7 @@ class Classifier(Method):
         calibrated: Whether its probabilities can be taken for chances of being right.
         takes_names: Whether it reads `context.class_features`.
         needs_names: Whether every class must have them.
+        suits_auto: Whether the points of the `auto` embedding suit it. If not, that hands over.
     """
 
     kind: ClassVar[str] = "classifier"
@@ -168,6 +165,7 @@ class Classifier(Method):
     takes_names: ClassVar[bool] = False
     needs_names: ClassVar[bool] = False
     needs_supports: ClassVar[bool] = True
+    suits_auto: ClassVar[bool] = False
 
     @abc.abstractmethod
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
@@ -187,8 +185,10 @@ class Classifier(Method):
                 normalize(z[len(support_labels) :]), normalize(context.class_features).T
             )
             return self(z, support_labels, context), -cosines.max(1)
-        if not (supports := len(support_labels)):
-            return (found := self(z, support_labels, context)), -found.probabilities.max(1)
+        supports = len(support_labels)
+        if not supports:
+            found = self(z, support_labels, context)
+            return found, -found.probabilities.max(1)
         nearest = min((supports // context.ways + 1) // 2, 3) or 1
         squared = -jax.lax.top_k(-squared_distances(z[supports:], z[:supports]), nearest)[0]
         return self(z, support_labels, context), jnp.sqrt(squared).mean(1)

@@ -111,7 +111,10 @@ def _describe(owner: type, field: dataclasses.Field[Any], hint: Any) -> Paramete
     options.discard(type(None))
     kind = options.pop() if len(options) == 1 else None
     choices = typing.get_args(kind) if typing.get_origin(kind) is Literal else ()
-    kind = str if choices else kind if kind in _KIND_NAMES else None
+    if choices:
+        kind = str
+    elif kind not in _KIND_NAMES:
+        kind = None
     # A subclass may restate only the default, and inherit the help and the range.
     declarations = (getattr(c, "__dataclass_fields__", {}).get(field.name) for c in owner.__mro__)
     metadata: Any = next((f.metadata for f in declarations if f and "help" in f.metadata), {})

@@ -203,7 +203,7 @@ class Pipeline:
             reason = why_unsuited(method, task)
             # A method's own test may compare its float fields, which a tracer does not allow.
             if not reason and not _is_traced(method):
-                reason = method.obstacle(task)
+                reason = method.why_unsupported(task)
             if reason:
                 raise InputError(f"{method.name} cannot run: {reason}")
 

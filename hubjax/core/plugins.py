@@ -69,7 +69,8 @@ def _run(path: Path) -> types.ModuleType:
         exec(compile(source, path, "exec"), vars(module))
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
-        where = "".join([f" at line {f.lineno}" for f in frames if f.filename == str(path)][-1:])
+        lines = [frame.lineno for frame in frames if frame.filename == str(path)]
+        where = f" at line {lines[-1]}" if lines else ""
         reason = f"{type(error).__name__}: {error}".rstrip(".")
         raise InputError(f"The plugin {path} fails{where} with {reason}. Correct it.") from None
     return module
@@ -81,7 +82,8 @@ def load_plugin(path: str | os.PathLike[str]) -> types.ModuleType:
     Its named classes become available by name. Saved rows of theirs are reused for as long as the
     file, and the modules beside it that it imports, stay the same.
     """
-    if (path := user_path(path).resolve()).suffix != ".py":
+    path = user_path(path).resolve()
+    if path.suffix != ".py":
         raise InputError(f"The plugin {path} is not a .py file. Pass your method's source.")
     modules, fingerprint = _loaded.get(path, ([], ""))
     if _fingerprint(map(_file, modules)) != fingerprint:
@@ -89,7 +91,8 @@ def load_plugin(path: str | os.PathLike[str]) -> types.ModuleType:
             sys.modules.pop(module.__name__, None)
         before, plugin = set(sys.modules), _run(path)
         modules = [plugin, *_helpers(plugin, set(sys.modules) - before)]
-        if not _mark(modules, fingerprint := _fingerprint(map(_file, modules))):
+        fingerprint = _fingerprint(map(_file, modules))
+        if not _mark(modules, fingerprint):
             raise InputError(
                 f"The plugin {path} defines no method or protocol. Add a class such as "
                 '`class Mine(hubjax.Classifier, name="mine")`.'

@@ -1,5 +1,6 @@
 """Classes that users choose by name: methods and protocols."""
 
+import dataclasses
 import functools
 import importlib
 import pkgutil
@@ -77,7 +78,17 @@ class Registered(Configurable):
         known = cls.registered()
         if name not in known:
             raise InputError(f"{unknown_name(cls.kind, name, known)} Your own needs its --plugin.")
-        fields = parameters_of(known[name])
-        for field in settings.keys() - fields.keys():
-            raise unknown_name(f"{name} setting", field, fields)
+        known[name]._check_fields(settings)
         return known[name](**settings)
+
+    def with_settings(self, **settings: Any) -> Self:
+        """Returns a copy in which these fields are changed."""
+        self._check_fields(settings)
+        return dataclasses.replace(self, **settings)
+
+    @classmethod
+    def _check_fields(cls, settings: dict[str, Any]) -> None:
+        fields = parameters_of(cls)
+        for field in settings:
+            if field not in fields:
+                raise unknown_name(f"{cls.name} setting", field, fields)

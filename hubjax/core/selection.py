@@ -71,13 +71,14 @@ def drop_unsupported(
         if reason and not all(reasons) and method not in asked and method.name not in asked
     ]
     kept = [method for method in methods if not any(method is other for other, _ in skipped)]
-    names = collections.defaultdict(list)
+    by_reason = collections.defaultdict(list)
     for method, reason in skipped:
-        names[reason].append(method.name)
-    return kept, [
-        f"{', '.join(same)} {'are skipped. For each,' if same[1:] else 'is skipped:'} {reason}"
-        for reason, same in names.items()
-    ]
+        by_reason[reason].append(method.name)
+    notes = []
+    for reason, method_names in by_reason.items():
+        verb = "is skipped:" if len(method_names) == 1 else "are skipped. For each,"
+        notes.append(f"{', '.join(method_names)} {verb} {reason}")
+    return kept, notes
 
 
 def unused_settings(

@@ -80,7 +80,9 @@ class Auto(Embedding, name="auto"):
         return context.class_features
 
     def before(self, classifier: Classifier) -> Embedding:
-        return self if classifier.name == "anchored" else L2() if classifier.needs_names else CL2()
+        if classifier.suits_auto:
+            return self
+        return L2() if classifier.needs_names else CL2()
 
     def context_after(self, context: Context) -> Context:
         if context.base.mean is None or len(context.base.mean) > MAX_TABLE_COLUMNS:

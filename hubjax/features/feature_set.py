@@ -179,6 +179,18 @@ class FeatureSet:
             data.class_features[named] = class_features.features
         return data
 
+    @classmethod
+    def empty(cls, like: Contents) -> "FeatureSet":
+        """Makes a set without rows or classes, for features with the columns of some others."""
+        dimensions = like.features.shape[-1]
+        data = cls(np.zeros((1, dimensions)), [0], source=like.source)
+        data.features, data.labels = data.features[:0], data.labels[:0]
+        data.classes, data.class_index = data.classes[:0], data.class_index[:0]
+        data.contents = dataclasses.replace(
+            like, features=data.features, labels=data.labels, row_names=None, class_names=None
+        )
+        return data
+
     @property
     def labelled_class_features(self) -> Contents | None:
         """The class features as `from_contents` takes them: without the rows of zeros."""

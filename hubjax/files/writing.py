@@ -2,10 +2,12 @@
 
 import contextlib
 import errno
+import itertools
 import os
+import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -23,11 +25,13 @@ def write_errors(place: Path, flag: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        blocked = isinstance(error, FileExistsError | NotADirectoryError)
-        # Some libraries pass on the system's words without their number.
-        full = [os.strerror(n) for n in _FULL if error.errno == n or os.strerror(n) in str(error)]
-        reason = "a file is in the way" if blocked else full[0] if full else error.strerror or error
-        fix = "Make room and run the same command again" if full else f"Choose another {flag}"
+        reason, fix = error.strerror or error, f"Choose another {flag}"
+        if isinstance(error, FileExistsError | NotADirectoryError):
+            reason = "a file is in the way"
+        for number in _FULL:
+            # Some libraries pass on the system's words without their number.
+            if error.errno == number or os.strerror(number) in str(error):
+                reason, fix = os.strerror(number), "Make room and run the same command again"
         raise InputError(f"Cannot write to {place}: {reason}. {fix}.") from None
 
 
@@ -40,12 +44,40 @@ def scratch_in(folder: Path, flag: str) -> Iterator[Path]:
             yield Path(scratch)
 
 
+def move_into_place(finished: Path, path: Path) -> None:
+    """Replaces `path` in one step. If it was private, it stays so."""
+    with contextlib.suppress(FileNotFoundError, PermissionError):  # FAT has no modes.
+        shutil.copymode(path, finished)
+    finished.replace(path)
+
+
 @contextlib.contextmanager
 def replacing(path: Path, flag: str) -> Iterator[Path]:
     """Yields a path to write to, which becomes `path` only if nothing goes wrong."""
     with scratch_in(path.parent, flag) as scratch:
         yield scratch / path.name
-        (scratch / path.name).replace(path)
+        move_into_place(scratch / path.name, path)
+
+
+def write_keeping_earlier(
+    path: Path, data: bytes, flag: str, *, unless: Callable[[bytes], bool] | None = None
+) -> Path | None:
+    """Writes a file, and keeps an earlier one that differs as NAME.old1.EXT, or .old2, and so on.
+
+    Returns:
+        Where the earlier file is kept; None if there was none, or if `unless` accepts its content.
+    """
+    with replacing(path, flag) as scratch:
+        scratch.write_bytes(data)
+        earlier = path.read_bytes() if path.exists() else b""
+        if earlier in (b"", data) or (unless and unless(earlier)):
+            return None
+        numbered = (path.with_stem(f"{path.stem}.old{number}") for number in itertools.count(1))
+        kept = next(candidate for candidate in numbered if not candidate.exists())
+        # It is copied, not renamed, so that `path` exists at every moment.
+        with replacing(kept, flag) as copy:
+            shutil.copy2(path, copy)
+    return kept
 
 
 @contextlib.contextmanager

@@ -1,1 +1,4 @@
-"""One task that a user brings: a few labelled rows, and rows to label."""
+"""One task that a user brings: a few labelled examples, and items to label.
+
+Start at `workflow.py`. In the papers' words, examples are supports and items are queries.
+"""

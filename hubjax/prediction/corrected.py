@@ -1,96 +1,76 @@
-"""A task once the user's corrections have become supports."""
+"""Makes examples of the items that a person has labelled, and relabels corrected examples."""
 
 import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from hubjax.features import Contents, FeatureSet, features_of, row_names_of
+from hubjax.features import FeatureSet, row_names_of
 from hubjax.features.formats.label_cells import WHOLE_NUMBER
-from hubjax.prediction.corrections import Corrections
-
-Label = str | int
+from hubjax.prediction.model import Label
 
 
-class CorrectedTask(NamedTuple):
-    """Supports and queries.
+class Example(NamedTuple):
+    """A labelled row. `item` is its position among the items, if it was one."""
 
-    Attributes:
-        support: The given supports, then the corrected queries; None if there are neither.
-        queries: (n_Q, D) all the queries, the corrected ones too.
-        names: Theirs.
-        given: The corrected queries' labels as text, by row.
-        query_of: For each support that was a query, its row among those.
-        relabelled: The corrected supports' labels as text, by name.
-    """
-
-    support: FeatureSet | None
-    queries: np.ndarray
-    names: list[str | int]
-    given: dict[int, str]
-    query_of: dict[int, int]
-    relabelled: dict[str, str]
-
-
-class _Example(NamedTuple):
     name: str
     features: np.ndarray
     label: str
-    query: int | None = None
+    item: int | None = None
 
 
-def _examples(support: FeatureSet, relabelled: dict[str, str]) -> list[_Example]:
-    classes, names = support.plain_classes, map(str, row_names_of(support.contents))
-    rows = zip(names, support.features, support.class_index, strict=True)
-    return [_Example(name, row, relabelled.get(name, str(classes[c]))) for name, row, c in rows]
+class CorrectedExamples(NamedTuple):
+    """The examples after corrections, and for each that was an item, its position among those."""
+
+    examples: FeatureSet
+    item_of: dict[int, int]
 
 
-def _as_set(
-    examples: list[_Example], like: Contents, class_features: Contents | None, *, numbered: bool
-) -> FeatureSet:
-    labels = [example.label for example in examples]
-    kind = int if numbered and all(map(WHOLE_NUMBER.fullmatch, labels)) else str
-    found = dataclasses.replace(
-        like,
-        features=np.array([e.features for e in examples]).reshape(-1, np.shape(like.features)[-1]),
-        labels=np.array(labels, str).astype(kind),
-        row_names=np.array([example.name for example in examples], str),
-    )
+def _listed(examples: FeatureSet, new_labels: Mapping[str, str]) -> list[Example]:
+    classes = examples.plain_classes
+    row_names = map(str, row_names_of(examples.contents))
+    rows = zip(row_names, examples.features, examples.class_index, strict=True)
+    return [Example(name, row, new_labels.get(name, str(classes[c]))) for name, row, c in rows]
+
+
+def _as_set(rows: Sequence[Example], like: FeatureSet) -> FeatureSet:
+    """Puts rows in the place of those of another set, whose class features stay."""
+    class_features = like.labelled_class_features
+    if not rows and class_features is None:
+        return FeatureSet.empty(like.contents)
+
+    # Corrections are text. Labels that were numbers stay numbers, unless a new one is not.
+    labels = [row.label for row in rows]
+    are_numbers = like.labels.dtype.kind != "U" and all(map(WHOLE_NUMBER.fullmatch, labels))
+    label_type = int if are_numbers else str
     if class_features is not None:
-        texts = np.array([str(c) if isinstance(c, str) else int(c) for c in class_features.labels])
-        class_features = dataclasses.replace(class_features, labels=texts.astype(kind))
-    return FeatureSet.from_contents(found, class_features)
-
-
-def apply_corrections(
-    support: FeatureSet | None,
-    query: Contents | None,
-    corrections: Corrections,
-    unknown: Label | None = None,
-) -> CorrectedTask:
-    """Adds the corrected queries to the supports. A row labelled `unknown` is no support."""
-    queries, names = np.empty((0, 0), np.float32), list[str | int]()
-    if query:
-        queries = support.align(query) if support else features_of(query)
-        names = row_names_of(dataclasses.replace(query, features=queries))
-    labels = (corrections.queries.get(str(name)) for name in names)
-    given = {row: label for row, label in enumerate(labels) if label}
-    if not given and not corrections.supports:
-        return CorrectedTask(support, queries, names, {}, {}, {})
-    added = [_Example(str(names[row]), queries[row], label, row) for row, label in given.items()]
-    # A model that was saved after these corrections already has their rows.
-    again = {(example.name, example.features.tobytes()) for example in added}
-    earlier = _examples(support, corrections.supports) if support else []
-    examples = [e for e in earlier if (e.name, e.features.tobytes()) not in again] + added
-    examples = [e for e in examples if unknown is None or e.label != str(unknown)]
-    like = support.contents if support else query
-    assert like, "Corrections name supports or queries."
-    numbered = support is None or support.labels.dtype.kind != "U"
-    class_features = support.labelled_class_features if support else None
-    joined = (
-        _as_set(examples, like, class_features, numbered=numbered)
-        if examples or class_features is not None
-        else None
+        named = np.array(like.plain_classes)[like.named].astype(label_type)
+        class_features = dataclasses.replace(class_features, labels=named)
+    contents = dataclasses.replace(
+        like.contents,
+        features=np.array([row.features for row in rows]).reshape(-1, like.features.shape[1]),
+        labels=np.array(labels, str).astype(label_type),
+        row_names=np.array([row.name for row in rows], str),
     )
-    query_of = {row: e.query for row, e in enumerate(examples) if e.query is not None}
-    return CorrectedTask(joined, queries, names, given, query_of, corrections.supports)
+    return FeatureSet.from_contents(contents, class_features)
+
+
+def correct_examples(
+    examples: FeatureSet,
+    new_labels: Mapping[str, str],
+    added: Sequence[Example],
+    unknown: Label | None,
+) -> CorrectedExamples:
+    """Relabels examples by their names, and adds others. A row labelled `unknown` is left out."""
+    if not new_labels and not added:
+        return CorrectedExamples(examples, {})
+    # A model that was saved after these corrections already has the added rows.
+    repeated = {(row.name, row.features.tobytes()) for row in added}
+    earlier = _listed(examples, new_labels)
+    rows = [row for row in earlier if (row.name, row.features.tobytes()) not in repeated]
+    rows += added
+    if unknown is not None:
+        rows = [row for row in rows if row.label != str(unknown)]
+    item_of = {position: row.item for position, row in enumerate(rows) if row.item is not None}
+    return CorrectedExamples(_as_set(rows, examples), item_of)

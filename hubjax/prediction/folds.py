@@ -1,79 +1,74 @@
-"""Classifies the supports as if they were queries, which is all that can be checked."""
+"""Cross-validation: classifies the examples as if they were items, to see how well that goes."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from hubjax.features import FeatureSet
+from hubjax.prediction.model import Answers, Model
 
-_FOLDS = 5
-_COMPANY = 896  # More queries than these tell held-out supports little more.
-
-
-class Answers(NamedTuple):
-    """(n_Q, K) probabilities, (n_Q,) positions in the supports' classes, and (n_Q,) novelty."""
-
-    probabilities: np.ndarray
-    winners: np.ndarray
-    novelty: np.ndarray
-
-    def part(self, rows: np.ndarray | slice) -> "Answers":
-        """Those of some rows."""
-        return Answers(*(values[rows] for values in self))
-
-    @property
-    def confidence(self) -> np.ndarray:
-        """(n_Q,) the probability of the likeliest class."""
-        return self.probabilities.max(1)
+FOLDS = 5
 
 
-# Classifies its first argument from those supports that the second, a mask, keeps.
-Answer: TypeAlias = Callable[[np.ndarray, np.ndarray], Answers]
+class Fold(NamedTuple):
+    """One run in which some examples are moved among the items.
+
+    Attributes:
+        rows: (m,) the examples that were held out.
+        held_out: Their answers.
+        items: The items' answers in the same run.
+    """
+
+    rows: np.ndarray
+    held_out: Answers
+    items: Answers
 
 
 class HeldOut(NamedTuple):
-    """(m,) rows of the supports, their (m,) classes, and their answers from the other supports."""
+    """The examples of all folds together.
+
+    Attributes:
+        rows: (m,) their numbers among the examples.
+        labels: (m,) the positions of their classes.
+        probabilities: (m, K) as found without them.
+    """
 
     rows: np.ndarray
-    classes: np.ndarray
-    answers: Answers
+    labels: np.ndarray
+    probabilities: np.ndarray
 
 
-def spare_supports(support: FeatureSet) -> np.ndarray:
-    """Lists, class by class, the supports whose class has another."""
-    rows = support.rows_by_class
-    return rows[support.class_sizes[support.class_index[rows]] > 1]
+def spare_examples(examples: FeatureSet) -> np.ndarray:
+    """Lists, class by class, the examples that can be held out because their class has another."""
+    rows = examples.rows_by_class
+    return rows[examples.class_sizes[examples.class_index[rows]] > 1]
 
 
-def folds(
-    support: FeatureSet, queries: np.ndarray, answer: Answer
-) -> Iterator[tuple[np.ndarray, Answers, Answers]]:
-    """Moves a fifth of the supports at a time among the queries.
-
-    Yields:
-        The rows that are held out, their answers, and the queries' answers.
-    """
-    spare = spare_supports(support)
-    for fold in range(min(_FOLDS, len(spare))):
-        held, kept = spare[fold::_FOLDS], np.ones(len(support.features), bool)
-        kept[held] = False
-        found = answer(np.vstack([support.features[held], queries]), kept)
-        yield held, found.part(np.s_[: len(held)]), found.part(np.s_[len(held) :])
+def run_folds(model: Model, items: np.ndarray) -> list[Fold]:
+    """Classifies (n, D) items five times, each time with a fifth of the examples among them."""
+    examples = model.examples
+    spare = spare_examples(examples)
+    folds = []
+    for fold in range(min(FOLDS, len(spare))):
+        rows = spare[fold::FOLDS]
+        kept = np.ones(len(examples.features), bool)
+        kept[rows] = False
+        found = model.classify(np.vstack([examples.features[rows], items]), kept)
+        folds.append(Fold(rows, found.part(np.s_[: len(rows)]), found.part(np.s_[len(rows) :])))
+    return folds
 
 
-def at_most(count: int, of: int) -> np.ndarray:
+def join_folds(folds: Sequence[Fold], examples: FeatureSet) -> HeldOut:
+    """Gathers the held-out examples of all folds, of which there may be none."""
+    rows = np.zeros(0, int)
+    probabilities = np.zeros((0, len(examples.classes)))
+    if folds:
+        rows = np.concatenate([fold.rows for fold in folds])
+        probabilities = np.vstack([fold.held_out.probabilities for fold in folds])
+    return HeldOut(rows, examples.class_index[rows], probabilities)
+
+
+def fixed_sample(count: int, of: int) -> np.ndarray:
     """Picks up to `count` of so many rows, at random but always the same ones; in order."""
     return np.sort(np.random.RandomState(0).permutation(of)[:count])
-
-
-def hold_out(support: FeatureSet, queries: np.ndarray, answer: Answer) -> HeldOut:
-    """Answers for every support whose class has another, in the company of some of the queries."""
-    nothing = Answers(np.zeros((0, len(support.classes))), np.zeros(0, int), np.zeros(0))
-    rows, answers = [np.zeros(0, int)], [nothing]
-    for held, found, _ in folds(support, queries[at_most(_COMPANY, len(queries))], answer):
-        rows.append(held)
-        answers.append(found)
-    held = np.concatenate(rows)
-    joined = Answers(*map(np.concatenate, zip(*answers, strict=True)))
-    return HeldOut(held, support.class_index[held], joined)

@@ -1,27 +1,39 @@
 """Pads a task to one of a few sizes, since each new size costs a compilation."""
 
+import math
+
 import numpy as np
 
 from hubjax.core.pipeline import Episode
 
-_QUERY_SIZES = (32, 128, 256, 512)
-_SMALLEST_STEP, _STEPS_PER_DOUBLING = 32, 8
+_SMALL_QUERY_SIZES = (32, 128, 256, 512)
+_SMALLEST_STEP = 32
+_STEPS_PER_DOUBLING = 8
 
 
 def _rounded_up(count: int) -> int:
-    step = max(2 ** (count.bit_length() - 1) // _STEPS_PER_DOUBLING, _SMALLEST_STEP)
-    return -(-count // step) * step
+    """Rounds up by at most an eighth, or to a multiple of the smallest step."""
+    power_of_two = 1 << max(count.bit_length() - 1, 0)
+    step = max(power_of_two // _STEPS_PER_DOUBLING, _SMALLEST_STEP)
+    return math.ceil(count / step) * step
 
 
 def padded(episode: Episode, most_supports: int) -> Episode:
-    """Adds rows of zeros after the supports and after the queries, and marks them as absent."""
+    """Adds rows of zeros after the supports and after the queries, and marks them as absent.
+
+    Room is made for `most_supports`, so that holding some of them out keeps the shape.
+    """
     supports = len(episode.support_labels)
     queries = len(episode.points) - supports
-    start = most_supports and _rounded_up(most_supports)
-    room = next((size for size in _QUERY_SIZES if size >= queries), _rounded_up(queries))
-    present = np.zeros(start + room, bool)
-    present[:supports] = present[start : start + queries] = True
+    support_room = _rounded_up(most_supports)
+    query_room = next(
+        (size for size in _SMALL_QUERY_SIZES if size >= queries), _rounded_up(queries)
+    )
+
+    present = np.zeros(support_room + query_room, bool)
+    present[:supports] = True
+    present[support_room : support_room + queries] = True
     points = np.zeros((len(present), episode.points.shape[1]), episode.points.dtype)
     points[present] = episode.points
-    labels = np.pad(episode.support_labels, (0, start - supports), constant_values=-1)
+    labels = np.pad(episode.support_labels, (0, support_room - supports), constant_values=-1)
     return episode._replace(points=points, support_labels=labels, present=present)

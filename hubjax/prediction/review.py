@@ -1,7 +1,7 @@
-"""All that is known of a task's answers: each row's, how far to trust them, and what to check."""
+"""A workflow's answers as a person reads them: rows with labels, and findings in words."""
 
-import dataclasses
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,20 +9,18 @@ import numpy as np
 from hubjax.errors import InputError
 from hubjax.features import row_names_of
 from hubjax.files.spreadsheets import Cell
-from hubjax.prediction.accuracy import AccuracyEstimate, estimate_accuracy
-from hubjax.prediction.corrected import CorrectedTask, Label
-from hubjax.prediction.doubts import Doubts, find_doubts
-from hubjax.prediction.folds import Answers, hold_out
-from hubjax.prediction.page import Pictures, render_page
-from hubjax.prediction.suggestions import suggest
-from hubjax.prediction.task import Predictor
+from hubjax.prediction.accuracy import AccuracyEstimate
+from hubjax.prediction.checks import Finding
+from hubjax.prediction.doubts import Doubts, as_doubts
+from hubjax.prediction.model import Label
+from hubjax.prediction.workflow import Workflow
 
 
 class Row(NamedTuple):
-    """One query's answer. What is not known is None.
+    """One item's answer. What is not known is None.
 
     Attributes:
-        name: The query's.
+        name: The item's.
         label: Predicted, or else `confirmed` by the user.
         probabilities: (K,).
         confidence: The largest of them.
@@ -39,133 +37,114 @@ class Row(NamedTuple):
     confirmed: bool = False
 
 
+def _confirmed_rows(workflow: Workflow) -> Iterator[tuple[int, Row]]:
+    classes = workflow.model.classes
+    class_of = {str(label): position for position, label in enumerate(classes)}
+    for item, text in workflow.confirmed.items():
+        name = workflow.row_names[item]
+        if text in class_of:
+            certain = (np.arange(len(classes)) == class_of[text]).astype(float)
+            yield item, Row(name, classes[class_of[text]], certain, 1.0, confirmed=True)
+        else:
+            yield item, Row(name, workflow.model.settings.unknown, confirmed=True)
+
+
+def _predicted_rows(workflow: Workflow) -> Iterator[tuple[int, Row]]:
+    labels = [*workflow.model.classes, workflow.model.settings.unknown]
+    winners, novelty = workflow.winners, workflow.answers.novelty.tolist()
+    probabilities = workflow.answers.probabilities.copy()  # The rows go to the caller.
+    confidence = probabilities.max(1).tolist()
+    is_winner = np.arange(probabilities.shape[1]) == winners[:, None]
+    runners_up = np.where(is_winner, -1, probabilities).argmax(1)
+    for i, item in enumerate(workflow.pending.tolist()):
+        name, label, runner_up = workflow.row_names[item], labels[winners[i]], labels[runners_up[i]]
+        yield item, Row(name, label, probabilities[i], confidence[i], runner_up, novelty[i])
+
+
 def _rounded(value: float | None) -> float | None:
     return None if value is None else float(f"{value:.7g}")
 
 
-@dataclasses.dataclass(frozen=True)
 class Review:
-    """A labelled task.
+    """What the table, the summary and the page show of a workflow.
 
     Attributes:
-        task: The supports and queries, with the corrections.
-        rows: An answer for each query.
-        unknown: The label of the rows that fit no class, if any.
+        workflow: The task.
+        classes: The examples' labels, sorted.
+        rows: An answer for each item.
         accuracy: That of the predicted labels; or why it cannot be told; or None if not asked.
-        doubts: About the supports.
-        suggested: The rows to label next, most useful first.
+        findings: What looks wrong about the examples.
+        suggested: The positions of the items to label next, most useful first.
     """
 
-    task: CorrectedTask = dataclasses.field(repr=False)
-    rows: list[Row] = dataclasses.field(repr=False)
-    unknown: Label | None
-    accuracy: AccuracyEstimate | str | None
-    doubts: Doubts
-    suggested: list[int]
+    def __init__(self, workflow: Workflow, *, suggestions: int = 0, check: bool = True) -> None:
+        """Labels the items, as far as there are classes. `check` adds accuracy and findings."""
+        self.workflow = workflow
+        self.classes = workflow.model.classes
+        answered = dict(_confirmed_rows(workflow))
+        if workflow.can_label:
+            answered.update(_predicted_rows(workflow))
+        self.rows = [answered.get(i) or Row(name) for i, name in enumerate(workflow.row_names)]
+        self.suggested: list[int] = workflow.suggest(suggestions).tolist()
+
+        self.accuracy: AccuracyEstimate | str | None = None
+        self.findings: list[Finding] = []
+        if check and workflow.can_label:
+            self.findings = list(workflow.findings)
+            if len(workflow.pending):
+                try:
+                    self.accuracy = workflow.estimate_accuracy()
+                except InputError as error:
+                    self.accuracy = str(error)
+
+    def __repr__(self) -> str:
+        return f"Review({len(self.rows)} rows, accuracy={self.accuracy!r}, doubts={self.doubts})"
 
     @property
-    def classes(self) -> list[Label]:
-        """The supports' labels, sorted."""
-        return self.task.support.plain_classes if self.task.support else []
+    def doubts(self) -> Doubts:
+        """The findings, by kind."""
+        return as_doubts(self.findings, self.classes)
+
+    @functools.cached_property
+    def example_names(self) -> list[str | int]:
+        """What the examples are called."""
+        return row_names_of(self.workflow.model.examples.contents)
 
     def table(self) -> Iterator[list[Cell]]:
         """Yields the titles and then the rows of what `hubjax predict` writes."""
-        ranks = {row: rank for rank, row in enumerate(self.suggested, 1)}
-        later = ["predicted", "confidence", "runner_up", "novelty", "confirmed"]
-        later += ["suggested"] * bool(ranks)
-        yield ["name", "label", *(f"p({label})" for label in self.classes), *later]
-        nothing = [None] * len(self.classes)
-        for position, row in enumerate(self.rows):
-            yield [
-                row.name,
-                row.label,
-                *(nothing if row.probabilities is None else map(_rounded, row.probabilities)),
-                row.label,
-                _rounded(row.confidence),
-                row.runner_up,
-                _rounded(row.novelty),
-                "yes" if row.confirmed else None,
-                *[ranks.get(position)] * bool(ranks),
-            ]
+        ranks = {item: rank for rank, item in enumerate(self.suggested, 1)}
+        titles: list[Cell] = ["name", "label", *(f"p({label})" for label in self.classes)]
+        titles += ["predicted", "confidence", "runner_up", "novelty", "confirmed"]
+        yield [*titles, "suggested"] if ranks else titles
+
+        for item, row in enumerate(self.rows):
+            cells: list[Cell] = [row.name, row.label]
+            if row.probabilities is None:
+                cells += [None] * len(self.classes)
+            else:
+                cells += map(_rounded, row.probabilities)
+            cells += [row.label, _rounded(row.confidence), row.runner_up, _rounded(row.novelty)]
+            cells.append("yes" if row.confirmed else None)
+            if ranks:
+                cells.append(ranks.get(item))
+            yield cells
 
     def describe_accuracy(self) -> str | None:
         """Says how many of the predicted labels are right, or why that cannot be told."""
-        if not isinstance(found := self.accuracy, AccuracyEstimate):
-            return found
+        if not isinstance(self.accuracy, AccuracyEstimate):
+            return self.accuracy
+        estimate, low, high = self.accuracy
         return (
-            f"Estimated accuracy: {found.estimate:.0%} (90% interval: {found.low:.0%} to "
-            f"{found.high:.0%}), among the rows that belong to one of the classes."
+            f"Estimated accuracy: {estimate:.0%} (90% interval: {low:.0%} to {high:.0%}), among "
+            "the rows that belong to one of the classes."
         )
 
-    def describe_confusions(self) -> list[str]:
-        """Names the classes that cannot be told apart."""
-        pairs = self.doubts.confused
-        return [f"The classes {a!r} and {b!r} can hardly be told apart." for a, b in pairs]
-
-    def doubtful_supports(self) -> Iterator[tuple[int, str | int, str]]:
-        """Yields the row of each doubtful support, its name, and what is doubtful about it."""
-        if not (support := self.task.support):
-            return
-        names, classes = row_names_of(support.contents), self.classes
-        labels = [classes[c] for c in support.class_index]
-        for row, likelier in self.doubts.mislabelled.items():
-            yield row, names[row], f"may be mislabelled: {labels[row]!r} looks like {likelier!r}"
-        for first, row in self.doubts.duplicates:
-            clash = f", which is labelled {labels[first]!r}" * (labels[first] != labels[row])
-            yield row, names[row], f"looks like a duplicate of {names[first]}{clash}"
-
-    def page(self, thumbnails: Pictures | None = None, of_supports: Pictures | None = None) -> str:
-        """Returns the HTML page on which labels are checked, with any WebP pictures, by name."""
-        return render_page(self, thumbnails or {}, of_supports or {})
-
-
-def _predicted(found: Answers, labels: Sequence[Label], names: Sequence[Label]) -> Iterator[Row]:
-    rivals = np.arange(found.probabilities.shape[1]) != found.winners[:, None]
-    second = np.where(rivals, found.probabilities, -1).argmax(1)
-    for i, (name, confidence) in enumerate(zip(names, found.confidence.tolist(), strict=True)):
-        winner, runner_up, novelty = labels[found.winners[i]], labels[second[i]], found.novelty[i]
-        yield Row(name, winner, found.probabilities[i], confidence, runner_up, float(novelty))
-
-
-def _unpredicted(task: CorrectedTask, unknown: Label | None) -> list[Row]:
-    """Rows with only what the user said of them."""
-    classes = task.support.plain_classes if task.support else []
-    rows, places = list(map(Row, task.names)), {str(label): c for c, label in enumerate(classes)}
-    for row, text in task.given.items():
-        rows[row] = Row(task.names[row], unknown, confirmed=True)
-        if (place := places.get(text)) is not None:
-            certain = (np.arange(len(classes)) == place).astype(float)
-            rows[row] = Row(task.names[row], classes[place], certain, 1.0, confirmed=True)
-    return rows
-
-
-def review(
-    task: CorrectedTask,
-    predictor: Predictor | None,
-    unknown: Label | None = None,
-    *,
-    suggestions: int = 0,
-    check: bool = True,
-) -> Review:
-    """Labels the queries that the user has not. Without a `predictor`, it only suggests."""
-    rows = _unpredicted(task, unknown)
-    asked = np.array([row for row in range(len(rows)) if row not in task.given], int)
-    queries, found = task.queries[asked], None
-    accuracy: AccuracyEstimate | str | None = None
-    if predictor and len(asked):
-        found = predictor.label(queries)
-        labels = [*predictor.support.plain_classes, *([] if unknown is None else [unknown])]
-        answers = _predicted(found, labels, [task.names[row] for row in asked])
-        for position, row in zip(asked, answers, strict=True):
-            rows[position] = row
-    doubts = Doubts({}, [], [])
-    if predictor and check:
-        held = hold_out(predictor.support, queries, predictor.classify)
-        doubts = find_doubts(predictor.support, held, found)
-        try:
-            accuracy = found and estimate_accuracy(predictor, found, held)
-        except InputError as error:
-            accuracy = str(error)
-    known = task.support.features if task.support else queries[:0]
-    picked = suggest(known, queries, min(suggestions, len(asked)))
-    return Review(task, rows, unknown, accuracy, doubts, asked[picked].tolist())
+    def describe(self, finding: Finding) -> str:
+        """Puts a finding in words. One about an example reads on from that example's name."""
+        first, second = (self.classes[position] for position in finding.classes)
+        if finding.kind == "confused":
+            return f"The classes {first!r} and {second!r} can hardly be told apart."
+        if finding.kind == "mislabelled":
+            return f"may be mislabelled: {first!r} looks like {second!r}"
+        text = f"looks like a duplicate of {self.example_names[finding.rows[1]]}"
+        return text if first == second else f"{text}, which is labelled {second!r}"

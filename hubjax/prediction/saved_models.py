@@ -1,16 +1,18 @@
-"""Supports, settings and the backbone's identity in one file: an .npz of arrays and some JSON."""
+"""Stores a model as plain data: in a file of its own, or inside the estimator's pickle.
 
-import dataclasses
+The file is an .npz with the arrays, and one more entry that has everything else as JSON.
+"""
+
 import io
 import json
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from hubjax.core.base import BaseSet
+from hubjax import legacy
 from hubjax.core.methods import Method
 from hubjax.errors import InputError
 from hubjax.features import Contents, FeatureSet, Origin, check_features, load_base
@@ -18,34 +20,122 @@ from hubjax.files.numpy_files import NpzFile
 from hubjax.files.reading import damaged, parsing, read_errors
 from hubjax.files.recognition import format_of
 from hubjax.files.versions import check_version
-from hubjax.prediction.task import Predictor, PredictorSettings
+from hubjax.prediction.model import Model
+from hubjax.prediction.settings import ModelSettings
 from hubjax.version import __version__
 
-MODEL_FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+# Dictionaries, lists, text, numbers and arrays. Their keys are the stored format.
+Plain = dict[str, Any]
 
 _RECORD = "hubjax_model"
 
 
-class Model(NamedTuple):
-    """All that labels queries. `marker` is the label that stood for the `unlabelled` rows."""
+def method_to_plain(method: Any) -> Any:
+    """Replaces a built-in or a plugin's method by its name and settings. All else stays."""
+    if not isinstance(method, Method) or not method.is_versioned():
+        return method
+    if Method.registered().get(method.name) is not type(method):
+        return method
+    return {"name": method.name, "settings": method.settings()}
 
-    settings: PredictorSettings
-    support: FeatureSet
-    base: BaseSet
-    unlabelled: np.ndarray | None = None
-    marker: str | int | None = None
 
-    def predictor(self) -> Predictor:
-        """Checks the settings against the supports."""
-        predictor = self.settings.for_supports(self.support, self.base)
-        return dataclasses.replace(predictor, unlabelled=self.unlabelled)
+def method_from_plain(stored: Any) -> Any:
+    """Undoes `method_to_plain`."""
+    if isinstance(stored, dict):
+        return Method.named(stored["name"], **stored["settings"])
+    return stored
+
+
+def _as_text(values: Any) -> np.ndarray | None:
+    return None if values is None else np.array(list(values), str)
+
+
+def feature_set_to_plain(data: FeatureSet) -> Plain:
+    """Returns the arrays of a feature set, and how they were made."""
+    contents, class_features = data.contents, data.labelled_class_features
+    return {
+        "support_features": data.features,
+        "support_labels": data.labels,
+        "support_names": _as_text(contents.row_names),
+        "class_names": _as_text(contents.class_names),
+        "class_features": class_features.features if class_features else None,
+        "class_labels": class_features.labels if class_features else None,
+        "base_mean": contents.base_mean,
+        "columns": contents.columns,
+        "provenance": contents.provenance,
+    }
+
+
+def feature_set_from_plain(stored: Plain, origin: Origin) -> FeatureSet:
+    """Undoes `feature_set_to_plain`, and checks the arrays."""
+    contents = Contents(
+        features=stored["support_features"],
+        labels=stored["support_labels"],
+        row_names=stored.get("support_names"),
+        class_names=stored.get("class_names"),
+        base_mean=stored.get("base_mean"),
+        columns=tuple(map(str, stored["columns"])),
+        provenance=dict(stored["provenance"]) if stored["provenance"] else None,
+        origin=origin,
+    )
+    class_features = None
+    if stored.get("class_features") is not None or stored.get("class_labels") is not None:
+        class_features = Contents(features=stored["class_features"], labels=stored["class_labels"])
+    return FeatureSet.from_contents(contents, class_features)
+
+
+def model_to_plain(model: Model) -> Plain:
+    """Returns all that a model consists of."""
+    settings = model.settings.settings()
+    for kind in ("embedding", "classifier"):
+        settings[kind] = method_to_plain(settings[kind])
+    if isinstance(settings["class_prior"], Mapping):
+        # As pairs, since JSON would turn keys that are numbers into text.
+        settings["class_prior"] = list(settings["class_prior"].items())
+    return {
+        "settings": settings,
+        **feature_set_to_plain(model.examples),
+        "base_features": model.base.features,
+        "base_labels": model.base.classes,
+        "base_mean": model.base.mean,
+        "unlabelled_features": model.unlabelled,
+        "unlabelled": model.unlabelled_marker,
+    }
+
+
+def model_from_plain(stored: Plain, origin: Origin) -> Model:
+    """Undoes `model_to_plain`, and checks the settings and the arrays."""
+    settings = dict(stored["settings"])
+    for kind in ("embedding", "classifier"):
+        settings[kind] = method_from_plain(settings[kind])
+    if isinstance(settings["class_prior"], list):
+        settings["class_prior"] = dict(settings["class_prior"])
+
+    examples = feature_set_from_plain(stored, origin)
+    base = None
+    if stored.get("base_features") is not None:
+        base = Contents(
+            features=stored["base_features"], labels=stored.get("base_labels"), origin=origin
+        )
+    unlabelled = stored.get("unlabelled_features")
+    if unlabelled is not None:
+        unlabelled = check_features(unlabelled)
+        if unlabelled.shape[1] != examples.features.shape[1]:
+            raise damaged(Path(origin.source), "its rows differ in length")
+    return Model(
+        ModelSettings(**settings),
+        examples,
+        load_base(base, examples, own_split=True),
+        unlabelled,
+        stored["unlabelled"],
+    )
 
 
 def _as_json(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
-    if isinstance(value, Method) and value.is_versioned() and value.name in Method.registered():
-        return {"name": value.name, "settings": value.settings()}
     raise InputError(
         f"{value!r} cannot be saved in a model, since loading one runs no code. Use a built-in "
         "method or a plugin's, or pickle the estimator."
@@ -53,76 +143,34 @@ def _as_json(value: Any) -> Any:
 
 
 def model_bytes(model: Model) -> bytes:
-    """Encodes a model. Equal models give equal bytes."""
-    settings, found, base = model.settings.settings(), model.support.contents, model.base
-    if isinstance(prior := settings["class_prior"], Mapping):
-        settings["class_prior"] = list(prior.items())  # JSON would make text of numbers as keys.
-    record = {
-        "format_version": MODEL_FORMAT_VERSION,
-        "hubjax_version": __version__,
-        "settings": settings,
-        "unlabelled": model.marker,
-        "columns": found.columns,
-        "provenance": found.provenance,
-    }
-    named = model.support.labelled_class_features
-    arrays: dict[str, Any] = {
-        _RECORD: json.dumps(record, default=_as_json),
-        "support_features": found.features,
-        "support_labels": found.labels,
-        "support_names": None if found.row_names is None else np.array(list(found.row_names), str),
-        "class_features": named.features if named else None,
-        "class_labels": named.labels if named else None,
-        "base_features": base.features,
-        "base_labels": base.classes,
-        "base_mean": base.mean,
-        "unlabelled_features": model.unlabelled,
-    }
+    """Returns the content of a model's file. Equal models give equal bytes."""
+    plain = model_to_plain(model)
+    arrays: Plain = {key: value for key, value in plain.items() if isinstance(value, np.ndarray)}
+    record = {key: value for key, value in plain.items() if key not in arrays}
+    record |= {"format_version": FORMAT_VERSION, "hubjax_version": __version__}
+    record["arrays"] = list(arrays)  # So that one which is lost is missed.
+    arrays[_RECORD] = json.dumps(record, default=_as_json)
     stream = io.BytesIO()
-    np.savez(stream, **{name: values for name, values in arrays.items() if values is not None})
+    np.savez(stream, **arrays)
     return stream.getvalue()
 
 
-def _settings(saved: dict[str, Any]) -> PredictorSettings:
-    for kind in ("embedding", "classifier"):
-        if isinstance(method := saved[kind], dict):
-            saved[kind] = Method.named(method["name"], **method["settings"])
-    if isinstance(saved["class_prior"], list):
-        saved["class_prior"] = dict(saved["class_prior"])
-    return PredictorSettings(**saved)
-
-
-def _base(arrays: NpzFile, support: FeatureSet) -> BaseSet:
-    rows, labels = arrays.get("base_features"), arrays.get("base_labels")
-    found = Contents(features=rows, labels=labels, origin=Origin(support.source))
-    return load_base(None if rows is None else found, support, own_split=True)
-
-
 def load_model(path: Path) -> Model:
-    """Reads what `model_bytes` wrote. No code in the file can run."""
+    """Reads a model's file. No code in it can run."""
     with read_errors(path):
         is_archive = format_of(path) == "npz" and zipfile.is_zipfile(path)
-    if not is_archive or _RECORD not in (arrays := NpzFile(path)):
+    archive = NpzFile(path) if is_archive else None
+    if archive is None or _RECORD not in archive:
         raise InputError(
             f"{path} is not a model. Pass a file of --save_model, or give features as --support."
         )
     with parsing(path, AttributeError):
-        record = json.loads(arrays[_RECORD].item())
-        check_version(record["format_version"], MODEL_FORMAT_VERSION, path)
-        settings, marker = _settings(record["settings"]), record["unlabelled"]
-        found = Contents(
-            features=arrays["support_features"],
-            labels=arrays["support_labels"],
-            row_names=arrays.get("support_names"),
-            base_mean=arrays.get("base_mean"),
-            columns=tuple(map(str, record["columns"])),
-            provenance=record["provenance"] and dict(record["provenance"]),
-            origin=Origin(str(path), files=(path,)),
-        )
-        named = None
-        if "class_features" in arrays:
-            named = Contents(features=arrays["class_features"], labels=arrays["class_labels"])
-        support, pool = FeatureSet.from_contents(found, named), arrays.get("unlabelled_features")
-    if pool is not None and (pool := check_features(pool)).shape[1] != support.features.shape[1]:
-        raise damaged(path, "its rows differ in length")
-    return Model(settings, support, _base(arrays, support), pool, marker)
+        record = json.loads(archive[_RECORD].item())
+        check_version(record["format_version"], FORMAT_VERSION, path)
+        if record["format_version"] == 1:
+            record = legacy.upgrade_model_record(record, path)
+        for name in record["arrays"]:
+            if name not in archive:
+                raise damaged(path, f"it lacks its {name}")
+            record[name] = archive[name]
+        return model_from_plain(record, Origin(str(path), files=(path,)))

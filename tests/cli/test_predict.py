@@ -114,3 +114,35 @@ def test_an_empty_query_row_is_named_and_the_others_keep_their_numbers(capsys):
     assert cli.main(TASK) == 0
     assert pd.read_csv("predictions.csv")["name"][:4].tolist() == [0, 1, 3, 4]
     assert "Line 4 of query.csv has only empty cells" in capsys.readouterr().err
+
+
+def test_a_private_output_stays_private_and_is_never_absent(tmp_path, monkeypatch):
+    output = tmp_path / "predictions.csv"
+    output.write_text("earlier")
+    output.chmod(0o600)
+    was_there = []
+    for name in ("rename", "replace"):
+
+        def watched(*arguments, move=getattr(os, name)):  # noqa: B008
+            move(*arguments)
+            was_there.append(output.exists())
+
+        monkeypatch.setattr(os, name, watched)
+    assert cli.main([*TASK, "--nocheck"]) == 0
+    assert set(was_there) == {True}
+    assert [path.stat().st_mode & 0o777 for path in tmp_path.glob("predictions.*")] == [0o600] * 2
+
+
+def test_corrections_can_be_saved_with_class_features(capsys, tmp_path):
+    np.savez("names.npz", features=X[[0, 1, 5]], labels=["ash", "birch", "cedar"])
+    (tmp_path / "changes.csv").write_text("name,label\n@0.jpg,elm\n")
+    flags = ["--class_features=names.npz", "--save_model=model", "--corrections=changes.csv"]
+    assert cli.main(["predict", *flags]) == 2
+    assert "Give the items that it corrects as --query" in capsys.readouterr().err
+    assert cli.main(["predict", *flags, "--query=query.csv", "--nocheck"]) == 0
+    assert TransductiveClassifier.load("model").classes_.tolist() == [
+        "ash",
+        "birch",
+        "cedar",
+        "elm",
+    ]

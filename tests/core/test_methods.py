@@ -79,8 +79,8 @@ def test_a_field_that_was_added_enters_fingerprints_only_when_changed():
     assert Later(new=2).fingerprinted_settings() == {"old": 1, "new": 2}
 
 
-@pytest.mark.parametrize("hook", ["why_unsupported", "obstacle"])
-def test_a_method_can_refuse_a_task_under_either_name(hook):
-    picky = type("Picky", (Embedding,), {"__call__": None, hook: lambda self, task: "too small."})
+def test_a_method_can_refuse_a_task():
+    hooks = {"__call__": None, "why_unsupported": lambda self, task: "too small."}
+    picky = type("Picky", (Embedding,), hooks)
     with pytest.raises(InputError, match="Picky cannot run: too small"):
         evaluate(embeddings=picky())

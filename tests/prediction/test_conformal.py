@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from hubjax import FeatureSet, InputError, TransductiveClassifier
-from hubjax.prediction.conformal import plausibility
-from hubjax.prediction.folds import Answers
+from hubjax import InputError, TransductiveClassifier
+from hubjax.prediction.conformal import novelty_scores, p_values
+from hubjax.prediction.folds import Fold
+from hubjax.prediction.model import Answers
 from tests.helpers import episode
 
 SHOTS, QUERIES = [10, 10, 10, 0], [50, 20, 10, 20]
@@ -14,15 +15,13 @@ X, LABELS, TRUTH = episode(SHOTS, QUERIES, 64)
 
 
 def test_p_values_are_ranks_among_the_supports_when_scores_ignore_the_rest():
-    values = np.random.default_rng(0).permutation(19)[:, None] + 1.0
-    support = FeatureSet(values, np.arange(19) % 2)
-
-    def answer(rows, kept=None):
-        shares = np.tile(support.class_sizes * 1e9, (len(rows), 1))
-        return Answers(shares, np.zeros(len(rows)), rows)
-
-    queries = np.array([[0.5], [9.5], [19], [19.5]])
-    found = plausibility(support, queries, answer(queries), answer, lambda fold: fold.novelty)
+    novelty, labels = np.random.default_rng(0).permutation(19) + 1.0, np.arange(19) % 2
+    items = Answers(None, None, np.array([0.5, 9.5, 19, 19.5]))
+    folds = [
+        Fold(rows, Answers(None, None, novelty[rows]), items)
+        for rows in np.array_split(np.arange(19), 5)
+    ]
+    found = p_values(folds, labels, 1e9 * np.bincount(labels), novelty_scores)
     np.testing.assert_allclose(found[:, 0], np.array([19.5, 10.5, 1.5, 0.5]) / 20, rtol=1e-6)
 
 
@@ -52,7 +51,7 @@ def test_labels_keep_their_types_beside_the_unknown_one_also_after_pickling(name
 def test_what_cannot_be_done_is_refused():
     with pytest.raises(InputError, match="unknown=2 is a class"):
         TransductiveClassifier(unknown=2).fit(X[:30], LABELS)
-    with pytest.raises(InputError, match=r"Too few supports for reject_rate=0\.05.*there are 0"):
+    with pytest.raises(InputError, match=r"Too few examples for reject_rate=0\.05.*there are 0"):
         TransductiveClassifier(unknown=-1).fit(X[:30:10], LABELS[::10])
     model = TransductiveClassifier().fit(X[:30], LABELS)
     with pytest.raises(InputError, match=r"coverage=0\.99: it takes 99 .* there are 30"):

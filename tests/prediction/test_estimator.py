@@ -6,12 +6,14 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.datasets import load_wine
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import NearestCentroid
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from hubjax import Embedding, FeatureSet, InputError, TransductiveClassifier
+from hubjax import Classifier, Embedding, FeatureSet, InputError, TransductiveClassifier
 from tests.helpers import base_features, episode, unit
 
 X, LABELS, TRUTH = episode([1, 4, 2], [30, 25, 20])
@@ -89,8 +91,8 @@ def test_a_pickle_is_plain_versioned_data():
 
     again = NamesNoPrivateModule(io.BytesIO(data)).load()
     np.testing.assert_array_equal(again.predict_proba(QUERY), fitted.predict_proba(QUERY))
-    with pytest.raises(InputError, match=r"format version 2\. Upgrade"):
-        again.__setstate__(fitted.__getstate__() | {"format_version": 2})
+    with pytest.raises(InputError, match=r"format version 3\. Upgrade"):
+        again.__setstate__(fitted.__getstate__() | {"format_version": 3})
 
 
 def test_minus_one_is_a_class_unless_it_is_declared_unlabelled():
@@ -111,5 +113,71 @@ def test_sparse_rows_and_axes_of_length_one_change_nothing(form):
 
 
 def test_a_query_of_zeros_is_pointed_out():
-    with pytest.warns(UserWarning, match=r"Query 6 \(from 0\) is all zeros \(1 in all\)"):
+    with pytest.warns(UserWarning, match=r"Item 6 \(from 0\) is all zeros \(1 in all\)"):
         TransductiveClassifier().fit(SUPPORT, LABELS).predict(QUERY * (np.c_[:75] != 6))
+
+
+def test_a_refit_forgets_what_the_last_fit_inferred():
+    frame = pd.DataFrame(X).add_prefix("f")
+    model = TransductiveClassifier(unlabelled=-1).fit(frame, np.r_[LABELS, [-1] * 75])
+    model.set_params(unlabelled=None).fit(SUPPORT, LABELS)
+    assert {"transduction_", "feature_names_in_"}.isdisjoint(vars(model))
+
+
+@pytest.mark.parametrize("route", ["file", "pickle"])
+def test_what_is_stored_is_the_fitted_model_whatever_was_set_since(tmp_path, route):
+    model = TransductiveClassifier("l2", "simpleshot").fit(SUPPORT, LABELS)
+    expected = model.predict_proba(QUERY)
+    model.set_params(embedding="none", classifier__temperature=9.0, unknown=-1)
+    if route == "file":
+        model.save(tmp_path / "model")
+        again = TransductiveClassifier.load(tmp_path / "model")
+    else:
+        again = pickle.loads(pickle.dumps(model))
+    np.testing.assert_array_equal(again.predict_proba(QUERY), expected)
+    assert again.predict(QUERY).tolist() == expected.argmax(1).tolist()
+
+
+@pytest.mark.parametrize("classifier", ["simpleshot", Classifier.named("simpleshot")], ids=type)
+def test_a_methods_own_parameters_can_be_searched(classifier):
+    model = TransductiveClassifier("l2", classifier)
+    grid = {"classifier__temperature": [50.0, 0.05]}
+    rows = [(np.arange(7), np.arange(7, len(X)))]
+    search = GridSearchCV(model, grid, scoring="neg_log_loss", cv=rows).fit(X, np.r_[LABELS, TRUTH])
+    assert search.best_estimator_.get_params()["classifier__temperature"] == 0.05
+    assert search.best_estimator_.model_.methods.classifier.temperature == 0.05
+    assert model.get_params() == TransductiveClassifier("l2", classifier).get_params()
+    with pytest.raises(InputError, match="Did you mean temperature"):
+        model.set_params(classifier__temprature=1)
+
+
+@pytest.mark.parametrize("unknown", [-7, "none"])
+def test_the_score_counts_rejections_and_leaves_out_unlabelled_rows(unknown):
+    x, labels, truth = episode([10, 10, 10, 0], [20] * 4, 64)
+    model = TransductiveClassifier(unknown=unknown, unlabelled=-1).fit(x[:30], labels)
+    marked = [unknown if label == 3 else label for label in truth.tolist()]
+    right = np.array([a == b for a, b in zip(model.predict(x[30:]), marked, strict=True)])
+    assert right[truth == 3].mean() > 0.8
+    assert model.score(x[30:], marked) == model.score(x[30:], truth) == right.mean()
+    assert model.score(x[30:], [-1] * 50 + marked[50:]) == right[50:].mean()
+    assert model.score(x[30:], marked, np.arange(80) < 9) == right[:9].mean()
+
+
+def test_a_subclass_of_anchored_keeps_its_embedding():
+    class Mine(Classifier.registered()["anchored"]):
+        pass
+
+    x, y = load_wine(return_X_y=True)
+    found, expected = (
+        TransductiveClassifier(classifier=classifier).fit(x[::12], y[::12]).predict_proba(x)
+        for classifier in (Mine(), "anchored")
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_a_hyper_parameter_of_cl2_does_not_select_it():
+    model = TransductiveClassifier(parameters={"cl2.centre": "vector"})
+    with pytest.warns(UserWarning, match="settings of cl2 have no effect"):
+        assert model.fit(SUPPORT, LABELS).model_.methods.name == "auto/anchored"
+    fitted = model.set_params(classifier="simpleshot").fit(SUPPORT, LABELS).model_
+    assert fitted.methods.embedding == Embedding.named("cl2", centre="vector")

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from hubjax import Classifier, Embedding, FeatureSet, InputError, TransductiveClassifier
-from tests.helpers import base_features, episode
+from hubjax.prediction.saved_models import load_model, model_bytes
+from tests.helpers import ROOT, base_features, episode
 
 X, LABELS, TRUTH = episode([1, 4, 2], [30, 25, 20])
 FRAME = pd.DataFrame(X).add_prefix("f")
@@ -46,7 +47,7 @@ def test_what_cannot_be_saved_or_loaded_is_refused(tmp_path):
     whole, arrays = path.read_bytes(), dict(np.load(path))
     record = json.loads(arrays["hubjax_model"].item())
     for message, changes in [
-        ("Upgrade", {"hubjax_model": json.dumps(record | {"format_version": 2})}),
+        ("Upgrade", {"hubjax_model": json.dumps(record | {"format_version": 3})}),
         ("damaged", {"hubjax_model": "[]"}),
         ("could run code", {"support_labels": np.array(list(LABELS), object)}),
     ]:
@@ -57,3 +58,20 @@ def test_what_cannot_be_saved_or_loaded_is_refused(tmp_path):
         path.write_bytes(content)
         with pytest.raises(InputError, match=message):
             TransductiveClassifier.load(path)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_no_damage_to_the_list_of_entries_passes_unnoticed(tmp_path, version):
+    path = tmp_path / "model"
+    path.write_bytes((ROOT / "tests/released/c5fb762/named.model").read_bytes())
+    if version == 2:
+        TransductiveClassifier.load(path).save(path)
+    whole, expected = path.read_bytes(), model_bytes(load_model(path))
+    refused = 0
+    for position in range(whole.index(b"PK\1\2"), len(whole)):
+        path.write_bytes(whole[:position] + bytes([whole[position] ^ 64]) + whole[position + 1 :])
+        try:
+            assert model_bytes(load_model(path)) == expected, position
+        except InputError:
+            refused += 1
+    assert refused > 100

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from hubjax import InputError, TransductiveClassifier, load_features
-from hubjax.prediction import suggestions, task
+from hubjax.prediction import suggestions
 from hubjax.prediction.padding import padded
 from tests.helpers import blobs, episode
 
@@ -21,15 +21,15 @@ def fitted(shots, queries, seed=0, noise=2.2, dimensions=64, **settings):
 )
 def test_padding_changes_no_answer(dimensions, queries, monkeypatch):
     model, _, _, query, _ = fitted([1, 2, 2], queries, dimensions=dimensions)
-    found = model.predictor_.classify(query)
-    monkeypatch.setattr(task, "padded", lambda episode, _: episode)
-    for padded_values, values in zip(found, model.predictor_.classify(query), strict=True):
+    found = model.model_.classify(query)
+    monkeypatch.setattr("hubjax.prediction.model.padded", lambda episode, _: episode)
+    for padded_values, values in zip(found, model.model_.classify(query), strict=True):
         np.testing.assert_allclose(padded_values, values, atol=2e-3)
 
 
 def test_any_number_of_rows_up_to_500_takes_one_of_four_shapes():
     model, _, _, query, _ = fitted([3] * 3, [170] * 3)
-    episodes = (padded(model.predictor_._episode(query[:n]), 9) for n in range(1, 501))
+    episodes = (padded(model.model_._episode(query[:n]), 9) for n in range(1, 501))
     assert len({str(jax.tree.map(np.shape, episode)) for episode in episodes}) == 4
 
 
@@ -65,7 +65,7 @@ def test_labels_that_mean_nothing_are_not_trusted():
 
 def test_one_shot_is_too_few_to_tell():
     model, _, _, query, _ = fitted([1] * 3, [30] * 3)
-    with pytest.raises(InputError, match="Too few supports to estimate"):
+    with pytest.raises(InputError, match="Too few examples to estimate"):
         model.estimate_accuracy(query)
 
 

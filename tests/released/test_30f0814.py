@@ -137,7 +137,7 @@ def test_a_pickled_estimator_answers_as_it_did(name):
     assert estimator.classes_.tolist() == ["ash", "birch", "cedar"]
     found = estimator.predict_proba(EXPECTED["query"])
     if name == "default":  # `anchored` is at a later revision.
-        assert estimator.predictor_.pipeline.name == "cl2/anchored"
+        assert estimator.model_.methods.name == "cl2/anchored"
         assert np.mean(found.argmax(1) == EXPECTED[name].argmax(1)) >= 0.85
     else:
         np.testing.assert_allclose(found, EXPECTED[name], atol=2e-3)

@@ -1,4 +1,4 @@
-"""Every flag, name and signature of the release still means what it meant."""
+"""Every flag, name and signature of the last release still means what it meant."""
 
 import functools
 import inspect
@@ -8,28 +8,32 @@ import re
 import pytest
 
 import hubjax
-import hubjax.backbones
 from hubjax import InputError, cli
+from hubjax.cli.evaluate import Page
+from hubjax.cli.runtime import Runtime
 from tests.helpers import ROOT
 
-RELEASED = json.loads((ROOT / "tests/released/30f0814/interface.json").read_text())
-# The one default that has moved. It still means cl2 before every classifier but `anchored`.
-RELEASED["flags"]["predict"]["embedding"][1] = "auto"
-RELEASED["names"]["TransductiveClassifier"][0] = "embedding POSITIONAL_OR_KEYWORD 'auto'"
+RELEASED = json.loads((ROOT / "tests/released/c5fb762/interface.json").read_text())
+FUNCTIONS = {name: lines for name, lines in RELEASED["names"].items() if lines is not None}
 
 
-@pytest.mark.parametrize("name", RELEASED["names"])
-def test_a_documented_name_takes_the_same_arguments(name):
-    value = functools.reduce(getattr, name.split("."), hubjax)
-    if (released := RELEASED["names"][name]) is None:
-        return
-    now = dict(inspect.signature(value).parameters)
-    for position, line in enumerate(released):
+def public(name):
+    return functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), hubjax)
+
+
+def test_every_documented_name_is_there():
+    assert [name for name in RELEASED["names"] if public(name) is None] == []
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_documented_function_takes_the_same_arguments(name):
+    now = dict(inspect.signature(public(name)).parameters)
+    for position, line in enumerate(FUNCTIONS[name]):
         argument, kind, default = line.split(" ", 2)
         assert now[argument].kind.name == kind
         assert kind != "POSITIONAL_OR_KEYWORD" or list(now).index(argument) == position
         assert default in ("required", repr(now[argument].default))
-    for added in now.keys() - {line.split()[0] for line in released}:
+    for added in now.keys() - {line.split()[0] for line in FUNCTIONS[name]}:
         assert now[added].default is not inspect.Parameter.empty
 
 
@@ -50,6 +54,11 @@ def test_every_flag_keeps_its_default_and_its_choices(command, capsys):
 
 def test_evaluate_takes_every_setting():
     flags = RELEASED["flags"]["evaluate"] | {"parameters": [None, None]}
-    settings = {name: flags[name][1] for name in RELEASED["settings"]}
+    of_the_command = {*Runtime.flags(), *Page.flags()}
+    settings = {
+        name: default
+        for name, (_, default, *_) in flags.items()
+        if "." not in name and name not in of_the_command
+    }
     with pytest.raises(InputError, match="Unknown classifier 'absent'"):
         hubjax.evaluate(**settings | {"classifiers": "absent"})

@@ -33,6 +33,7 @@ class Anchored(Classifier, name="anchored"):
     revision: ClassVar[int] = 2
     takes_padding: ClassVar[bool] = True
     calibrated: ClassVar[bool] = True
+    suits_auto: ClassVar[bool] = True
     takes_names: ClassVar[bool] = True
     needs_supports: ClassVar[bool] = False
     constants: ClassVar[Constants] = Constants()

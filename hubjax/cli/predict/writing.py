@@ -1,71 +1,74 @@
-"""Checks where `hubjax predict` is to write, and writes there without losing anything."""
+"""Writes each output of `hubjax predict`, and says where it is."""
 
-import itertools
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from hubjax.cli.predict.request import Outputs
+from hubjax.cli.predict.summary import summarise
 from hubjax.cli.progress import print_notes
-from hubjax.errors import InputError
-from hubjax.files import spreadsheets
+from hubjax.extraction.cached import thumbnails
 from hubjax.files.paths import user_path
-from hubjax.files.writing import replacing, scratch_in
-from hubjax.prediction.page import PAGE_MARK
+from hubjax.files.store import Store
+from hubjax.files.writing import write_keeping_earlier
+from hubjax.images.image_set import ImageSet
+from hubjax.prediction.model import Model
+from hubjax.prediction.outputs import Outputs, table_bytes
 from hubjax.prediction.review import Review
-
-_ENDINGS = {"output": (".csv", ".tsv", ".txt", ".xlsx"), "page": (".html", ".htm")}
-
-
-def _files(outputs: Outputs) -> dict[str, Path]:
-    chosen = {flag: getattr(outputs, flag) for flag in ("output", "page", "save_model")}
-    return {flag: user_path(path) for flag, path in chosen.items() if path or flag == "output"}
+from hubjax.prediction.saved_models import model_bytes
+from hubjax.prediction.sorting import REMOVED, sort_images
+from hubjax.prediction.sources import Source, Sources
+from hubjax.web.page import Pictures, is_page, render_page
 
 
-def check_outputs(outputs: Outputs, inputs: Sequence[Path]) -> None:
-    """Fails at once if writing would fail later, or would replace one of the `inputs`."""
-    files, present = _files(outputs), [source for source in inputs if source.exists()]
-    if len({path.resolve() for path in files.values()}) < len(files):
-        raise InputError("Give --output, --page and --save_model a file each.")
-    for flag, path in files.items():
-        if path.exists() and any(map(path.samefile, present)):
-            raise InputError(f"{path} is an input. Choose another --{flag}.")
-        if path.is_dir() or path.suffix.lower() not in _ENDINGS.get(flag, [path.suffix.lower()]):
-            kind = {"output": "a .csv, .tsv or .xlsx", "page": "an .html"}.get(flag, "a")
-            raise InputError(f"--{flag} must be {kind} file, not {path}.")
-        with scratch_in(path.parent, f"--{flag}"):
-            pass
-    if outputs.sort_into:
-        folder = user_path(outputs.sort_into).resolve()
-        for source in (source.resolve() for source in present):
-            if folder.is_relative_to(source) or (source.is_dir() and source.parent == folder):
-                raise InputError(
-                    f"--sort_into would write among the inputs in {source}, and the next run would "
-                    "read those images too. Choose a folder of its own."
-                )
+def _note_earlier(path: Path, kept: Path | None) -> None:
+    if kept:
+        print_notes([f"The earlier {path} is now {kept}."])
 
 
-def save(path: Path, data: bytes, flag: str) -> None:
-    """Writes a file. An earlier one that differs is kept under another name, but for a page."""
-    with replacing(path, flag) as scratch:
-        scratch.write_bytes(data)
-        earlier = path.read_bytes() if path.exists() else b""
-        if earlier not in (b"", data) and not (flag == "--page" and PAGE_MARK in earlier[:200]):
-            names = (path.with_stem(f"{path.stem}.old{n}") for n in itertools.count(1))
-            kept = path.rename(next(name for name in names if not name.exists()))
-            print_notes([f"The earlier {path} is now {kept}."])
-
-
-def _fragile_notes(texts: Iterable[spreadsheets.Cell]) -> list[str]:
-    if (fragile := next(filter(spreadsheets.changes_in_csv, texts), None)) is None:
-        return []
-    return [f"A spreadsheet may show {fragile!r} otherwise. An .xlsx output keeps it exact."]
-
-
-def save_table(path: Path, review: Review) -> None:
-    """Writes the answers in the format that the file's ending names."""
-    if (ending := path.suffix.lower()) == ".xlsx":
-        data = spreadsheets.xlsx_bytes(review.table())
+def write_table(review: Review, outputs: Outputs) -> None:
+    """Writes `--output`, and prints the summary."""
+    path, workflow = user_path(outputs.output), review.workflow
+    data, notes = table_bytes(review, path)
+    print_notes(notes)
+    _note_earlier(path, write_keeping_earlier(path, data, "--output"))
+    if workflow.can_label:
+        done = f"Labelled {len(review.rows):,} with {workflow.model.methods.name}"
     else:
-        print_notes(_fragile_notes([*review.classes, review.unknown, *review.task.names]))
-        data = spreadsheets.csv_bytes(review.table(), "\t" if ending == ".tsv" else ",")
-    save(path, data, "--output")
+        done = f"Listed {len(review.rows):,}"
+    print(f"{summarise(review)}{done}: {path}", flush=True)
+
+
+def _pictures(source: Source, row_names: list[str | int], store: Store) -> Pictures:
+    if not isinstance(source, ImageSet):
+        return {}
+    return thumbnails(ImageSet(source.root, list(map(str, row_names))), store)
+
+
+def write_page(review: Review, place: str, sources: Sources, store: Store) -> None:
+    """Writes `--page`, with pictures of the items and the doubtful examples that are images."""
+    doubtful = {finding.rows[0] for finding in review.findings if finding.rows}
+    examples = [review.example_names[row] for row in doubtful - review.workflow.item_of.keys()]
+    page = render_page(
+        review,
+        _pictures(sources.items, review.workflow.row_names, store),
+        _pictures(sources.examples, examples, store),
+    )
+    path = user_path(place)
+    _note_earlier(path, write_keeping_earlier(path, page.encode(), "--page", unless=is_page))
+    print(f"Check them on {place}")
+
+
+def write_sorted(review: Review, place: str, images: ImageSet, *, link: bool) -> None:
+    """Fills the folder of `--sort_into`."""
+    folder = user_path(place)
+    labels = {str(row.name): str(row.label) for row in review.rows if row.label is not None}
+    added, removed = sort_images(folder, images.root, labels, link=link)
+    print(f"Sorted {len(labels):,} images into {place}; {added:,} are new there")
+    if removed:
+        gone = f"{removed:,} images whose originals were deleted or replaced"
+        print_notes([f"{gone} are now in {folder / REMOVED}."])
+
+
+def write_model(model: Model, place: str) -> None:
+    """Writes `--save_model`."""
+    path = user_path(place)
+    _note_earlier(path, write_keeping_earlier(path, model_bytes(model), "--save_model"))
+    print(f"Saved the model as {place}")

@@ -7,10 +7,12 @@ import pytest
 from PIL import Image
 
 from hubjax import TransductiveClassifier
-from hubjax.features import Contents
-from hubjax.prediction.corrected import apply_corrections
-from hubjax.prediction.corrections import Corrections
-from hubjax.prediction.review import review
+from hubjax.features import BaseSet, Contents, FeatureSet
+from hubjax.prediction.model import Model
+from hubjax.prediction.review import Review
+from hubjax.prediction.settings import ModelSettings
+from hubjax.prediction.workflow import Workflow
+from hubjax.web.page import render_page
 from tests.helpers import episode
 
 X, LABELS, TRUTH = episode([10] * 3, [40, 30, 20], 64, noise=1.2)
@@ -49,7 +51,7 @@ def test_it_shows_pictures_and_text_as_text_least_sure_first(model, show):
     Image.new("RGB", (9, 7)).save(picture := io.BytesIO(), "WEBP")
     found = model.review(X[30:], NAMES, suggest=3)
     page = show(found.page(dict.fromkeys(NAMES, picture.getvalue())))
-    first = ["Label these next", "Doubtful supports", "May fit no class"]
+    first = ["Label these next", "Doubtful examples", "May fit no class"]
     assert page.locator("h2").all_text_contents() == [*first, *sorted(CLASSES)]
     cats = sorted((row for row in found.rows if row.label == "cat"), key=lambda r: r.confidence)
     cards = cards_of(page, "cat")
@@ -81,7 +83,7 @@ def test_changes_outlast_a_reload_and_come_back_as_corrections(model, show, tmp_
     labels = ["cat", found.rows[NAMES.index(names[1])].runner_up, "-fox", "=émeu", "cat"]
     expected = dict(zip([names[i] for i in (0, 1, 2, 5, 6)], labels, strict=True))
     assert {row.name: row.label for row in again.rows if row.confirmed} == expected
-    assert again.task.relabelled == {"0": "cat"}
+    assert again.workflow.corrections.supports == {"0": "cat"}
     page = show(again.page())
     page.evaluate("localStorage.clear()")
     page.reload()
@@ -89,8 +91,9 @@ def test_changes_outlast_a_reload_and_come_back_as_corrections(model, show, tmp_
 
 
 def test_20000_rows_draw_only_a_few_cards_and_can_be_searched(show):
-    query = Contents(features=np.zeros((20_000, 2)))
-    page = show(review(apply_corrections(None, query, Corrections({}, {})), None).page())
+    items = Contents(features=np.zeros((20_000, 2)))
+    workflow = Workflow(Model(ModelSettings(), FeatureSet.empty(items), BaseSet()), items)
+    page = show(render_page(Review(workflow), {}, {}))
     assert page.locator(".card").count() == 24
     page.locator("#search").fill("19999")
     page.wait_for_selector("#found .card")

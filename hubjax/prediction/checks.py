@@ -1,0 +1,117 @@
+"""Finds the examples that a person should look at again. Classes are positions in [0, K)."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from hubjax.embeddings.auto import MAX_TABLE_COLUMNS
+from hubjax.prediction.folds import FOLDS
+from hubjax.runtime.threads import chunks
+
+# The constants were chosen on validation classes. A label is doubted above a log loss that grows
+# with the error rate: the more examples are misclassified, the less one error means.
+_LEAST_LOSS = 1.55
+_LOSS_PER_ERROR_RATE = 3.0
+# Two classes that were the same would give each other half of their probability.
+_CONFUSED_SHARE = 0.35
+_FEWEST_IN_PAIR = 6
+# Times the usual distance from an example to its second-nearest neighbour.
+_DUPLICATE_DISTANCE = 0.25
+_BLOCK_ENTRIES = 2**22
+
+
+class Finding(NamedTuple):
+    """Something that looks wrong.
+
+    | `kind`      | `rows`                           | `classes`                     |
+    | mislabelled | the example                      | its class, and a likelier one |
+    | duplicate   | the example, and the earlier one | theirs                        |
+    | confused    | none                             | two that look alike           |
+    """
+
+    kind: Literal["mislabelled", "duplicate", "confused"]
+    rows: tuple[int, ...]
+    classes: tuple[int, int]
+
+
+def _rebalanced(probabilities: np.ndarray, item_counts: np.ndarray) -> np.ndarray:
+    """Takes half of the bias towards common classes out of held-out probabilities."""
+    counts = probabilities.sum(0) / FOLDS + 1e-9 + item_counts  # Those of one fold's rows.
+    rebalanced = probabilities / np.sqrt(counts)
+    return rebalanced / rebalanced.sum(1, keepdims=True)
+
+
+def find_mislabelled(
+    labels: np.ndarray, probabilities: np.ndarray, item_counts: np.ndarray
+) -> list[Finding]:
+    """Finds the examples that suit another class far better, the most doubtful first.
+
+    Args:
+        labels: (m,) the examples' classes.
+        probabilities: (m, K) theirs, as found without them.
+        item_counts: (K,) the expected number of items in each class.
+    """
+    if not len(labels):
+        return []
+    error_rate = np.mean(probabilities.argmax(1) != labels)
+    probabilities = _rebalanced(probabilities, item_counts)
+    own = probabilities[np.arange(len(labels)), labels]
+    loss = -np.log(own + 1e-30)
+    doubtful = loss > _LEAST_LOSS + _LOSS_PER_ERROR_RATE * error_rate
+    doubtful &= probabilities.max(1) > 2 * own
+    return [
+        Finding("mislabelled", (row,), (int(labels[row]), int(probabilities[row].argmax())))
+        for row in np.argsort(-loss, kind="stable").tolist()
+        if doubtful[row]
+    ]
+
+
+def find_confused(
+    labels: np.ndarray, probabilities: np.ndarray, item_counts: np.ndarray
+) -> list[Finding]:
+    """Finds the pairs of classes that cannot be told apart, from the same arguments."""
+    ways = probabilities.shape[1]
+    sizes = np.bincount(labels, minlength=ways)
+    confusion = np.zeros((ways, ways))  # The mean probability that each class gives to each.
+    np.add.at(confusion, labels, _rebalanced(probabilities, item_counts) / sizes[labels, None])
+
+    across = confusion + confusion.T
+    within = np.add.outer(np.diag(confusion), np.diag(confusion))
+    share = across / (across + within + 1e-9)
+    enough = (np.minimum.outer(sizes, sizes) > 0) & (np.add.outer(sizes, sizes) >= _FEWEST_IN_PAIR)
+    # Two classes that lose their rows to others have a high share too, but little across.
+    confused = enough & (share > _CONFUSED_SHARE) & (across > _CONFUSED_SHARE)
+    pairs = [(a, b) for a, b in np.argwhere(np.triu(confused, 1)).tolist()]
+    return [Finding("confused", (), pair) for pair in sorted(pairs, key=lambda pair: -share[pair])]
+
+
+def _near_copies(features: np.ndarray) -> np.ndarray:
+    """Maps distinct rows to the nearest earlier one if that is unusually near, or to themselves."""
+    x = features / np.maximum(np.linalg.norm(features, axis=1)[:, None], 1e-30)
+    x -= x.mean(0)
+    norms, all_rows = np.sum(x * x, 1), np.arange(len(x))
+    to_second, to_earlier, earlier = np.zeros(len(x)), np.zeros(len(x)), all_rows.copy()
+    for rows in chunks(all_rows, max(_BLOCK_ENTRIES // len(x), 1)):
+        squared = norms[rows, None] + norms - 2 * x[rows] @ x.T
+        to_second[rows] = np.partition(squared, 2)[:, 2]  # The nearest of all is the row itself.
+        squared[all_rows >= rows[:, None]] = np.inf
+        earlier[rows], to_earlier[rows] = squared.argmin(1), squared.min(1)
+    is_near = to_earlier < _DUPLICATE_DISTANCE**2 * np.median(to_second)
+    return np.where(is_near, earlier, all_rows)
+
+
+def find_duplicates(labels: np.ndarray, features: np.ndarray) -> list[Finding]:
+    """Finds the examples whose (n, D) features are an earlier one's, or nearly so."""
+    if not len(features):
+        return []
+    _, first_rows, group = np.unique(features, axis=0, return_index=True, return_inverse=True)
+    originals = first_rows[group.ravel()]
+    distinct = np.sort(first_rows)
+    # In a table's few columns, distinct rows are often close, so only exact copies count there.
+    if features.shape[1] > MAX_TABLE_COLUMNS and len(distinct) > 2:
+        originals[distinct] = distinct[_near_copies(features[distinct])]
+    return [
+        Finding("duplicate", (row, original), (int(labels[row]), int(labels[original])))
+        for row, original in enumerate(originals.tolist())
+        if original != row
+    ]

@@ -1,0 +1,162 @@
+"""The flags that name a task's files and folders, and how those are found."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from hubjax.core.parameters import Configurable, parameter
+from hubjax.errors import InputError
+from hubjax.extraction.choice import Naming
+from hubjax.features import (
+    Contents,
+    ReadOptions,
+    read_contents,
+)
+from hubjax.features.class_features import read_class_features
+from hubjax.features.formats.svmlight import same_indices
+from hubjax.features.partly_labelled import has_blank_labels, split_by_label
+from hubjax.features.splits import split_files
+from hubjax.files.paths import user_path
+from hubjax.images.image_set import files_under, images_at, is_image
+from hubjax.images.splits import labelled_images
+from hubjax.prediction.model import Model
+from hubjax.prediction.saved_models import load_model
+from hubjax.prediction.sources import Source, Sources
+
+
+class Inputs(Configurable):
+    """What to label, and from what."""
+
+    support: str | None = parameter(
+        default=None, help="The labelled examples: a feature file, or class folders of images."
+    )
+    query: str | None = parameter(
+        default=None,
+        help="The items to label: a feature file, a folder or an image; more images may follow. If "
+        "unset, the rows of --support whose label is blank or -1.",
+    )
+    class_features: str | None = parameter(
+        default=None,
+        help="A feature file with one or more rows for each label, such as those of its name.",
+    )
+    corrections: Sequence[str] | None = parameter(
+        default=None,
+        help="Rows of name,label, or an edited output: they become examples. Repeatable.",
+    )
+    model: str | None = parameter(
+        default=None,
+        help="A file of --save_model, in place of --support. Flags overrule its settings.",
+    )
+    base_features: str | None = parameter(
+        default=None, help="Features of other classes from the same backbone, if you have any."
+    )
+    skip_corrupt: bool = parameter(
+        default=False, help="Leave out the images that cannot be read, and name them."
+    )
+
+    def saved_model(self) -> Model | None:
+        """Loads `model`, if there is one."""
+        if self.support and self.model:
+            raise InputError("Give --support or --model, not both. --corrections adds to a model.")
+        return load_model(user_path(self.model)) if self.model else None
+
+
+def _holds_images(path: Path) -> bool:
+    """Tells an image or a folder of them, which may also hold tables, from features."""
+    if not path.is_dir():
+        return is_image(path.name)
+    feature_files = split_files(path, "test")
+    if not feature_files:
+        return True
+    may_list_images = feature_files[0].suffix.lower() in (".csv", ".tsv")
+    return may_list_images and any(map(is_image, files_under(path)))
+
+
+def _find_examples(place: str, options: ReadOptions) -> Source:
+    path = user_path(place)
+    if not (path.is_dir() and _holds_images(path)):
+        return read_contents(place, "test", options, labelled=True)
+    if options.labels:
+        raise InputError(
+            "--labels goes with a feature file. Images take the names of their folders, or the "
+            "labels of a labels.csv among them."
+        )
+    return labelled_images(path)
+
+
+def _find_items(places: Sequence[str], options: ReadOptions) -> Source:
+    if not places:
+        return None
+    paths = list(map(user_path, places))
+    if any(map(_holds_images, paths)):
+        return images_at(paths)
+    if len(places) > 1:
+        raise InputError(
+            f"Unexpected argument {places[1]!r}. Only images, or folders of them, may follow "
+            "--query; write every setting as --flag=value."
+        )
+    return read_contents(places[0], "test", options, labelled=False)
+
+
+def _find_base(place: str | None, options: ReadOptions) -> Contents | None:
+    if not place:
+        return None
+    if not user_path(place).exists():
+        raise InputError(f"{place} does not exist. Correct --base_features.")
+    return read_contents(place, "train", options, labelled=False)
+
+
+def _holds_the_items(table: Contents, items: Source, needs_items: bool) -> bool:
+    """Tells whether the rows to label are the unlabelled rows of the examples' own table."""
+    if items is None:
+        return needs_items or has_blank_labels(table)
+    if not isinstance(items, Contents) or not table.origin.files or not items.origin.files:
+        return False
+    return table.origin.files[0].samefile(items.origin.files[0]) and has_blank_labels(table)
+
+
+def find_sources(
+    inputs: Inputs,
+    more_items: Sequence[str],
+    naming: Naming,
+    options: ReadOptions,
+    saved: Model | None,
+    *,
+    needs_items: bool,
+) -> Sources:
+    """Reads feature files and lists images.
+
+    Args:
+        inputs: The flags.
+        more_items: Images or folders beside `inputs.query`.
+        naming: Any class names.
+        options: Settles ambiguous files.
+        saved: The model of `inputs.model`.
+        needs_items: False if examples alone will do, as they do for saving a model.
+    """
+    if inputs.class_features and naming.classes:
+        raise InputError("Give --classes or --class_features, not both.")
+    examples: Source = saved.examples.contents if saved else None
+    if inputs.support:
+        examples = _find_examples(inputs.support, options)
+    items = _find_items([inputs.query, *more_items] if inputs.query else more_items, options)
+    parts: list[Any] = same_indices([examples, items, _find_base(inputs.base_features, options)])
+    examples, items, base = parts
+    if (
+        isinstance(examples, Contents)
+        and not saved
+        and _holds_the_items(examples, items, needs_items)
+    ):
+        examples, items = split_by_label(examples)
+    return Sources(
+        examples=examples,
+        items=items,
+        base=base,
+        class_features=read_class_features(inputs.class_features)
+        if inputs.class_features
+        else None,
+        naming=naming,
+        saved=saved,
+        correction_files=[user_path(path) for path in inputs.corrections or () if path],
+        skip_corrupt=inputs.skip_corrupt,
+    )

@@ -1,0 +1,98 @@
+"""The flags that say what to write, the checks of those places, and the table's file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from hubjax.core.parameters import Configurable, parameter
+from hubjax.errors import InputError
+from hubjax.files import spreadsheets
+from hubjax.files.paths import user_path
+from hubjax.files.writing import scratch_in
+from hubjax.prediction.review import Review
+
+
+class Outputs(Configurable):
+    """What to find out, and where to put it."""
+
+    output: str = parameter(
+        default="predictions.csv",
+        help="A .csv, .tsv or .xlsx file. An earlier file of that name is kept under another.",
+    )
+    page: str | None = parameter(
+        default=None, help="An .html file on which to check and correct the labels."
+    )
+    suggest: int = parameter(
+        default=0, at_least=0, help="How many items to pick whose labels would help most."
+    )
+    check: bool = parameter(
+        default=True,
+        help="Estimate the accuracy and look for doubtful examples. It classifies five more times, "
+        "with at most 900 of the items.",
+    )
+    sort_into: str | None = parameter(
+        default=None, help="A folder that gets the images in a subfolder for each class."
+    )
+    sort_as: Literal["link", "copy"] = parameter(
+        default="link",
+        help="A hard link takes no room, and is a copy where it cannot be made. Editing a linked "
+        "image edits its original.",
+    )
+    save_model: str | None = parameter(
+        default=None, help="A file for the examples, the settings and the backbone's identity."
+    )
+
+    def check_places(self, inputs: Sequence[Path]) -> None:
+        """Fails at once if writing would fail later, or would replace one of the `inputs`."""
+        files = {"--output": user_path(self.output)}
+        if self.page:
+            files["--page"] = user_path(self.page)
+        if self.save_model:
+            files["--save_model"] = user_path(self.save_model)
+        if len({path.resolve() for path in files.values()}) < len(files):
+            raise InputError("Give --output, --page and --save_model a file each.")
+
+        present = [path for path in inputs if path.exists()]
+        for flag, path in files.items():
+            if path.exists() and any(map(path.samefile, present)):
+                raise InputError(f"{path} is an input. Choose another {flag}.")
+            _check_file(path, flag)
+        if self.sort_into:
+            _check_sorted_folder(user_path(self.sort_into), present)
+
+
+def _check_file(path: Path, flag: str) -> None:
+    ending = path.suffix.lower()
+    if flag == "--output" and ending not in (".csv", ".tsv", ".txt", ".xlsx"):
+        raise InputError(f"--output must be a .csv, .tsv or .xlsx file, not {path}.")
+    if flag == "--page" and ending not in (".html", ".htm"):
+        raise InputError(f"--page must be an .html file, not {path}.")
+    if path.is_dir():
+        raise InputError(f"{flag} must be a file, and {path} is a folder.")
+    with scratch_in(path.parent, flag):
+        pass  # Making it shows that the folder can be written.
+
+
+def _check_sorted_folder(folder: Path, inputs: Sequence[Path]) -> None:
+    folder = folder.resolve()
+    for source in map(Path.resolve, inputs):
+        if folder.is_relative_to(source) or (source.is_dir() and source.parent == folder):
+            raise InputError(
+                f"--sort_into would write among the inputs in {source}, and the next run would "
+                "read those images too. Choose a folder of its own."
+            )
+
+
+def table_bytes(review: Review, path: Path) -> tuple[bytes, list[str]]:
+    """Returns the answers in the format that a file's ending names, and any notes on that."""
+    ending = path.suffix.lower()
+    if ending == ".xlsx":
+        return spreadsheets.xlsx_bytes(review.table()), []
+
+    data = spreadsheets.csv_bytes(review.table(), "\t" if ending == ".tsv" else ",")
+    workflow = review.workflow
+    texts = [*review.classes, workflow.model.settings.unknown, *workflow.row_names]
+    fragile = next(filter(spreadsheets.changes_in_csv, texts), None)
+    if fragile is None:
+        return data, []
+    return data, [f"A spreadsheet may show {fragile!r} otherwise. An .xlsx output keeps it exact."]

@@ -1,0 +1,47 @@
+"""The choice of methods for a user's task."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from hubjax.core.method_pair import MethodPair
+from hubjax.core.methods import Classifier, Embedding
+from hubjax.core.parameters import Configurable, parameter
+from hubjax.core.selection import group_parameters, select_one, unused_settings
+from hubjax.runtime.compiling import PRECISION_HELP, Precision
+
+
+class ModelSettings(Configurable):
+    """How one task is solved. The flags of `hubjax predict` come from these fields."""
+
+    embedding: str | Embedding = parameter(default="auto", help="The embedding's name.")
+    classifier: str | Classifier = parameter(default="anchored", help="The classifier's name.")
+    parameters: Mapping[str, Any] | None = None
+    class_prior: str | Mapping[Any, float] | None = parameter(
+        default=None,
+        help="How common each class is among the items, for the classifiers that balance them: "
+        "LABEL:WEIGHT,LABEL:WEIGHT,...",
+    )
+    unknown: str | int | None = parameter(
+        default=None, help="The label for items that fit no class. If unset, each gets a class."
+    )
+    reject_rate: float = parameter(
+        default=0.05,
+        above=0,
+        below=1,
+        help="The share of the known classes' items that may wrongly be labelled unknown.",
+    )
+    seed: int = parameter(default=0, at_least=0, below=2**32, help="Seeds any random start.")
+    precision: Precision = parameter(default="exact", help=PRECISION_HELP)
+
+    def make_methods(self) -> tuple[MethodPair, list[str]]:
+        """Returns the two methods, and notes on any hyper-parameters that concern neither."""
+        grouped = group_parameters({} if self.parameters is None else self.parameters)
+        chosen = select_one(Embedding, self.embedding, grouped)
+        classifier = select_one(Classifier, self.classifier, grouped)
+
+        # `auto` hands over to another embedding, which then takes its own hyper-parameters.
+        embedding = chosen.before(classifier)
+        if embedding is not chosen:
+            embedding = embedding.with_settings(**grouped.pop(embedding.name, {}))
+        notes = unused_settings(grouped, self.embedding, self.classifier)
+        return MethodPair(embedding, classifier), notes

@@ -1,0 +1,187 @@
+"""Turns a task's inputs into its workflow. Everything is checked before any image is read."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hubjax.errors import InputError
+from hubjax.extraction.cached import Encoder
+from hubjax.extraction.choice import Naming, NetworkChoice
+from hubjax.features import (
+    Contents,
+    FeatureSet,
+    Origin,
+    features_of,
+    load_base,
+    row_names_of,
+)
+from hubjax.features.class_features import check_names, named_supports
+from hubjax.features.feature_set import check_comparable
+from hubjax.features.formats.label_cells import bare_letters
+from hubjax.images.image_set import ImageSet
+from hubjax.prediction.corrections import Corrections, read_corrections
+from hubjax.prediction.model import Label, Model
+from hubjax.prediction.settings import ModelSettings
+from hubjax.prediction.workflow import Workflow
+
+# Features that have been read, or images that have only been listed.
+Source = Contents | ImageSet | None
+
+
+def _labels_in(source: Source) -> Sequence[Label]:
+    if isinstance(source, ImageSet):
+        return sorted(set(source.labels or ()))
+    if source is None or not source.is_labelled or not np.size(source.labels):
+        return ()
+    return FeatureSet.from_contents(source).plain_classes
+
+
+def _checked(contents: Contents) -> Contents:
+    """Checks the features, unless there are no rows, as in a model of class names alone."""
+    if contents.features is not None and np.shape(contents.features)[:1] == (0,):
+        return contents
+    return dataclasses.replace(contents, features=features_of(contents))
+
+
+def _row_names_in(source: Source) -> list[str]:
+    if isinstance(source, Contents):
+        return list(map(str, row_names_of(_checked(source))))
+    return source.names if source else []
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Sources:
+    """The inputs of a task, once they have been found.
+
+    Attributes:
+        examples: The labelled rows: a file's, a folder's or a saved model's.
+        items: The rows to label.
+        base: Features of other classes.
+        class_features: Those of a file.
+        naming: Class names, whose features are still to be computed.
+        saved: The model that is being used again.
+        correction_files: In the order in which they apply.
+        skip_corrupt: Whether to leave out the images that cannot be read.
+    """
+
+    examples: Source
+    items: Source
+    base: Contents | None
+    class_features: Contents | None
+    naming: Naming
+    saved: Model | None
+    correction_files: Sequence[Path]
+    skip_corrupt: bool
+
+    @property
+    def _parts(self) -> tuple[Source, ...]:
+        return self.examples, self.items, self.base, self.class_features
+
+    @property
+    def image_sets(self) -> list[ImageSet]:
+        """The inputs that are images."""
+        return [part for part in self._parts if isinstance(part, ImageSet)]
+
+    @property
+    def _feature_files(self) -> list[Contents]:
+        return [p for p in self._parts if isinstance(p, Contents) and p.features is not None]
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether any class is known before the corrections."""
+        return bool(self.examples or self.class_features or self.naming.names)
+
+    @property
+    def needs_backbone(self) -> bool:
+        """Whether there are images or class names to compute features for."""
+        return bool(self.image_sets or self.naming.names)
+
+    def files(self) -> Iterator[Path]:
+        """Lists the files from which features were read."""
+        for part in self._parts:
+            if isinstance(part, Contents):
+                yield from part.origin.files
+
+    def _example_labels(self) -> Sequence[Label]:
+        return self.saved.classes if self.saved else _labels_in(self.examples)
+
+    def read_corrections(self, unknown: Label | None) -> Corrections:
+        """Reads the files of `--corrections`, and checks their names and labels."""
+        if not self.correction_files:
+            return Corrections({}, {})
+        items, examples = _row_names_in(self.items), _row_names_in(self.examples)
+        if not items and not examples:
+            raise InputError(
+                "--corrections labels rows by their names, and there are no rows. Give the items "
+                "that it corrects as --query."
+            )
+        labels = (
+            unknown,
+            *self.naming.names,
+            *_labels_in(self.class_features),
+            *self._example_labels(),
+        )
+        known = [str(label) for label in labels if label is not None]
+        folder = self.items.root if isinstance(self.items, ImageSet) else None
+        return read_corrections(self.correction_files, items, examples, known, folder)
+
+    def backbone(self, choice: NetworkChoice) -> NetworkChoice:
+        """Returns the user's choice, or else the backbone of any features, or else the default."""
+        provenances = (part.provenance for part in self._feature_files if part.provenance)
+        has_names = bool(self.naming.names or self.class_features)
+        return choice.or_else(next(provenances, None), names=has_names)
+
+    def _check_backbone(self, encoder: Encoder) -> None:
+        """Raises an error unless the encoder's features will go with those of the files."""
+        for part in self._feature_files:
+            coming = Contents(
+                features=np.empty((0, encoder.identity.dimensions)),
+                provenance=encoder.identity.provenance,
+                origin=Origin("the backbone"),
+            )
+            check = check_names if part is self.class_features else check_comparable
+            check(coming, _checked(part))
+
+    def _encode_classes(self, encoder: Encoder, new_labels: Sequence[str]) -> Contents:
+        """Encodes the class names. The labels of examples and of corrections are names too."""
+        others = [label for label in self._example_labels() if isinstance(label, str)]
+        class_names = (*others, *new_labels, *self.naming.names)
+        distinct = {bare_letters(name): name for name in class_names}
+        return encoder.class_features(list(distinct.values()), self.naming.prompts)
+
+    def _features(self, source: Source, encoder: Encoder) -> Contents | None:
+        if isinstance(source, ImageSet):
+            return encoder.features(source, skip_corrupt=self.skip_corrupt)
+        return source
+
+    def start(
+        self, settings: ModelSettings, corrections: Corrections, encoder: Encoder
+    ) -> Workflow:
+        """Computes the features of any images and names, and returns the task's workflow."""
+        if self.needs_backbone:
+            self._check_backbone(encoder)
+        class_features = self.class_features
+        if self.naming.names:
+            new_labels = set(corrections.queries.values()) - {str(settings.unknown)}
+            class_features = self._encode_classes(encoder, sorted(new_labels))
+        labelled = self._features(self.examples, encoder)
+        items = self._features(self.items, encoder)
+
+        examples = None
+        if labelled:
+            saved_features = self.saved.examples.labelled_class_features if self.saved else None
+            examples = FeatureSet.from_contents(labelled, saved_features)
+        if class_features:
+            examples = named_supports(examples, class_features)
+        if examples is None:
+            assert items, "A task has classes or items."
+            examples = FeatureSet.empty(_checked(items))
+
+        if self.saved:
+            base = load_base(self.base, examples) if self.base else self.saved.base
+            model = dataclasses.replace(self.saved, settings=settings, examples=examples, base=base)
+        else:
+            model = Model(settings, examples, load_base(self.base, examples))
+        return Workflow(model, items, corrections)

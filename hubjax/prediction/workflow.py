@@ -1,0 +1,196 @@
+"""Label, check, correct and repeat: the one workflow behind the command and the estimator."""
+
+import dataclasses
+import functools
+import numbers
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hubjax.errors import InputError
+from hubjax.features import Contents, row_names_of
+from hubjax.prediction import checks, conformal
+from hubjax.prediction.accuracy import AccuracyEstimate, estimate_accuracy
+from hubjax.prediction.corrected import Example, correct_examples
+from hubjax.prediction.corrections import Corrections, read_corrections
+from hubjax.prediction.folds import (
+    Fold,
+    HeldOut,
+    fixed_sample,
+    join_folds,
+    run_folds,
+    spare_examples,
+)
+from hubjax.prediction.model import Answers, Model
+from hubjax.prediction.suggestions import suggest
+
+# A held-out example's answer gains little from more items beside it than these.
+_MOST_ITEMS_IN_CHECKS = 896
+
+
+class Workflow:
+    """A model, the items that it is to label, and a person's corrections.
+
+    Each answer is computed when it is first asked for, and then kept. A workflow does not change:
+    `corrected` gives the next one.
+
+        workflow = Workflow(model, items)
+        workflow.winners, workflow.findings, workflow.suggest(10)
+        workflow = workflow.corrected(workflow.read_corrections([path]))
+
+    Attributes:
+        original: The model before any correction.
+        model: The model after them, in which corrected items are examples.
+        corrections: The labels that a person gave, by row name.
+        contents: The items as they were read.
+        items: (n, D) their features, checked and in the order of the examples' columns.
+        row_names: What the items are called.
+        confirmed: The labels that a person gave, as text, by the item's position.
+        pending: The positions of the other items. `answers` and `winners` are theirs.
+        item_of: For each example that was an item, its position among those.
+    """
+
+    def __init__(
+        self, model: Model, items: Contents | None = None, corrections: Corrections | None = None
+    ) -> None:
+        self.original = model
+        self.corrections = corrections or Corrections({}, {})
+        self.contents = items
+        self.items = model.examples.features[:0]
+        self.row_names: list[str | int] = []
+        if items is not None:
+            self.items = model.examples.align(items)
+            self.row_names = row_names_of(dataclasses.replace(items, features=self.items))
+
+        given = self.corrections.queries
+        texts = list(map(str, self.row_names))
+        self.confirmed = {row: given[name] for row, name in enumerate(texts) if name in given}
+        self.pending = np.delete(np.arange(len(texts)), list(self.confirmed))
+
+        added = [
+            Example(texts[row], self.items[row], label, row)
+            for row, label in self.confirmed.items()
+        ]
+        examples, self.item_of = correct_examples(
+            model.examples, self.corrections.supports, added, model.settings.unknown
+        )
+        self.model = model
+        if examples is not model.examples:
+            self.model = dataclasses.replace(model, examples=examples)
+
+    def read_corrections(self, paths: Sequence[Path]) -> Corrections:
+        """Reads files of corrections, and checks their names and labels against this task."""
+        labels = (*self.model.classes, self.model.settings.unknown)
+        return read_corrections(
+            paths,
+            list(map(str, self.row_names)),
+            list(map(str, row_names_of(self.original.examples.contents))),
+            [str(label) for label in labels if label is not None],
+        )
+
+    def corrected(self, more: Corrections) -> "Workflow":
+        """Returns the workflow after further corrections, which overrule the earlier ones."""
+        earlier = self.corrections
+        joined = Corrections(earlier.queries | more.queries, earlier.supports | more.supports)
+        return self if joined == earlier else Workflow(self.original, self.contents, joined)
+
+    @property
+    def can_label(self) -> bool:
+        """Whether there are two classes yet. Before that, it can only `suggest`."""
+        return len(self.model.classes) >= 2
+
+    @property
+    def _rejects(self) -> bool:
+        return self.model.settings.unknown is not None
+
+    def check_can_label(self) -> None:
+        """Raises an error unless the examples are enough for what the settings ask."""
+        self.model.check_classes()
+        if self._rejects:
+            rate = self.model.settings.reject_rate
+            self._check_enough_examples(rate, f"reject_rate={rate:g}")
+
+    def _check_enough_examples(self, error_rate: float, request: str) -> None:
+        spare = len(spare_examples(self.model.examples))
+        conformal.check_enough_examples(spare, error_rate, request)
+
+    @functools.cached_property
+    def _pending_features(self) -> np.ndarray:
+        return self.items[self.pending] if self.confirmed else self.items
+
+    @functools.cached_property
+    def answers(self) -> Answers:
+        """The classifier's answers for the pending items, if each is of a known class."""
+        self.check_can_label()
+        if not len(self.pending):
+            return Answers(np.zeros((0, len(self.model.classes))), np.zeros(0, int), np.zeros(0))
+        return self.model.classify(self._pending_features)
+
+    @property
+    def _item_counts(self) -> np.ndarray:
+        """(K,) the expected number of pending items in each class."""
+        return self.answers.probabilities.sum(0)
+
+    @functools.cached_property
+    def _folds(self) -> list[Fold]:
+        """Cross-validation among all pending items, which rejection and sets need."""
+        return run_folds(self.model, self._pending_features)
+
+    @functools.cached_property
+    def _held_out(self) -> HeldOut:
+        """The examples' held-out answers. Unless `_folds` is needed anyway, fewer items will do."""
+        if self._rejects or len(self.pending) <= _MOST_ITEMS_IN_CHECKS:
+            folds = self._folds
+        else:
+            sample = fixed_sample(_MOST_ITEMS_IN_CHECKS, len(self.pending))
+            folds = run_folds(self.model, self._pending_features[sample])
+        return join_folds(folds, self.model.examples)
+
+    @functools.cached_property
+    def winners(self) -> np.ndarray:
+        """The position of each pending item's class; or K, if it is to be labelled `unknown`."""
+        winners = self.answers.winners
+        if not self._rejects or not len(winners):
+            return winners
+        labels = self.model.examples.class_index
+        p = conformal.p_values(self._folds, labels, self._item_counts, conformal.novelty_scores)
+        return np.where(p[:, 0] > self.model.settings.reject_rate, winners, len(self.model.classes))
+
+    def plausible_classes(self, coverage: float) -> np.ndarray:
+        """Returns a (pending, K) mask that holds the true class of about `coverage` of them."""
+        if not isinstance(coverage, numbers.Real) or not 0 < coverage < 1:
+            raise InputError(f"coverage must lie between 0 and 1, such as 0.9, not {coverage!r}.")
+        self._check_enough_examples(1 - coverage, f"coverage={coverage:g}")
+        labels = self.model.examples.class_index
+        p = conformal.p_values(self._folds, labels, self._item_counts, conformal.class_scores)
+        return p > 1 - coverage
+
+    def estimate_accuracy(self) -> AccuracyEstimate:
+        """Estimates the accuracy of `winners`, or raises an InputError that says why it cannot."""
+        has_class = self.winners < len(self.model.classes)
+        return estimate_accuracy(
+            self._held_out.labels,
+            self._held_out.probabilities,
+            self.answers.probabilities[has_class],
+            calibrated=self.model.methods.classifier.calibrated,
+        )
+
+    @functools.cached_property
+    def findings(self) -> list[checks.Finding]:
+        """The examples that look mislabelled or duplicated, and the classes that look alike."""
+        item_counts, held, examples = self._item_counts, self._held_out, self.model.examples
+        mislabelled = [
+            finding._replace(rows=(int(held.rows[finding.rows[0]]),))
+            for finding in checks.find_mislabelled(held.labels, held.probabilities, item_counts)
+        ]
+        return [
+            *mislabelled,
+            *checks.find_duplicates(examples.class_index, examples.features),
+            *checks.find_confused(held.labels, held.probabilities, item_counts),
+        ]
+
+    def suggest(self, count: int) -> np.ndarray:
+        """Returns the positions of up to `count` items whose labels would help most, best first."""
+        count = min(count, len(self.pending))
+        return self.pending[suggest(self.model.examples.features, self._pending_features, count)]

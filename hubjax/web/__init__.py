@@ -1,0 +1,1 @@
+"""What people see of a labelling task in a browser."""

@@ -1,0 +1,153 @@
+"""The page on which a person checks labels. It is one file, and loads nothing."""
+
+import base64
+import collections
+import hashlib
+import importlib.resources
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from hubjax.files.spreadsheets import encodable
+from hubjax.prediction.corrections import SUPPORT_PREFIX
+from hubjax.prediction.review import Review, Row
+
+# WebP pictures, by row name.
+Pictures = Mapping[str, bytes]
+
+_GENERATOR = b'<meta name="generator" content="hubjax predict">'
+# Without an `unknown` label, the page shows the most novel rows: this share, up to so many.
+_NOVEL_SHARE = 0.05
+_MOST_NOVEL = 12
+
+
+class _Card(NamedTuple):
+    """What review.js shows of a row, in the order in which it reads them."""
+
+    name: str
+    label: str
+    runner_up: str
+    per_cent_sure: int | None
+    confirmed: bool
+    picture: str
+
+
+class _Section(NamedTuple):
+    """A titled part of the page. `items` are positions in the cards, each with any of `hints`."""
+
+    title: str
+    note: str
+    items: list[int]
+    is_class: bool = False
+    hints: Sequence[str] = ()
+
+
+def is_page(content: bytes) -> bool:
+    """Tells a page of ours, which a newer one may replace, from a user's own file."""
+    return _GENERATOR in content[:200]
+
+
+def _text(value: object) -> str:
+    return "" if value is None else encodable(str(value))
+
+
+def _card(row: Row, picture: bytes | None) -> _Card:
+    return _Card(
+        name=_text(row.name),
+        label=_text(row.label),
+        runner_up=_text(row.runner_up),
+        per_cent_sure=None if row.confidence is None else round(100 * row.confidence),
+        confirmed=row.confirmed,
+        picture=base64.b64encode(picture or b"").decode(),
+    )
+
+
+def _doubtful_examples(review: Review, pictures: Pictures) -> tuple[_Section, list[_Card]]:
+    """Returns their section, and the cards that are to follow those of the items."""
+    card_of = dict(review.workflow.item_of)
+    cards: list[_Card] = []
+    positions, hints = [], []
+    for finding in review.findings:
+        if not finding.rows:
+            continue
+        example = finding.rows[0]
+        if example not in card_of:
+            name = str(review.example_names[example])
+            label, other = (review.classes[position] for position in finding.classes)
+            row = Row(
+                SUPPORT_PREFIX + name,
+                label,
+                runner_up=other if finding.kind == "mislabelled" else None,
+                confirmed=name in review.workflow.corrections.supports,
+            )
+            card_of[example] = len(review.rows) + len(cards)
+            cards.append(_card(row, pictures.get(name)))
+        positions.append(card_of[example])
+        hints.append(_text(review.describe(finding)))
+    return _Section("Doubtful examples", "Check their labels.", positions, hints=hints), cards
+
+
+def _outliers(review: Review) -> _Section:
+    rows, unknown = review.rows, review.workflow.model.settings.unknown
+    novelty = {i: row.novelty for i, row in enumerate(rows) if row.novelty is not None}
+    most_novel_first = sorted(novelty, key=lambda i: -novelty[i])
+    if unknown is None:
+        count = min(_MOST_NOVEL, round(_NOVEL_SHARE * len(novelty)))
+        shown = most_novel_first[:count]
+        return _Section("May fit no class", "The rows least like any class.", shown)
+    shown = [i for i in (*most_novel_first, *review.workflow.confirmed) if rows[i].label == unknown]
+    return _Section("Fit no class", f"Labelled {_text(unknown)}; strangest first.", shown)
+
+
+def _classes(review: Review) -> Iterator[_Section]:
+    rows, members = review.rows, collections.defaultdict(list)
+    for i in sorted(range(len(rows)), key=lambda i: (rows[i].confirmed, rows[i].confidence or 0)):
+        members[rows[i].label].append(i)
+    for label in review.classes:
+        yield _Section(_text(label), "Least sure first.", members[label], is_class=True)
+    yield _Section("Unlabelled", "Label examples of two classes or more.", members[None])
+
+
+def _storage_key(review: Review) -> str:
+    """Names the browser's store of changes after the items, so that it outlasts a newer page."""
+    workflow = review.workflow
+    digest = hashlib.sha256(ascii(workflow.row_names).encode() + workflow.items[:8].tobytes())
+    return f"hubjax-1-{digest.hexdigest()[:16]}"
+
+
+def _resource(name: str) -> str:
+    return (importlib.resources.files(__package__) / name).read_text("utf-8")
+
+
+def render_page(review: Review, item_pictures: Pictures, example_pictures: Pictures) -> str:
+    """Returns the HTML of a review."""
+    import jinja2
+
+    cards = [_card(row, item_pictures.get(str(row.name))) for row in review.rows]
+    doubtful, example_cards = _doubtful_examples(review, example_pictures)
+    sections = [
+        _Section("Label these next", "Their labels would help most.", review.suggested),
+        doubtful,
+        _outliers(review),
+        *_classes(review),
+    ]
+    labels = (*review.classes, review.workflow.model.settings.unknown)
+    relabelled = review.workflow.corrections.supports.items()
+    data = {
+        "key": _storage_key(review),
+        "classes": [_text(label) for label in labels if label is not None],
+        "relabelled": [[_text(SUPPORT_PREFIX + name), _text(label)] for name, label in relabelled],
+        "sections": [section._asdict() for section in sections if section.items],
+        "items": cards + example_cards,
+    }
+    remarks = [review.describe_accuracy()]
+    remarks += [review.describe(finding) for finding in review.findings if not finding.rows]
+    script = _resource("review.js")
+    return jinja2.Template(_resource("review.html"), autoescape=True).render(
+        rows=len(review.rows),
+        classes=len(review.classes),
+        remarks=[_text(remark) for remark in remarks if remark],
+        data=data,
+        css=_resource("review.css"),
+        js=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
