@@ -22,7 +22,7 @@ _Bracket = tuple[Array, Array, Array]
 
 
 def label_pairs(support_labels: Array, n: int) -> tuple[Array, Array]:
-    """Two (n, n) masks: the pairs of supports with the same label, and with different labels."""
+    """Returns two (n, n) masks: the pairs of supports whose labels agree, and that differ."""
     equal = support_labels[:, None] == support_labels
     queries = (0, n - len(support_labels))
     return jnp.pad(equal, queries), jnp.pad(~equal, queries)
@@ -71,9 +71,10 @@ def joint_probabilities(
     support_labels: Array | None = None,
     tolerance: ArrayLike = 0.01,
 ) -> Array:
-    """The (n, n) symmetric neighbour probabilities p, which sum to 1 (Eq. 4; 11-12 with labels).
+    """Computes the (n, n) symmetric neighbour probabilities p (Eq. 4; Eqs. 11-12 with labels).
 
-    Each row is a softmax of cosine similarities in which the point itself counts as -1.
+    Each row starts as a softmax of cosine similarities, in which the point itself counts as -1.
+    The matrix is then made symmetric, and sums to 1.
 
     Args:
         x: (n, D) features, supports first.

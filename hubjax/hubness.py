@@ -60,17 +60,19 @@ def summarise_occurrences(counts: Array, k: int) -> Hubness:
 
 def _secondary(z: Array, metric: Metric, reduction: Reduction) -> Callable[[Array], Array]:
     """Returns the map from blocks of squared distances to the reduction's secondary distances."""
-    steps = REDUCTIONS[reduction]
-    k = min(steps.neighbours, len(z) - 1)
+    secondary = REDUCTIONS[reduction]
+    k = min(secondary.neighbours, len(z) - 1)
 
     def primary(squared: Array) -> Array:
         return squared / 2 if metric == "cosine" else root(squared)
 
-    in_blocks = map_distance_rows(lambda block: steps.crowding(primary(block), k), z)
-    columns = tuple(summary.ravel()[: len(z)] for summary in in_blocks)
+    in_blocks = map_distance_rows(lambda block: secondary.local_scales(primary(block), k), z)
+    column_scales = tuple(scale.ravel()[: len(z)] for scale in in_blocks)
 
     def rescale(squared: Array) -> Array:
-        rescaled = steps.rescale(d := primary(squared), steps.crowding(d, k), columns)
+        distances = primary(squared)
+        row_scales = secondary.local_scales(distances, k)
+        rescaled = secondary.rescale(distances, row_scales, column_scales)
         return jnp.where(squared < jnp.inf, rescaled, jnp.inf)
 
     return rescale
@@ -80,7 +82,7 @@ def _secondary(z: Array, metric: Metric, reduction: Reduction) -> Callable[[Arra
 def k_occurrence(
     z: Array, *, k: int = 5, metric: Metric = "euclidean", reduction: Reduction | None = None
 ) -> Array:
-    """How many other points have each of the (n, d) points among their k nearest; (n,).
+    """Counts how many other points have each of the (n, d) points among their k nearest; (n,).
 
     All points tied at the k-th distance count, so the mean can exceed k. k is capped at n - 1.
     With a `reduction`, neighbours are found by its secondary distance. CSLS always uses cosines.
@@ -91,7 +93,9 @@ def k_occurrence(
     if reduction is not None and reduction not in REDUCTIONS:
         raise unknown_name("reduction", reduction, REDUCTIONS)
     k, z = _capped(k, len(z)), z.astype(jnp.promote_types(z.dtype, jnp.float32))
-    if (metric := "cosine" if reduction == "csls" else metric) == "cosine":
+    if reduction == "csls":
+        metric = "cosine"
+    if metric == "cosine":
         # A zero vector gets an axis of its own, where its cosine with every other point is 0.
         z = jnp.hstack([normalize(z), ~z.any(1, keepdims=True)])
     rescale = _secondary(z, metric, reduction) if reduction else None
@@ -135,7 +139,7 @@ def hubness_from_distances(distances: ArrayLike, *, k: int = 5) -> Hubness:
 def hubness_from_neighbours(neighbours: ArrayLike, *, k: int | None = None) -> Hubness:
     """Measures hubness from (n, m) lists of each point's neighbours, nearest first.
 
-    A point that lists itself is passed over. k is, by default, as many as every list then has.
+    A point's entry in its own list is ignored. By default, k is the length of the shortest list.
     """
     lists = np.asarray(neighbours)
     usable = lists.ndim == 2 and lists.size and lists.dtype.kind in "iu"
@@ -145,7 +149,8 @@ def hubness_from_neighbours(neighbours: ArrayLike, *, k: int | None = None) -> H
         raise InputError("A row of neighbours names a point twice. List each once.")
     others = lists != np.arange(len(lists))[:, None]
     available = int(others.sum(1).min())
-    if (k := _capped(max(available, 1) if k is None else k, len(lists))) > available:
+    k = _capped(max(available, 1) if k is None else k, len(lists))
+    if k > available:
         raise InputError(f"k is {k}, but some points list only {available} others. Lower k.")
     kept = lists[others & (others.cumsum(1) <= k)].astype(np.intp)
     return summarise_occurrences(np.bincount(kept, minlength=len(lists)), k)

@@ -78,29 +78,29 @@ def rectify_prototypes(points: Array, prototypes: Array, *, unit: bool = True) -
     return jnp.where(_moves_too_far(means, shrunken), means, shrunken)
 
 
-def _own_terms(y: Array, unary: Array) -> Array:
+def _entropy_and_unary(y: Array, unary: Array) -> Array:
     chex.assert_equal_shape([y, unary])
     return jnp.sum(y * (jnp.log(jnp.maximum(y, 1e-20)) + unary))
 
 
 @jax.jit
 def energy(y: Array, unary: Array, graph: Graph, lam: ArrayLike) -> Array:
-    """The relaxed objective R(Y) = Σ Y (ln Y + unary) - (λ/2) tr(YᵀWY)."""
-    return _own_terms(y, unary) - jnp.sum(y.T * propagator(graph)(y.T)) * lam / 2
+    """Computes the relaxed objective R(Y) = Σ Y (ln Y + unary) - (λ/2) tr(YᵀWY)."""
+    return _entropy_and_unary(y, unary) - jnp.sum(y.T * propagator(graph)(y.T)) * lam / 2
 
 
 @jax.jit
 def bound(y: Array, previous: Array, unary: Array, graph: Graph, lam: ArrayLike) -> Array:
-    """The bound on R(Y) that linearises its pairwise term at the assignment `previous`.
+    """Computes the bound on R(Y) that linearises its pairwise term at the assignment `previous`.
 
     It equals R at `previous`, and lies above R everywhere if W is positive semi-definite.
     """
     votes = propagator(graph)(previous.T).T
-    return _own_terms(y, unary) - jnp.sum((y - previous / 2) * votes) * lam
+    return _entropy_and_unary(y, unary) - jnp.sum((y - previous / 2) * votes) * lam
 
 
 def minimise_bound(votes: Array, unary: Array, lam: ArrayLike) -> tuple[Array, Array]:
-    """Y = softmax(λ votes - unary) and ln Y. All are (K, n_Q), which a CPU vectorises best."""
+    """Returns Y = softmax(λ votes - unary) and ln Y. All are (K, n_Q), for speed on a CPU."""
     logits = subtract_max(votes * lam - unary, axis=0)
     kernel = jnp.exp(logits)
     totals = kernel.sum(0)
@@ -109,7 +109,7 @@ def minimise_bound(votes: Array, unary: Array, lam: ArrayLike) -> tuple[Array, A
 
 @jax.jit
 def update(previous: Array, unary: Array, graph: Graph, lam: ArrayLike) -> Array:
-    """The assignment that minimises `bound`: softmax(λ W previous - unary), by rows."""
+    """Returns the assignment that minimises `bound`: softmax(λ W previous - unary), by rows."""
     chex.assert_equal_shape([previous, unary])
     return minimise_bound(propagator(graph)(previous.T), unary.T, lam)[0].T
 

@@ -19,13 +19,13 @@ from hubjax.affinity import label_pairs
 from hubjax.errors import InputError
 from hubjax.math.geometry import gram, squared_distances
 
-# A user's own: (z, p, support_labels) -> a scalar.
+# A user's loss term: (z, p, support_labels) -> a scalar.
 Loss = Callable[[Array, Array, Any], Array]
 
 
 @jax.jit
 def lsp_loss(z: Array, p: Array, kappa: ArrayLike) -> Array:
-    """Local similarity preservation (Eq. 8): -κ Σ p_ij z_i·z_j, for (n, n) probabilities p."""
+    """Computes local similarity preservation (Eq. 8): -κ Σ p_ij z_i·z_j, for (n, n) p."""
     chex.assert_rank(z, 2)
     chex.assert_shape(p, (len(z), len(z)))
     return -jnp.sum(p * gram(z)) * kappa
@@ -35,7 +35,7 @@ def lsp_loss(z: Array, p: Array, kappa: ArrayLike) -> Array:
 def uniformity_loss(
     z: Array, kappa: ArrayLike, *, support_labels: Array | None = None, epsilon: ArrayLike = 5.0
 ) -> Array:
-    """Uniformity (Eq. 9): ln Σ exp(κ z_i·z_j).
+    """Computes the uniformity loss (Eq. 9): ln Σ exp(κ z_i·z_j).
 
     With (n_S,) `support_labels` it is noHub-S's version (Eqs. 13-14): pairs of supports of one
     class leave the sum, and the products of the other pairs of supports are multiplied by ε.
@@ -50,7 +50,7 @@ def uniformity_loss(
 
 @jax.jit
 def nohub_loss(z: Array, p: Array, *, alpha: ArrayLike = 0.2, kappa: ArrayLike = 0.5) -> Array:
-    """The noHub loss (Eq. 10): α L_LSP + (1 - α) L_Unif."""
+    """Computes the noHub loss (Eq. 10): α L_LSP + (1 - α) L_Unif."""
     return lsp_loss(z, p, kappa) * alpha + uniformity_loss(z, kappa) * (1 - alpha)
 
 
@@ -64,7 +64,7 @@ def nohub_s_loss(
     kappa: ArrayLike = 0.5,
     epsilon: ArrayLike = 5.0,
 ) -> Array:
-    """The noHub-S loss: Eq. 10 with the uniformity of Eqs. 13-14.
+    """Computes the noHub-S loss: Eq. 10 with the uniformity of Eqs. 13-14.
 
     For the paper's method, p comes from `joint_probabilities` with the same labels.
     """
@@ -74,7 +74,7 @@ def nohub_s_loss(
 
 @jax.jit
 def similarities(z: Array, kappa: ArrayLike) -> Array:
-    """The embedded points' neighbour probabilities q, which sum to 1; (n, n).
+    """Computes the embedded points' (n, n) neighbour probabilities q, which sum to 1.
 
     Eq. 5: q_ij = exp(κ z_i·z_j) / Σ_lm exp(κ z_l·z_m).
     """
@@ -84,7 +84,7 @@ def similarities(z: Array, kappa: ArrayLike) -> Array:
 
 @jax.jit
 def kl_divergence(z: Array, p: Array, kappa: ArrayLike) -> Array:
-    """How far the `similarities` q are from the (n, n) probabilities p.
+    """Measures how far the `similarities` q are from the (n, n) probabilities p.
 
     Eq. 6: KL(P‖Q) = Σ p_ij ln(p_ij / q_ij), which equals Σ p_ij ln p_ij + L_LSP + L_Unif.
     """
@@ -111,17 +111,22 @@ def with_terms(
     p: Array,
     support_labels: Array | None,
 ) -> Callable[[Array], tuple[Array, Array]]:
-    """Returns z ↦ (value, gradient) of `loss`, or else of the built-in one, plus `extra_loss`."""
+    """Returns the function z ↦ (value, gradient) that a solver minimises.
+
+    That is the user's `loss`, or the `built_in` one if there is none, plus any `extra_loss`.
+    """
     terms = [term for term in (loss, extra_loss) if term is not None]
 
     def scalar(term: Loss, z: Array) -> Array:
-        if jnp.shape(value := term(z, p, support_labels)):
+        value = term(z, p, support_labels)
+        if jnp.shape(value) != ():
             raise InputError(f"A loss must return one number, not {jnp.shape(value)}. Sum it.")
         return jnp.asarray(value, z.dtype)
 
     def value_and_gradient(z: Array) -> tuple[Array, Array]:
         parts = [jax.value_and_grad(scalar, 1)(term, z) for term in terms]
-        parts += [built_in(z)] if loss is None else []
+        if loss is None:
+            parts.append(built_in(z))
         return jax.tree.map(lambda first, *others: sum(others, first), *parts)
 
     return value_and_gradient
@@ -162,7 +167,8 @@ class PairLoss(NamedTuple):
         """Returns L at the (n, n) Gram matrix of Z, and the (n, n) F with ∇_Z L = F Z."""
         supports = len(self.exaggeration)
         among_supports = self.exaggeration * products[:supports, :supports]
-        # No other product exceeds 1. The peak cancels, and only keeps the kernel finite.
+        # Subtracting the largest exponent keeps the kernel finite, and cancels in the result. Only
+        # the exaggerated products can exceed 1.
         peak = jax.lax.stop_gradient(self.kappa * among_supports.max(initial=1))
         kernel = jnp.where(self.scale == 0, 0, jnp.exp(self.scale * products - peak))
         total = kernel.sum()

@@ -56,7 +56,8 @@ class Bavardage(Classifier, name="bavardage"):
         def cluster(_: Array, u: Array) -> Array:
             return jax.nn.softmax(self.lam * clusters.closeness(clusters.means(u)), axis=0)
 
-        if context.base.precision is None:  # The mixture is then as sharp as the k-means.
+        if context.base.precision is None:
+            # With nothing to whiten by, this scale makes the mixture as sharp as the k-means.
             h = z * jnp.sqrt(2 * self.lam / self.temperature)
         else:
             h = _whitened(z, context.base.precision.astype(z.dtype), self.largest_scale)
@@ -84,7 +85,9 @@ class Bavardage(Classifier, name="bavardage"):
         return None
 
     def notes(self, task: Task) -> list[str]:
-        return ["after an embedding that changes the axes, it does not whiten."] * task.new_axes
+        if task.new_axes:
+            return ["after an embedding that changes the axes, it does not whiten."]
+        return []
 
     def working_bytes(self, task: Task) -> int:
         return super().working_bytes(task) + 24 * min(task.points, task.dimensions) ** 2

@@ -21,7 +21,10 @@ _STEPS_PER_TEST, _TOLERANCE = 50, 1e-11
 
 
 def digamma_and_log_gamma(x: Array) -> tuple[Array, Array]:
-    """ψ(x) and ln Γ(x) for x ≥ 1, by Stirling's series at x + 3. XLA's take five times as long."""
+    """Computes ψ(x) and ln Γ(x) for x ≥ 1, by Stirling's series at x + 3.
+
+    XLA's own functions take five times as long.
+    """
     y, rising = x + 3, x * (x + 1) * (x + 2)
     log_y, r = jnp.log(y), 1 / y
     digamma = log_y - r * (1 / 2 + r * (1 / 12 - r * r * (1 / 120 - r * r / 252)))
@@ -31,7 +34,7 @@ def digamma_and_log_gamma(x: Array) -> tuple[Array, Array]:
 
 
 def _raise_likelihood(alpha: Array, mean_logs: Array) -> Array:
-    """One step of the authors' quadratic minorisation; a class's parameters are a column."""
+    """Takes one minorise-maximise step, as the authors do. Each column of α is one class's."""
     digamma, log_gamma = digamma_and_log_gamma(alpha + 1)
     total = alpha.sum(0)
     # Near zero the closed form cancels in float32.
@@ -61,6 +64,8 @@ class EmDirichlet(FromNames, name="em_dirichlet"):
     )
 
     def _fit(self, alpha: Array, mean_logs: Array) -> Array:
+        """Fits each class's Dirichlet parameters α to its members' mean log probabilities."""
+
         def block(_: Array, alpha: Array) -> tuple[Array, Array]:
             def step(_: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
                 return pair[1], _raise_likelihood(pair[1], mean_logs)
@@ -72,15 +77,19 @@ class EmDirichlet(FromNames, name="em_dirichlet"):
 
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
         episode, ways = self.episode(z, support_labels, context), context.ways
-        of_supports = self.temperature * subtract_max(matmul(episode.names, episode.support.T), 0)
+        of_supports = self.temperature * subtract_max(
+            matmul(episode.class_features, episode.support.T), 0
+        )
         features = episode.zero_shot
         logs = jnp.log(features + _TINY)
-        own_logs = matmul(jnp.log(jax.nn.softmax(of_supports, axis=0) + _TINY), episode.members.T)
+        support_logs = matmul(
+            jnp.log(jax.nn.softmax(of_supports, axis=0) + _TINY), episode.members.T
+        )
 
         def advance(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
             u, alpha = state
             sizes = u.sum(1) + episode.members.sum(1)
-            mean_logs = (matmul(logs, u.T) + own_logs) / jnp.maximum(sizes, _TINY)
+            mean_logs = (matmul(logs, u.T) + support_logs) / jnp.maximum(sizes, _TINY)
             occupied = sizes > _TINY
             alpha = jnp.where(
                 occupied, self._fit(alpha, jnp.where(occupied, mean_logs, -10)), alpha
@@ -94,7 +103,8 @@ class EmDirichlet(FromNames, name="em_dirichlet"):
 
         rounds = self.rounds or (10 if self.hard else 20)
         u, _ = jax.lax.fori_loop(0, rounds, advance, (features, jnp.ones((ways, ways), z.dtype)))
-        if not len(support_labels):  # Nothing has tied the clusters to the classes.
+        if not len(support_labels):
+            # Without supports a cluster can drift to another class, so match them one to one.
             clusters = jax.nn.one_hot(u.argmax(0), ways, dtype=z.dtype, axis=0)
             means = matmul(clusters, features.T) / jnp.maximum(clusters.sum(1, keepdims=True), 1)
             rows, classes = optax.assignment.hungarian_algorithm(-means)

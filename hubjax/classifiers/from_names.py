@@ -29,14 +29,14 @@ class NamedEpisode(NamedTuple):
         support: (n_S, d).
         members: (K, n_S) one-hot classes of the supports.
         query: (n_Q, d).
-        names: (K, d) class features t_k.
-        logits: (K, n_Q) τ z_i·t_k, less each query's largest.
+        class_features: (K, d) rows t_k, usually the text features of the classes' names.
+        logits: (K, n_Q) τ z_i·t_k, shifted so that each query's largest is 0.
     """
 
     support: Array
     members: Array
     query: Array
-    names: Array
+    class_features: Array
     logits: Array
 
     @property
@@ -58,23 +58,25 @@ class FromNames(Classifier):
     )
 
     def episode(self, z: Array, support_labels: Array, context: Context) -> NamedEpisode:
-        """Scales all to unit length, and scores the queries against the class features."""
+        """Scales points and class features to unit length, and computes the zero-shot logits."""
         if context.class_features is None:
             raise InputError(f"{self.name} {NO_NAMES}")
         support, query = jnp.split(normalize(z), [len(support_labels)])
         members = jax.nn.one_hot(support_labels, context.ways, dtype=z.dtype, axis=0)
-        names = normalize(context.class_features)
-        logits = self.temperature * subtract_max(matmul(names, query.T), axis=0)
-        return NamedEpisode(support, members, query, names, logits)
+        class_features = normalize(context.class_features)
+        logits = self.temperature * subtract_max(matmul(class_features, query.T), axis=0)
+        return NamedEpisode(support, members, query, class_features, logits)
 
     def notes(self, task: Task) -> list[str]:
-        return ["it does not use the supports."] * (task.supports > 0 and not self.uses_supports)
+        if task.supports > 0 and not self.uses_supports:
+            return ["it does not use the supports."]
+        return []
 
     def working_bytes(self, task: Task) -> int:
         return super().working_bytes(task) + 16 * task.ways * (task.points + task.dimensions)
 
 
-class OnGraph(FromNames):
+class GraphFromNames(FromNames):
     """Alternates between fitting the classes and assigning the queries, as TransCLIP does.
 
     An assignment step is LaplacianShot's bound update on the cosine graph W of the queries:
@@ -82,11 +84,13 @@ class OnGraph(FromNames):
         u_i ← softmax(λ ln ŷ_i + ℓ_i / 50 + ((W + Wᵀ) U)_i / (2 · neighbours))
     """
 
-    neighbours: int = parameter(default=3, at_least=1, help="Of each query, in the graph.")
+    neighbours: int = parameter(
+        default=3, at_least=1, help="Neighbours of each query in the graph."
+    )
     rounds: int = parameter(default=10, at_least=0, help="How often the classes are fitted.")
 
-    def spreader(self, query: Array) -> Callable[[Array], Array]:
-        """Returns U ↦ (W + Wᵀ) U / 2."""
+    def neighbour_sums(self, query: Array) -> Callable[[Array], Array]:
+        """Builds the queries' graph W, and returns the function U ↦ (W + Wᵀ) U / 2."""
         sparse = len(query) > _MAX_DENSE_QUERIES
         return propagator(cosine_graph(query, self.neighbours, sparse=sparse))
 
@@ -94,12 +98,21 @@ class OnGraph(FromNames):
         self,
         start: tuple[Array, Model],
         text: Array,
-        spread: Callable[[Array], Array],
+        sum_neighbours: Callable[[Array], Array],
         likelihood: Callable[[Model], Array],
         fit: Callable[[Array], Model],
         steps: int,
     ) -> tuple[Array, Model]:
-        """Assigns, then fits and assigns `rounds` times. `text` is λ ln ŷ."""
+        """Assigns the queries, and then `rounds` times refits the model and assigns them again.
+
+        Args:
+            start: The first (K, n_Q) assignment, and the first model of the classes.
+            text: (K, n_Q) the zero-shot term λ ln ŷ.
+            sum_neighbours: Sums an assignment over each query's neighbours.
+            likelihood: Gives the queries' (K, n_Q) log likelihoods ℓ under a model.
+            fit: Fits a model to an assignment.
+            steps: The number of updates in each assignment.
+        """
 
         def advance(i: Array, state: tuple[Array, Model]) -> tuple[Array, Model]:
             u, model = state
@@ -107,7 +120,7 @@ class OnGraph(FromNames):
             unary = -text - likelihood(model) / _LIKELIHOOD_TEMPERATURE
 
             def step(_: Array, u: Array) -> Array:
-                return minimise_bound(spread(u), unary, 1 / self.neighbours)[0]
+                return minimise_bound(sum_neighbours(u), unary, 1 / self.neighbours)[0]
 
             return jax.lax.fori_loop(0, steps, step, u), model
 
@@ -118,6 +131,6 @@ class OnGraph(FromNames):
 
 
 def winner_counts(assignment: Array) -> Array:
-    """Counts the queries whose likeliest class is each; (K, n_Q) -> (K, 1)."""
+    """Counts, for each class, the queries that find it likeliest; (K, n_Q) -> (K, 1)."""
     ways = len(assignment)
     return jnp.zeros(ways, assignment.dtype).at[assignment.argmax(0)].add(1)[:, None]

@@ -16,7 +16,10 @@ _NO_SCATTER = 1e-9
 
 
 def _precision_times(residuals: Array, means: Array) -> Array:
-    """Returns M Λ for (K, D) means, by the smaller of the two systems; zero without scatter."""
+    """Returns M Λ for (K, D) means M, or zeros if the (n, D) residuals have no scatter.
+
+    It solves an (n, n) or a (D, D) system, whichever is smaller.
+    """
     (n, dimensions), total = residuals.shape, jnp.sum(residuals**2)
     ridge = jnp.where(total > _NO_SCATTER, total / max(n - 1, 1), 1)
     scatter = gram(residuals if n < dimensions else residuals.T)
@@ -54,9 +57,9 @@ class GDA(FromNames, name="gda"):
         return Classified(jax.nn.softmax(subtract_max(scores.T)))
 
     def notes(self, task: Task) -> list[str]:
-        return ["at one shot there is no scatter, so it is zero_shot."] * (
-            task.supports == task.ways
-        )
+        if task.supports == task.ways:
+            return ["at one shot there is no scatter, so it is zero_shot."]
+        return []
 
     def working_bytes(self, task: Task) -> int:
         return super().working_bytes(task) + 16 * min(task.supports, task.dimensions) ** 2

@@ -26,7 +26,7 @@ _Fit = tuple[_Pair, optax.OptState, Array]
 
 
 def _graph(z: Array, neighbours: int) -> Array:
-    """The symmetrically normalised (n, n) graph of cubed inner products between neighbours."""
+    """Builds the symmetrically normalised (n, n) graph of neighbours' cubed inner products."""
     products = gram(z)
     nearest = among_largest(products, min(neighbours + 1, len(z)))
     # The normalisation below cancels any scale; this one keeps the cubes in range.
@@ -92,7 +92,7 @@ class ILPC(Classifier, name="ilpc"):
     def _fitting_losses(
         self, times_gram: Callable[[Array], Array], labelled: Array, targets: Array
     ) -> Array:
-        """Each point's total loss while a linear classifier is fitted to (K, n) targets.
+        """Fits a linear classifier to (K, n) targets, and sums each point's loss over the steps.
 
         Gradient descent keeps the weights in the span of the points, so they are held as (K, n)
         coefficients, and a step costs n² and not nd for each class.
@@ -116,8 +116,8 @@ class ILPC(Classifier, name="ilpc"):
 
     def _pick(self, losses: Array, candidates: Array) -> Array:
         """Picks each class's candidates with the smallest losses; both masks are (K, n_Q)."""
-        merit = jnp.where(candidates, -losses, -jnp.inf)
-        best = jax.lax.top_k(merit, min(self.picks, len(losses)))[1]
+        scores = jnp.where(candidates, -losses, -jnp.inf)
+        best = jax.lax.top_k(scores, min(self.picks, len(losses)))[1]
         return candidates & (best[..., None] == jnp.arange(len(losses))).any(1)
 
     def notes(self, task: Task) -> list[str]:

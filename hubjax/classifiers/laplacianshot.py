@@ -19,7 +19,7 @@ _MAX_SQUARED_NORM = 1e6
 
 
 def _distances_to_unit(query: Array, prototypes: Array) -> Array:
-    """Squared distances from (n_Q, d) queries to (K, d) unit prototypes."""
+    """Computes squared distances from (n_Q, d) queries to (K, d) unit prototypes."""
     # A query's own norm is the same for every class, and a large one would swamp the rest.
     own = jnp.minimum(squared_norms(query), _MAX_SQUARED_NORM)
     return own[:, None] + squared_norms(prototypes) - 2 * matmul(query, prototypes.T)
@@ -88,8 +88,9 @@ class LaplacianShot(Classifier, name="laplacianshot"):
                 z = laplacian.shift_queries(z, len(support))
             prototypes = laplacian.rectify_prototypes(z, prototypes, unit=not original)
 
+        distances_to = squared_distances if original else _distances_to_unit
         return laplacian.solve(
-            (squared_distances if original else _distances_to_unit)(z[len(support) :], prototypes),
+            distances_to(z[len(support) :], prototypes),
             graph,
             self.lam,
             steps=self._steps,

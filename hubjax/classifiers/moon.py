@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import entr
 
-from hubjax.classifiers.from_names import OnGraph, winner_counts
+from hubjax.classifiers.from_names import GraphFromNames, winner_counts
 from hubjax.core.context import Context
 from hubjax.core.parameters import parameter
 from hubjax.core.records import Classified
@@ -21,8 +21,8 @@ def _concentration(length: Array, dimensions: int) -> Array:
     return jnp.maximum((dimensions * length - length**3) / (1 - length**2), 1e-6)
 
 
-class Moon(OnGraph, name="moon"):
-    """Fits von Mises-Fisher classes to the surer queries, held to the names of unlikely classes."""
+class Moon(GraphFromNames, name="moon"):
+    """Fits a von Mises-Fisher distribution to each class; unlikely ones stay near their names."""
 
     title: ClassVar[str] = "MOON"
     paper: ClassVar[str] = "huang2026von"
@@ -34,10 +34,11 @@ class Moon(OnGraph, name="moon"):
 
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
         episode = self.episode(z, support_labels, context)
-        query, names, zero_shot = episode.query, episode.names, episode.zero_shot
+        query, class_features, zero_shot = episode.query, episode.class_features, episode.zero_shot
         dimensions = z.shape[1]
+        # The less likely a class is to be in the batch, the closer its mean stays to its name.
         presence = jnp.sqrt(zero_shot.mean(1) * largest(zero_shot, 1))[:, None]
-        hold = 1 / (presence / largest(presence, 0) + 1e-12)
+        name_weight = 1 / (presence / largest(presence, 0) + 1e-12)
 
         def likelihood(model: _Classes) -> Array:
             means, kappa = model
@@ -45,14 +46,18 @@ class Moon(OnGraph, name="moon"):
             return kappa * (matmul(means, query.T) - 1) + normaliser
 
         def fit(u: Array) -> _Classes:
+            # A query with an uncertain assignment counts less.
             weights = u * (1 - entr(u).sum(0) / jnp.log(len(u)))
-            own = matmul(weights, query) / (weights.sum(1, keepdims=True) + 1e-10)
-            share = (counts := winner_counts(u)) / (counts + hold)
-            means = share * own + (1 - share) * names
+            query_means = matmul(weights, query) / (weights.sum(1, keepdims=True) + 1e-10)
+            counts = winner_counts(u)
+            share = counts / (counts + name_weight)
+            means = share * query_means + (1 - share) * class_features
             kappa = _concentration(jnp.sqrt(squared_norms(means) + 1e-30)[:, None], dimensions)
             return normalize(means), jnp.minimum(kappa, self.largest_concentration)
 
-        apart = jnp.sum(zero_shot * (1 - matmul(names, query.T)), axis=1, keepdims=True)
-        kappa = _concentration(1 - apart / (zero_shot.sum(1, keepdims=True) + 1e-10), dimensions)
-        start, spread = (zero_shot, (names, kappa)), self.spreader(query)
-        return Classified(self.alternate(start, episode.logits, spread, likelihood, fit, 1)[0].T)
+        spread = jnp.sum(zero_shot * (1 - matmul(class_features, query.T)), axis=1, keepdims=True)
+        kappa = _concentration(1 - spread / (zero_shot.sum(1, keepdims=True) + 1e-10), dimensions)
+        start = zero_shot, (class_features, kappa)
+        sum_neighbours = self.neighbour_sums(query)
+        u, _ = self.alternate(start, episode.logits, sum_neighbours, likelihood, fit, steps=1)
+        return Classified(u.T)

@@ -35,7 +35,7 @@ class _Adam(NamedTuple):
 
 
 def _log_map(cosines: Array, norms: Array) -> tuple[Array, Array]:
-    """The sphere's log map r (z - (a·z) a), as r and its squared length, from a·z and ‖z‖²."""
+    """Returns r and the squared length of the sphere's log map r (z - (a·z) a), given a·z, ‖z‖²."""
     angles = jnp.arccos(jnp.clip(cosines, _ETA - 1, 1 - _ETA))
     squared_sines = jnp.maximum(norms - cosines**2, 0)
     factors = angles * jax.lax.rsqrt(jnp.maximum(squared_sines, _ETA**2))
@@ -43,7 +43,7 @@ def _log_map(cosines: Array, norms: Array) -> tuple[Array, Array]:
 
 
 def tangent_scores(prototypes: Array, anchors: Array, z: Array, weights: Array) -> Array:
-    """The (K, n) scores of points, from their distances to prototypes in tangent spaces.
+    """Scores points by their distances to prototypes in the anchors' tangent spaces; (K, n).
 
     The score is -Σ_t weights_ti ‖Log_t(z_i) - Log_t(w_k)‖² / 2, up to a constant for each point.
     Only inner products enter, so the (anchors, n, d) tangent vectors are never formed.
@@ -96,8 +96,11 @@ class Oblique(Classifier, name="oblique"):
         start = normalize(jnp.vstack([class_means(z[:supports], support_labels, ways), anchors]))
         z = normalize(z)
 
-        trust = 0.9 * (1.1 - share * (2 * share - 1) ** 2) / 1.1
-        weights = jnp.where(jnp.arange(len(z)) < supports, trust, 1 - trust) / trust.sum()
+        support_weights = 0.9 * (1.1 - share * (2 * share - 1) ** 2) / 1.1
+        weights = (
+            jnp.where(jnp.arange(len(z)) < supports, support_weights, 1 - support_weights)
+            / support_weights.sum()
+        )
         marginal_weight = 0.0 if too_few_queries(len(z) - supports, ways) else self.marginal_weight
         loss = InformationLoss(
             1.0, marginal_weight, 1.0, context.class_shares(), floor_cross_entropy=False
@@ -108,9 +111,9 @@ class Oblique(Classifier, name="oblique"):
 
         def step(j: Array, adam: _Adam) -> _Adam:
             gradient = jax.grad(lambda p: loss.value(logits_of(p), support_labels))(adam.points)
-            wave = (1 + jnp.cos(jnp.pi * j / max(self.steps // 10, 1))) / 2
+            annealing = (1 + jnp.cos(jnp.pi * j / max(self.steps // 10, 1))) / 2
             # Both published programs count each step twice in the bias correction.
-            return adam.step(gradient, 1e-9 + (self.learning_rate - 1e-9) * wave, 2.0 * j + 1)
+            return adam.step(gradient, 1e-9 + (self.learning_rate - 1e-9) * annealing, 2.0 * j + 1)
 
         adam = _Adam(start, jnp.zeros_like(start), jnp.zeros_like(start[:, :1]))
         adam = jax.lax.fori_loop(0, self.steps - 1, step, adam)

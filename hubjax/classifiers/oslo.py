@@ -42,7 +42,10 @@ class OSLO(Classifier, name="oslo"):
     def with_novelty(
         self, z: Array, support_labels: Array, context: Context
     ) -> tuple[Classified, Array]:
-        """Classifies, and scores by minus the logit of the last ξ, since 1 - ξ rounds to ties."""
+        """Classifies the queries, and gives minus the logit of the last ξ as their novelty.
+
+        That ranks them as the paper's 1 - ξ does, which would round to ties in float32.
+        """
         support, query = jnp.split(normalize(z - z.mean(0)), [len(support_labels)])
         members = jax.nn.one_hot(support_labels, context.ways, dtype=z.dtype, axis=0)
         labelled = matmul(members, support)

@@ -14,7 +14,7 @@ from hubjax.math.kmeans import Clusters
 
 # A smaller share of the largest range counts as none, since dividing by it could overflow.
 _NEGLIGIBLE_RANGE = 1e-9
-# Distances grow with the dimensions, and the penalty does not.
+# Distances grow with the dimensions and the penalty does not, so below this it can dominate.
 _FEW_DIMENSIONS = 128
 _MIN_QUERIES = 4
 
@@ -32,7 +32,7 @@ class Paddle(Classifier, name="paddle"):
 
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
         query = z[len(support_labels) :]
-        # With so few, the queries' range is noise, and the penalty only feeds on itself.
+        # With very few queries their range is noise, and more rounds only reinforce the first.
         few = len(query) < _MIN_QUERIES
         ranges = jnp.ptp(z if few else query, axis=0)
         ranges = jnp.where(ranges > _NEGLIGIBLE_RANGE * ranges.max(), ranges, 1)

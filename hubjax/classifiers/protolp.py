@@ -21,7 +21,7 @@ _ASSIGNMENT_TOLERANCE, _PROPAGATION_TOLERANCE = 1e-3, 1e-2
 
 
 def _balance(scores: Array, labelled: Array, targets: Array) -> Array:
-    """Sinkhorn on (K, n) scores, which may be negative, with the supports reset each round."""
+    """Runs Sinkhorn on (K, n) scores, which may be negative, resetting the supports each round."""
     supports = labelled.shape[1]
 
     def step(_: Array, last: Array) -> tuple[Array, Array]:

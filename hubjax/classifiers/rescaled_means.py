@@ -21,17 +21,18 @@ def _nearest(secondary: Array, temperature: float) -> Classified:
 
 
 def _rescaled(name: str, z: Array, support_labels: Array, ways: int, k: int) -> Array:
-    """(n_Q, K) secondary distances from the queries to a gallery of the class means."""
+    """Computes the (n_Q, K) secondary distances from the queries to the class means."""
     support, query = jnp.split(z, [len(support_labels)])
     means, reduction = class_means(support, support_labels, ways), REDUCTIONS[name]
-    among = jnp.where(jnp.eye(ways, dtype=bool), jnp.inf, distances(means, means))
-    apart = distances(query, means)
-    rows = reduction.crowding(apart, min(k, ways))
-    return reduction.rescale(apart, rows, reduction.crowding(among, min(k, ways - 1)))
+    among_means = jnp.where(jnp.eye(ways, dtype=bool), jnp.inf, distances(means, means))
+    to_means = distances(query, means)
+    query_scales = reduction.local_scales(to_means, min(k, ways))
+    mean_scales = reduction.local_scales(among_means, min(k, ways - 1))
+    return reduction.rescale(to_means, query_scales, mean_scales)
 
 
 class CSLS(Classifier, name="csls"):
-    """Picks the class mean that is nearest in angle, marking down those near to many queries.
+    """Picks the class mean that is nearest in angle, with a penalty on those near many queries.
 
     The score is 2 cos_ij - a_i - b_j, where a_i and b_j are the mean cosines of query i to its k
     nearest means, and of mean j to its k nearest queries (Conneau et al., ICLR 2018).
@@ -46,13 +47,14 @@ class CSLS(Classifier, name="csls"):
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
         support, query = jnp.split(z, [len(support_labels)])
         means, csls = class_means(support, support_labels, context.ways), REDUCTIONS["csls"]
-        apart = 1 - matmul(normalize(query), normalize(means).T)
-        ends = (csls.crowding(d, min(self.neighbours, d.shape[1])) for d in (apart, apart.T))
-        return _nearest(csls.rescale(apart, *ends), self.temperature)
+        to_means = 1 - matmul(normalize(query), normalize(means).T)
+        query_scales = csls.local_scales(to_means, min(self.neighbours, len(means)))
+        mean_scales = csls.local_scales(to_means.T, min(self.neighbours, len(query)))
+        return _nearest(csls.rescale(to_means, query_scales, mean_scales), self.temperature)
 
 
 class LocalScaling(Classifier, name="local_scaling"):
-    """Picks the nearest class mean, in units of both ends' distances to the means around them.
+    """Picks the nearest class mean, after dividing distances by the local scale at both ends.
 
     It minimises d_ij² / (r_i r_j), for r the distance to the k-th nearest class mean (Zelnik-Manor
     and Perona, NeurIPS 2004).

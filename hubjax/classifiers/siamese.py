@@ -14,7 +14,8 @@ from hubjax.core.records import Classified, Diagnostics
 from hubjax.math.kmeans import Clusters
 from hubjax.math.transport import as_probabilities, sinkhorn
 
-# The noHub paper runs it after every embedding, centred or not, up to so many classes.
+# The noHub paper reports SIAMESE after every embedding, centred or not, for up to this many
+# classes. To reproduce it, such tasks are never sharpened.
 _MOST_PUBLISHED_WAYS = 20
 
 
@@ -56,8 +57,9 @@ class Siamese(Classifier, name="siamese"):
             )[0]
 
         def step(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-            plan = assign(lam * clusters.closeness(state[0]))
-            return clusters.moved(state[0], plan, self.rate), plan
+            prototypes, _ = state
+            plan = assign(lam * clusters.closeness(prototypes))
+            return clusters.moved(prototypes, plan, self.rate), plan
 
         _, plan = jax.lax.fori_loop(0, self.steps, step, (clusters.means(empty), empty))
         return Classified(as_probabilities(plan), Diagnostics(jnp.int32(self.steps)))

@@ -37,7 +37,7 @@ class _InformationMaximiser(Classifier):
     learning_rate: float = parameter(default=1e-4, above=0, help="Adam's step size.")
 
     def _order(self, shots: float) -> float | None:
-        """Tsallis's α for the entropies, or None for Shannon's."""
+        """Returns Tsallis's α for the entropies, or None for Shannon's."""
         return None
 
     def __call__(self, z: Array, support_labels: Array, context: Context) -> Classified:
@@ -91,8 +91,11 @@ class AlphaTIM(_InformationMaximiser, name="alpha_tim"):
     )
 
     def _order(self, shots: float) -> float:
-        usual = 2.0 if shots < 2 else 7.0 if shots >= 5 else 5.0
-        return usual if self.alpha is None else self.alpha
+        if self.alpha is not None:
+            return self.alpha
+        if shots < 2:
+            return 2.0
+        return 5.0 if shots < 5 else 7.0
 
     def settings_for(self, task: Task) -> dict[str, Any]:
         return {**self.settings(), "alpha": self._order(task.supports / task.ways)}

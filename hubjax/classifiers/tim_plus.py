@@ -14,15 +14,19 @@ from hubjax.math.geometry import gram_multiplier, subtract_max
 
 
 class TimPlus(FromNames, name="tim_plus"):
-    """TIM's alternating solver, whose targets also lean towards the zero-shot answers."""
+    """Runs TIM's alternating solver, with targets that are pulled towards the zero-shot answers."""
 
     title: ClassVar[str] = "TIM++"
     paper: ClassVar[str] = "li_tim_plus"
     needs_supports: ClassVar[bool] = True
 
-    sharpness: float = parameter(default=120.0, above=0, help="Twice the distances' factor.")
-    support_weight: float = parameter(default=0.4, above=0, help="Of the cross-entropy.")
-    entropy_weight: float = parameter(default=0.1, at_least=0, help="Of the conditional entropy.")
+    sharpness: float = parameter(default=120.0, above=0, help="τ in the logits -τ distance² / 2.")
+    support_weight: float = parameter(
+        default=0.4, above=0, help="The weight of the supports' cross-entropy."
+    )
+    entropy_weight: float = parameter(
+        default=0.1, at_least=0, help="The weight of the conditional entropy."
+    )
     text_weight: float = parameter(default=0.05, at_least=0, help="The power of ŷ in the targets.")
     steps: int = parameter(default=150, at_least=0, help="The number of updates.")
 
@@ -32,10 +36,10 @@ class TimPlus(FromNames, name="tim_plus"):
         # Prototypes are held as (K, n) weights over the points.
         times_gram = gram_multiplier(jnp.vstack([support, query]))
         text = self.text_weight * jax.nn.log_softmax(logits, axis=0)
-        says = jnp.where(
+        point_weights = jnp.where(
             jnp.arange(len(z)) < supports, self.support_weight / supports, power / queries
         )
-        evening = 0 if too_few_queries(queries, context.ways) else 0.5
+        balancing = 0 if too_few_queries(queries, context.ways) else 0.5
 
         def products_and_norms(weights: Array) -> tuple[Array, Array]:
             products = times_gram(weights)
@@ -45,8 +49,10 @@ class TimPlus(FromNames, name="tim_plus"):
             products, norms = products_and_norms(weights)
             log_p = jax.nn.log_softmax(self.sharpness * subtract_max(products - norms / 2, 0), 0)
             log_r = power * log_p[:, supports:] + text
-            u = jax.nn.softmax(log_r - evening * jax.nn.logsumexp(log_r, 1, keepdims=True), axis=0)
-            targets, p = says * jnp.hstack([members, u]), says * jnp.exp(log_p)
+            u = jax.nn.softmax(
+                log_r - balancing * jax.nn.logsumexp(log_r, 1, keepdims=True), axis=0
+            )
+            targets, p = point_weights * jnp.hstack([members, u]), point_weights * jnp.exp(log_p)
             return (targets - p + p.sum(1, keepdims=True) * weights) / targets.sum(1, keepdims=True)
 
         first = jnp.hstack(

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from typing import ClassVar
 
 import jax.numpy as jnp
@@ -15,21 +16,26 @@ from hubjax.embeddings.cl2 import CL2
 from hubjax.embeddings.l2 import L2
 from hubjax.math.geometry import matmul, normalize
 
-# With so few columns, the features are taken for measurements, each in a unit of its own.
+# Features with at most this many columns are treated as a table of measurements, each column in a
+# unit of its own.
 MAX_TABLE_COLUMNS = 32
 
 _FREQUENCIES = 256
-_WILD = 10  # Times the distance from the median within which nine values in ten lie.
+# A value is an outlier if its distance from the median exceeds this many times the 90th percentile
+# of those distances.
+_OUTLIER_FACTOR = 10
 
 
 def robustly_standardised(x: Array, present: Array | None = None) -> Array:
-    """Gives each of (n, D) columns median 0 and deviation 1, not counting its wild values."""
+    """Gives each column of (n, D) rows median 0 and deviation 1, not counting its outliers."""
     counted = jnp.ones((len(x), 1), bool) if present is None else present[:, None]
     deviations = x - jnp.nanmedian(jnp.where(counted, x, jnp.nan), axis=0)
     sizes = jnp.abs(deviations)
-    limits = _WILD * jnp.nanquantile(jnp.where(counted, sizes, jnp.nan), 0.9, 0, method="lower")
-    tame = counted & ((sizes <= limits) | (limits == 0))
-    scales = jnp.sqrt(jnp.mean(deviations**2, axis=0, where=tame))
+    limits = _OUTLIER_FACTOR * jnp.nanquantile(
+        jnp.where(counted, sizes, jnp.nan), 0.9, 0, method="lower"
+    )
+    inliers = counted & ((sizes <= limits) | (limits == 0))
+    scales = jnp.sqrt(jnp.mean(deviations**2, axis=0, where=inliers))
     return deviations / jnp.where(scales > 0, scales, 1)
 
 
@@ -37,7 +43,7 @@ def robustly_standardised(x: Array, present: Array | None = None) -> Array:
 def _frequencies(columns: int) -> np.ndarray:
     """Draws (D, F) Gaussian frequencies in orthogonal blocks, each block with its own width."""
     random = np.random.RandomState(0)  # NumPy keeps this one's numbers the same in every release.
-    blocks = -(-_FREQUENCIES // columns)
+    blocks = math.ceil(_FREQUENCIES / columns)
     frames = np.linalg.qr(random.standard_normal((blocks, columns, columns)))[0]
     lengths = np.sqrt(random.chisquare(columns, (blocks, 1, columns)) / columns)
     widths = 0.1 ** ((np.arange(blocks) + 0.5) / blocks)
@@ -48,7 +54,7 @@ def fourier_features(x: Array) -> Array:
     """Maps (n, D) standardised rows to unit points whose cosine falls with the rows' distance.
 
     They are random Fourier features (Rahimi and Recht, NeurIPS 2007) of a mixture of Gaussian
-    kernels, from wide to narrow. A wild row lands at right angles to all others.
+    kernels, from wide to narrow. An extreme row lands at right angles to all others.
     """
     phases = matmul(x, jnp.asarray(_frequencies(x.shape[1]), x.dtype))
     return normalize(jnp.hstack([jnp.cos(phases), jnp.sin(phases)]))
@@ -71,7 +77,8 @@ class Auto(Embedding, name="auto"):
             return Embedded(normalize(x))
         if x.shape[1] > MAX_TABLE_COLUMNS:
             return Embedded(normalize(x if context.base.mean is None else x - context.base.mean))
-        # Classes often differ in their rows' proportions, which take three columns to tell.
+        # Classes often differ in the ratios between columns, so each row's direction is added.
+        # That takes at least three columns to be of use.
         columns = jnp.hstack([x, normalize(x)]) if x.shape[1] > 2 else x
         return Embedded(fourier_features(robustly_standardised(columns, context.present)))
 

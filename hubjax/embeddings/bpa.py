@@ -43,7 +43,7 @@ class BPA(Embedding, name="bpa"):
             return Embedded(z)
         itself = jnp.eye(n, dtype=bool)
         logits = jnp.where(itself, -jnp.inf, (gram(z) - 1) / self.regularisation)
-        # An outlier's whole mass can underflow in the first round, so that one stays in logarithms.
+        # An outlier's whole mass can underflow in the first round, so that round uses logarithms.
         shares = jax.nn.log_softmax(logits, axis=0)
         first = jax.nn.softmax(shares, axis=1), -jax.nn.logsumexp(shares, axis=1)
         plan, _ = jax.lax.fori_loop(

@@ -31,7 +31,7 @@ class CL2(Embedding, name="cl2"):
         return Embedded(normalize(x - (x.mean(0) if mean is None else mean)))
 
     def embed_classes(self, x: Array, support_labels: Array, context: Context) -> Array:
-        """Centres them on their own mean, since texts lie apart from images."""
+        """Centres the class features on their own mean, since texts lie apart from images."""
         rows = context.class_features
         assert rows is not None
         if self.centre == "vector":

@@ -27,8 +27,13 @@ _UNUSED_FIELDS = {
 
 
 def _with_labels(term: Loss | None, support_labels: Array) -> Loss | None:
-    """A term gets the labels even where the solver, whose own loss is not to use them, does not."""
-    return term and (lambda z, p, _: term(z, p, support_labels))
+    """Binds the support labels to a user's loss term.
+
+    The solver is given no labels when noHub's own loss must not use them, but a user's term may.
+    """
+    if term is None:
+        return None
+    return lambda z, p, _: term(z, p, support_labels)
 
 
 class _Hyperspherical(Embedding):
@@ -100,17 +105,21 @@ class _Hyperspherical(Embedding):
         return default_alpha_share(supports, ways) if self.alpha_share is None else self.alpha_share
 
     def with_loss(self, *, loss: Loss | None = None, extra_loss: Loss | None = None) -> Self:
-        """Returns this embedding with a function (z, p, support_labels) as its loss, or added."""
-        given = {"loss": loss, "extra_loss": extra_loss}
-        terms = {role: staticmethod(term) for role, term in given.items() if term}
-        names = (
-            getattr(term, "__name__", "term").strip("<>") for term in (loss, extra_loss) if term
-        )
-        own = {"__module__": "user", "__doc__": self.__doc__, **terms}
-        return type("+".join([self.name, *names]), (type(self),), own)(**self.settings())
+        """Returns this embedding with another `loss`, or with an `extra_loss` added to its own.
+
+        Each is a function (z, p, support_labels) -> scalar.
+        """
+        name_parts = [self.name]
+        attributes: dict[str, Any] = {"__module__": "user", "__doc__": self.__doc__}
+        for role, term in {"loss": loss, "extra_loss": extra_loss}.items():
+            if term is not None:
+                attributes[role] = staticmethod(term)
+                name_parts.append(getattr(term, "__name__", "term").strip("<>"))
+        subclass = type("+".join(name_parts), (type(self),), attributes)
+        return subclass(**self.settings())
 
     def _start(self, x: Array, context: Context) -> tuple[Array, Array]:
-        """The features that the affinities see, and the solver's first points."""
+        """Returns the features to compute the affinities from, and the solver's first points."""
         lowrank = self.solver == "lowrank"
         wanted = (self.rank or default_rank(len(x), context.ways)) if lowrank else self.dimensions
         dimensions = min(wanted, x.shape[1])
@@ -126,7 +135,7 @@ class _Hyperspherical(Embedding):
         return x, principal_coordinates(x, dimensions)
 
     def _label_use(self) -> tuple[bool, bool, float]:
-        """Whether the support labels enter L_LSP, whether they enter L_Unif, and ε."""
+        """Returns whether the support labels enter L_LSP, whether they enter L_Unif, and ε."""
         return False, False, 1.0
 
     def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
@@ -168,14 +177,16 @@ class _Hyperspherical(Embedding):
         unused = _UNUSED_FIELDS[self.solver]
         if changed := [f for f in unused if getattr(self, f) != specs[f].default]:
             notes.append(f"{', '.join(changed)}: no effect with solver={self.solver}.")
-        if self.alpha_share is None and (share := self._alpha_share(task.supports, task.ways)) < 1:
+        share = self._alpha_share(task.supports, task.ways)
+        if self.alpha_share is None and share < 1:
             notes.append(
                 f"at {task.ways} ways lowrank uses {share:g} of α, to classify as well as Adam. "
                 "Set alpha_share=1 for the loss's own minimum."
             )
         if self.start == "base" and not task.has_base:
             notes.append(f"{NO_BASE}, so it starts from each episode's own PCA.")
-        if self.perplexity > (cap := MAX_PERPLEXITY_SHARE * task.points):
+        cap = MAX_PERPLEXITY_SHARE * task.points
+        if self.perplexity > cap:
             notes.append(
                 f"perplexity {self.perplexity:g} is too high for {task.points} points, "
                 f"so it uses {cap:g}."

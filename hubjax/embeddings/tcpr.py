@@ -50,7 +50,8 @@ class TCPR(Embedding, name="tcpr"):
         return None if task.has_base else _NEEDS_BASE
 
     def notes(self, task: Task) -> list[str]:
-        if task.has_base and (count := self._count(task.base_rows)) != self.neighbours:
+        count = self._count(task.base_rows)
+        if task.has_base and count != self.neighbours:
             return [f"there are only {task.base_rows:,} base rows, so it uses the nearest {count}."]
         return []
 

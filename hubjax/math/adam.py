@@ -10,5 +10,5 @@ _EPSILON_UNDER_ROOT = 1e-24
 def differentiable_adam(
     learning_rate: float | Array, epsilon: float | Array = 1e-8
 ) -> optax.GradientTransformation:
-    """optax's Adam, through whose steps a gradient can be taken."""
+    """Returns optax's Adam, set up so that a gradient can be taken through its steps."""
     return optax.adam(learning_rate, eps=epsilon, eps_root=_EPSILON_UNDER_ROOT)

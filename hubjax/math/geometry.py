@@ -1,6 +1,7 @@
 """Points on and off the sphere: products, distances, neighbours and class means."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -19,12 +20,12 @@ _BLOCK_ENTRIES = 2**24
 
 
 def squared_norms(x: Array) -> Array:
-    """Squared Euclidean lengths, (..., d) -> (...)."""
+    """Computes squared Euclidean lengths, (..., d) -> (...)."""
     return jnp.sum(x * x, axis=-1)
 
 
 def inverse_norms(x: Array) -> Array:
-    """Reciprocal lengths, (..., d) -> (...); finite also for zero vectors."""
+    """Computes reciprocal lengths, (..., d) -> (...). They are finite even for zero vectors."""
     return jax.lax.rsqrt(jnp.maximum(squared_norms(x), _NORM_FLOOR**2))
 
 
@@ -39,19 +40,24 @@ def tangent(vectors: Array, at: Array) -> Array:
 
 
 def subtract_max(scores: Array, axis: int = -1) -> Array:
-    """Scores minus their maximum. Use it before scaling scores for a softmax.
+    """Subtracts the maximum from scores. Use it before scaling scores for a softmax.
 
     XLA can fuse the scaling with softmax's own subtraction, and round the two sides differently;
     for scores near 1e9 that difference overflows the exponential.
     """
     scores = jax.lax.optimization_barrier(scores)  # The maximum must be one of these very values.
     shifted = scores - jax.lax.stop_gradient(scores.max(axis, keepdims=True))
-    return jnp.maximum(shifted, jnp.finfo(scores.dtype).min)  # -inf would spoil the scale's slope.
+    # With -inf among the scores, the gradient for their scale would be NaN.
+    return jnp.maximum(shifted, jnp.finfo(scores.dtype).min)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def largest(x: Array, axis: int) -> Array:
-    """The maximum along an axis. JAX's own has a gradient of NaN if XLA rounds x in two ways."""
+    """Takes the maximum along an axis, with a gradient that is always finite.
+
+    JAX's own rule looks for the entries that equal the maximum. If XLA computes x twice with
+    different rounding, it finds none and gives NaN.
+    """
     return x.max(axis)
 
 
@@ -70,24 +76,24 @@ def gram_multiplier(x: Array) -> Callable[[Array], Array]:
 
 
 def squared_distances(a: Array, b: Array) -> Array:
-    """Squared Euclidean distances, (n, d), (m, d) -> (n, m)."""
+    """Computes squared Euclidean distances, (n, d), (m, d) -> (n, m)."""
     origin = first_row(b)  # A large common offset would otherwise cancel in float32.
     a, b = a - origin, b - origin
     return jnp.maximum(squared_norms(a)[:, None] + squared_norms(b) - 2 * matmul(a, b.T), 0)
 
 
 def root(x: Array) -> Array:
-    """The square root of positive values; elsewhere zero, and so is its gradient."""
+    """Takes the square root of positive values. Elsewhere it and its gradient are zero."""
     return jnp.where(x > 0, jnp.sqrt(jnp.where(x > 0, x, 1)), 0)
 
 
 def distances(a: Array, b: Array) -> Array:
-    """Euclidean distances, (n, d), (m, d) -> (n, m)."""
+    """Computes Euclidean distances, (n, d), (m, d) -> (n, m)."""
     return root(squared_distances(a, b))
 
 
 def distance_block_rows(n: int) -> int:
-    """How many of n rows `map_distance_rows` handles at once."""
+    """Returns how many of n rows `map_distance_rows` handles at once."""
     return min(n, max(1, _BLOCK_ENTRIES // n))
 
 
@@ -108,12 +114,12 @@ def map_distance_rows(function: Callable[[Array], T], x: Array) -> T:
     size = distance_block_rows(n)
     if size == n:
         return jax.tree.map(lambda leaf: leaf[None], apply(columns, norms, gram(x)))
-    blocks = jnp.arange(-(-n // size) * size).reshape(-1, size)
+    blocks = jnp.arange(math.ceil(n / size) * size).reshape(-1, size)
     return jax.lax.map(lambda rows: apply(rows, norms[rows], matmul(x[rows], x.T)), blocks)
 
 
 def nearest_neighbours(x: Array, count: int) -> Array:
-    """Each point's nearest other points, (n, d) -> (n, min(count, n - 1)) indices."""
+    """Finds each point's nearest other points, (n, d) -> (n, min(count, n - 1)) indices."""
     n, count = len(x), min(count, len(x) - 1)
     if count == 0:
         return jnp.zeros((n, 0), jnp.int32)
@@ -122,17 +128,17 @@ def nearest_neighbours(x: Array, count: int) -> Array:
 
 
 def class_means(support: Array, labels: Array, ways: int) -> Array:
-    """Each class's mean, from (n_S, d) points and (n_S,) labels in [0, ways); (ways, d)."""
+    """Computes the (ways, d) class means of (n_S, d) points with (n_S,) labels in [0, ways)."""
     members = jax.nn.one_hot(labels, ways, dtype=support.dtype, axis=0)
     return matmul(members, support) / jnp.maximum(members.sum(1, keepdims=True), 1)
 
 
 @jax.custom_jvp
 def eigh(matrix: Array) -> tuple[Array, Array]:
-    """A symmetric matrix's rising eigenvalues, and its eigenvectors as columns.
+    """Returns a symmetric matrix's eigenvalues, in rising order, and its eigenvectors as columns.
 
-    In derivatives, eigenvectors of equal values do not turn into one another. JAX's own rule
-    gives NaN there, as for any matrix that lacks two ranks or more.
+    JAX's own derivative divides by the gaps between eigenvalues, and is NaN when two are equal, as
+    the zeros of a low-rank matrix are. This one leaves out the terms of such pairs.
     """
     values, vectors = jnp.linalg.eigh(matrix)
     return values, vectors
@@ -144,12 +150,12 @@ def _eigh_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, Any]:
     change = matmul(vectors.T, matmul((tangents[0] + tangents[0].T) / 2, vectors))
     gaps = values - values[:, None]
     distinct = jnp.abs(gaps) > 8 * jnp.finfo(values.dtype).eps * jnp.abs(values).max()
-    turn = change * (distinct / jnp.where(distinct, gaps, 1))
-    return (values, vectors), (jnp.diag(change), matmul(vectors, turn))
+    rotation = change * (distinct / jnp.where(distinct, gaps, 1))
+    return (values, vectors), (jnp.diag(change), matmul(vectors, rotation))
 
 
 def principal_coordinates(x: Array, count: int) -> Array:
-    """Coordinates on the leading right singular vectors, (n, d) -> (n, min(count, n, d)).
+    """Projects x on its leading right singular vectors, (n, d) -> (n, min(count, n, d)).
 
     Columns beyond the rank of x are exactly zero. The caller centres x if it wants to.
     """

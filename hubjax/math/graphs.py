@@ -21,7 +21,7 @@ GraphKind = Literal["symmetric", "directed", "psd"]
 class SparseGraph:
     """A graph held as its (n, k) neighbour lists, for tasks where (n, n) is too large.
 
-    Its links count 1 each, unless it has their (n, k) `weights`.
+    Each link has weight 1, unless (n, k) `weights` are given.
     """
 
     neighbours: Array
@@ -40,9 +40,12 @@ def propagator(graph: Graph) -> Callable[[Array], Array]:
     # One neighbour at a time, so that no (n, k, K) array is formed.
     def propagate(y: Array) -> Array:
         def add(total: Array, links: tuple[Array, Array | None]) -> tuple[Array, None]:
-            column, weight = links[0], 1 if links[1] is None else links[1][:, None]
+            column, link_weights = links
+            weight = 1 if link_weights is None else link_weights[:, None]
             total += weight * y[column]
-            return total.at[column].add(weight * y) if graph.symmetric else total, None
+            if graph.symmetric:
+                total = total.at[column].add(weight * y)
+            return total, None
 
         weights = None if graph.weights is None else graph.weights.T
         total, _ = jax.lax.scan(add, jnp.zeros_like(y), (graph.neighbours.T, weights))

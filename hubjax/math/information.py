@@ -27,7 +27,7 @@ class InformationLoss(NamedTuple):
     floor_cross_entropy: bool = True
 
     def value(self, logits: Array, support_labels: Array) -> Array:
-        """The loss for the (K, n) logits of the supports, then the queries."""
+        """Computes the loss from the (K, n) logits of the supports, then the queries."""
         ways, supports = len(logits), len(support_labels)
         log_p = jax.nn.log_softmax(logits, axis=0)
         p = jnp.exp(log_p)

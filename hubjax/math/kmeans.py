@@ -27,13 +27,13 @@ class Clusters(NamedTuple):
 
     @classmethod
     def of(cls, z: Array, support_labels: Array, ways: int) -> "Clusters":
-        """The clusters of (n, d) points. Centre those first, so that distances do not cancel."""
+        """Sets up k-means on (n, d) points. Centre them first, or distances lose precision."""
         labelled = jax.nn.one_hot(support_labels, ways, dtype=z.dtype, axis=0)
         unassigned = jnp.zeros((ways, len(z) - len(support_labels)), z.dtype)
         return cls(labelled, unassigned, gram_multiplier(z))
 
     def means(self, assignment: Array) -> Array:
-        """Each class's mean over its supports and its softly assigned queries."""
+        """Returns each class's mean over its supports and softly assigned queries, as weights."""
         members = jnp.hstack([self.labelled, assignment])
         return members / jnp.maximum(members.sum(1, keepdims=True), 1)
 
@@ -42,7 +42,7 @@ class Clusters(NamedTuple):
         return prototypes + rate * (self.means(assignment) - prototypes)
 
     def closeness(self, prototypes: Array) -> Array:
-        """(K, n_Q) negative squared distances, shifted so that each query's largest is 0."""
+        """Returns (K, n_Q) negative squared distances, shifted so that each query's top is 0."""
         products = self.times_gram(prototypes)
         norms = jnp.sum(products * prototypes, axis=1, keepdims=True)
         return subtract_max(2 * products[:, self.labelled.shape[1] :] - norms, axis=0)

@@ -25,7 +25,7 @@ def _all_of_batch(size: int, is_batched: list[bool], flags: Array) -> tuple[Arra
 
 
 def _choose(flag: Array, if_set: Any, otherwise: Any) -> Any:
-    """`jnp.where` for each array of two pytrees."""
+    """Applies `jnp.where` to each pair of arrays in two pytrees."""
     return jax.tree.map(lambda a, b: jnp.where(flag, a, b), if_set, otherwise)
 
 
@@ -43,15 +43,18 @@ def iterate(
     program, structure = traced.jaxpr, jax.tree.structure(shapes)
 
     def advance(closed_over: list[Any], carry: _Carry) -> _Carry:
-        outputs = jax.core.eval_jaxpr(program, closed_over, carry[1], *jax.tree.leaves(carry[0]))
+        state, steps, _ = carry
+        outputs = jax.core.eval_jaxpr(program, closed_over, steps, *jax.tree.leaves(state))
         state, converged = jax.tree.unflatten(structure, outputs)
-        return state, carry[1] + 1, converged
+        return state, steps + 1, converged
+
+    def is_running(carry: _Carry) -> Array:
+        _, steps, converged = carry
+        return ~converged & (steps < max_steps)
 
     @jax.custom_jvp
     def loop(closed_over: list[Any], carry: _Carry) -> _Carry:
-        return jax.lax.while_loop(
-            lambda c: ~c[2] & (c[1] < max_steps), lambda c: advance(closed_over, c), carry
-        )
+        return jax.lax.while_loop(is_running, lambda c: advance(closed_over, c), carry)
 
     def advance_unless_converged(closed_over: list[Any], carry: _Carry) -> _Carry:
         # `lax.cond` cannot do this: with a flag for each episode, it has no reverse mode. A step
@@ -60,7 +63,8 @@ def iterate(
         inputs = _choose(converged, jax.lax.stop_gradient(inputs), inputs)
         return _choose(converged, carry, advance(*inputs))
 
-    # A while loop has no reverse mode. This form has, and recomputes what it would have to store.
+    # A while loop has no reverse-mode gradient, so derivatives use this scan of fixed length. The
+    # checkpoints make it recompute each step's intermediate values instead of storing them.
     @jax.checkpoint
     def bounded(closed_over: list[Any], carry: _Carry) -> _Carry:
         @jax.checkpoint

@@ -6,13 +6,14 @@ import scipy.sparse
 
 from hubjax.runtime.threads import chunks
 
-# Chosen on validation classes. Without labels it damps less, as class differences would suffer.
+# These were chosen on validation classes. Without labels the ridge is larger, so that it damps
+# less: the directions of total variance also hold the differences between classes.
 _RANK, _RIDGE_WITH_LABELS, _RIDGE_WITHOUT = 48, 0.7, 2.0
 _ROWS_PER_PASS = 8192
 
 
 def _scatter(features: np.ndarray, mean: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """The (D, D) within-class scatter matrix of the cl2 points, for (N,) classes."""
+    """Computes the (D, D) within-class scatter matrix of the cl2 points, for (N,) classes."""
     sizes = np.bincount(classes)
     scatter, sums = np.zeros((len(mean), len(mean))), np.zeros((len(sizes), len(mean)))
     for rows in chunks(range(len(features)), _ROWS_PER_PASS):
@@ -53,6 +54,7 @@ def nuisance_axes(features: np.ndarray, mean: np.ndarray, classes: np.ndarray | 
     variances, axes = scipy.linalg.eigh(scatter, subset_by_index=kept)
     if (total := np.trace(scatter)) < 1e-9 * len(features):
         return np.zeros_like(axes[:, 1:])
-    # The ridge is relative to a typical variance, and the least one kept stays as it is.
+    # The ridge is relative to a typical variance. Each direction is scaled down to the smallest of
+    # the leading variances, whose own direction therefore needs no axis.
     damped = variances + ridge * np.sum(scatter**2) / total
     return (axes * np.sqrt(1 - np.sqrt(damped[0] / damped)))[:, 1:]

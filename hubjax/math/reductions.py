@@ -1,7 +1,8 @@
-"""Secondary distances, which reduce hubness by allowing for how crowded each point's region is.
+"""Secondary distances, which reduce hubness by allowing for how dense each point's region is.
 
-Each reduction has two steps. `crowding` summarises each row of (m, n) distances, in which infinite
-entries do not count. `rescale` combines the distances with the summaries of their two ends.
+Each reduction has two steps. `local_scales` summarises each row of (m, n) distances, for example by
+its k-th smallest, and ignores infinite entries. `rescale` then adjusts each distance by the
+summaries of its two ends.
 """
 
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from jax.scipy.special import log_ndtr
 
 Reduction = Literal["csls", "local_scaling", "nicdm", "mutual_proximity"]
 
-_FLOOR = 1e-4  # Of a radius or a deviation, as a share of the mean distance.
+_FLOOR = 1e-4  # The smallest radius or deviation, as a share of the mean distance.
 
 
 def _nearest(distances: Array, k: int) -> Array:
@@ -45,21 +46,25 @@ def _mean_and_deviation(distances: Array, _: int) -> tuple[Array, Array]:
     return mean, _floored(jnp.sqrt(variance + 1e-30), distances)
 
 
-def _mutual_proximity(d: Array, mean: Array, spread: Array, *other: Array) -> Array:
-    """-ln of the chance that both ends are nearer to each other than to a random point."""
-    return -log_ndtr((mean - d) / spread) - log_ndtr((other[0] - d) / other[1])
+def _mutual_proximity(
+    d: Array, row_mean: Array, row_deviation: Array, column_mean: Array, column_deviation: Array
+) -> Array:
+    """Returns -ln of the chance that both ends are nearer to each other than to a random point."""
+    return -log_ndtr((row_mean - d) / row_deviation) - log_ndtr(
+        (column_mean - d) / column_deviation
+    )
 
 
 class Secondary(NamedTuple):
-    """A reduction. Its values rank as the published ones do, and do not round to ties.
+    """A hubness reduction. It ranks pairs as the published formula does, without rounding ties.
 
     Attributes:
-        crowding: Gives (m,) summaries of (m, n) distances, from their k nearest.
+        local_scales: Gives (m,) summaries of (m, n) distances, from their k nearest.
         combine: Takes the distances, then the summaries of the rows, then those of the columns.
         neighbours: The usual k.
     """
 
-    crowding: Callable[[Array, int], tuple[Array, ...]]
+    local_scales: Callable[[Array, int], tuple[Array, ...]]
     combine: Callable[..., Array]
     neighbours: int
 

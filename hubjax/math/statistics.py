@@ -38,7 +38,7 @@ class Detection(NamedTuple):
 
 
 def interval_factor(count: int) -> float:
-    """What turns σ of `count` values, with that divisor, into half the 95% interval of their mean.
+    """Returns the factor from `np.std` of `count` values to half the 95% interval of their mean.
 
     It is t / √(count - 1), where t is the 97.5% point of Student's distribution with count - 1
     degrees of freedom. For many values that nears the papers' 1.96 / √count.
@@ -47,7 +47,7 @@ def interval_factor(count: int) -> float:
 
 
 def estimate(values: np.ndarray) -> Estimate:
-    """The mean of (E,) values, with Student's 95% interval. NaN is left out."""
+    """Averages (E,) values, with Student's 95% interval. NaN is left out."""
     defined = values[~np.isnan(values)].astype(np.float64)
     count = len(defined)
     return Estimate(
@@ -58,7 +58,7 @@ def estimate(values: np.ndarray) -> Estimate:
 
 
 def class_counts(labels: np.ndarray, ways: int) -> np.ndarray:
-    """How often each class occurs in each line of (E, m) labels, but for -1; (E, ways)."""
+    """Counts each class in each row of (E, m) labels, ignoring -1; (E, ways)."""
     cells = (labels + ways * np.arange(len(labels))[:, None])[labels >= 0]
     return np.bincount(cells, minlength=len(labels) * ways).reshape(-1, ways)
 
@@ -69,10 +69,10 @@ def per_class_accuracy(hits: np.ndarray, queries: np.ndarray) -> np.ndarray:
 
 
 def detection(scores: np.ndarray, is_outlier: np.ndarray) -> Detection:
-    """Rates (E, m) scores that should be higher for outliers. Each line needs both kinds."""
+    """Rates (E, m) scores that should be higher for outliers. Each row must have both kinds."""
     order = np.argsort(-scores, axis=1)
     scores, is_outlier = (np.take_along_axis(x, order, 1) for x in (scores, is_outlier))
-    # No threshold parts equal scores, so the counts stand still until the last of them.
+    # No threshold separates equal scores, so the counts change only at the last of a run of them.
     is_last = np.pad(scores[:, :-1] != scores[:, 1:], ((0, 0), (0, 1)), constant_values=True)
     true, false = (
         np.maximum.accumulate(np.pad(kind.cumsum(1) * is_last, ((0, 0), (1, 0))), axis=1)
@@ -110,12 +110,12 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 
 
 def beats(a: np.ndarray, b: np.ndarray) -> bool:
-    """Whether (E,) values a exceed b in a one-sided paired t-test at 5%."""
+    """Tells whether (E,) values a exceed b in a one-sided paired t-test at 5%."""
     return len(a) > 1 and bool((a - b).mean() > 0) and p_value([a - b]) < SIGNIFICANCE
 
 
 def ranking_scores(accuracies: np.ndarray) -> np.ndarray:
-    """The score of the noHub paper's Table 2, from (embeddings, classifiers, E) accuracies.
+    """Computes the noHub paper's Table 2 score from (embeddings, classifiers, E) accuracies.
 
     An embedding's score is the number of others that it beats, averaged over the classifiers.
     """

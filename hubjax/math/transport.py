@@ -20,7 +20,7 @@ def _nonzero(mass: Array) -> Array:
 
 @jax.custom_jvp
 def _divide(a: Array, b: Array) -> Array:
-    """a / b, with a derivative that never squares b, which would underflow for a tiny mass."""
+    """Returns a / b. Its derivative never squares b, which would underflow for a tiny mass."""
     return a / b
 
 
@@ -43,7 +43,7 @@ def sinkhorn_round(plan: Array, totals: ArrayLike, fixed: ArrayLike = 0.0) -> tu
 def log_sinkhorn_round(
     logits: Array, potentials: Array, totals: ArrayLike, fixed: ArrayLike = 0, active: ArrayLike = 1
 ) -> tuple[Array, Array]:
-    """`sinkhorn_round` on exp(logits + potentials); returns the plan and the new potentials.
+    """Runs `sinkhorn_round` on exp(logits + potentials); returns the plan and new potentials.
 
     The (K,) potentials are the logarithms of the class scales so far. Each round starts again
     from the logits, so nothing is lost to underflow, however large they are.
@@ -54,7 +54,7 @@ def log_sinkhorn_round(
 
 
 def has_settled(plan: Array, previous: Array, tolerance: ArrayLike) -> Array:
-    """Sinkhorn's stopping test: no point's sum has changed by more than the tolerance."""
+    """Tells whether no point's sum has changed by more than the tolerance, so Sinkhorn can stop."""
     return ~(jnp.abs(plan.sum(0) - previous.sum(0)).max() > tolerance)  # NaN stops it too.
 
 
@@ -84,14 +84,16 @@ def sinkhorn(
     totals = (targets + fixed).astype(logits.dtype)
 
     def step(_: Array, state: tuple[Array, Array]) -> tuple[tuple[Array, Array], Array]:
-        plan, potentials = log_sinkhorn_round(logits, state[1], totals, fixed, active)
-        return (plan, potentials), has_settled(plan, state[0], tolerance)
+        previous, potentials = state
+        plan, potentials = log_sinkhorn_round(logits, potentials, totals, fixed, active)
+        return (plan, potentials), has_settled(plan, previous, tolerance)
 
     empty = jnp.zeros_like(logits)
-    return iterate(step, (empty, empty[:, 0] if potentials is None else potentials), rounds)[0]
+    start = empty, empty[:, 0] if potentials is None else potentials
+    return iterate(step, start, rounds)[0]
 
 
 def as_probabilities(plan: Array) -> Array:
-    """A (K, m) plan as (m, K) rows that sum to 1."""
+    """Turns a (K, m) plan into (m, K) rows that sum to 1."""
     plan = jnp.maximum(plan, _MASS_FLOOR)
     return _divide(plan, plan.sum(0)).T

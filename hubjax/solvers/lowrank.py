@@ -23,27 +23,27 @@ from hubjax.math.loops import iterate, record
 # They were chosen on validation classes.
 _STEP, _MOMENTUM = 1.4, 0.55
 _BACKOFF, _RECOVERY = 0.5, 1.1
-# Moving all points one way is the stiffest direction by far. Only this share of it is taken,
-# which lets every other direction take a longer step.
+# The loss curves most sharply when all points move the same way. Taking only this share of that
+# common movement allows a longer step in every other direction.
 _COMMON_SHARE = 0.25
 _KERNEL_CURVATURE = 0.3
 
 
-class _Point(NamedTuple):
-    """Points, their loss, and their gradient along the sphere divided by the curvature."""
+class _Iterate(NamedTuple):
+    """Points z with their loss. `direction` is their gradient on the sphere over the curvature."""
 
     z: Array
     value: Array
-    slope: Array
+    direction: Array
     squared_gradient: Array
 
 
-# The best point so far, the next one to try, the step size, and the losses if they are kept.
-_State = tuple[_Point, Array, Array, Array | None]
+# The best iterate so far, the next points to try, the step size, and the losses if they are kept.
+_State = tuple[_Iterate, Array, Array, Array | None]
 
 
 def default_rank(points: int, ways: int) -> int:
-    """Chooses the rank: 32 for 5 ways, 64 for 20, and at least √(2n), where a minimiser exists."""
+    """Chooses the rank: 32 for 5 ways, 64 for 20, and at least √(2n), which holds a minimiser."""
     return 16 * math.ceil(max(20 + 2 * ways, math.sqrt(2 * points)) / 16)
 
 
@@ -52,11 +52,13 @@ def default_alpha_share(supports: int, ways: int) -> float:
 
     There the minimum at the published α classifies worse than the points at which Adam stops.
     """
-    return 1.0 if supports >= 3 * ways else round(min(max((5 / ways) ** 0.3, 0.7), 1.0), 2)
+    if supports >= 3 * ways:
+        return 1.0
+    return round(min(max((5 / ways) ** 0.3, 0.7), 1.0), 2)
 
 
 def _curvature(loss: PairLoss, forces: Array, attraction: Array) -> Array:
-    """How fast each point's gradient changes as it moves, estimated from the pulls on it."""
+    """Estimates how fast each point's gradient changes as it moves, from the forces on it; (n,)."""
     supports = len(loss.exaggeration)
     repulsion = forces.sum(1) + 2 * attraction
     among_supports = forces[:supports, :supports] + 2 * loss.attraction[:supports, :supports]
@@ -100,31 +102,38 @@ def solve_lowrank(
         value, forces = pairs.value_and_forces(gram(z))
         return value, matmul(forces, z)
 
-    evaluate, unit = with_terms(built_in, loss, extra_loss, p, support_labels), 1.0
-    if loss is not None:  # The steps suit noHub's loss, so another is measured in its units.
-        usual, own = (jnp.sum(tangent(f(z)[1], z) ** 2) + 1e-30 for f in (built_in, evaluate))
-        unit = jnp.sqrt(usual / own)  # type: ignore[assignment]
+    evaluate = with_terms(built_in, loss, extra_loss, p, support_labels)
+    gradient_scale: float | Array = 1.0
+    if loss is not None:
+        # The step sizes suit noHub's loss, so another loss's gradient is scaled to the same size.
+        usual, users = (jnp.sum(tangent(f(z)[1], z) ** 2) + 1e-30 for f in (built_in, evaluate))
+        gradient_scale = jnp.sqrt(usual / users)
 
-    def visit(z: Array) -> _Point:
+    def iterate_at(z: Array) -> _Iterate:
         value, gradient = evaluate(z)
         curvature = _curvature(pairs, pairs.value_and_forces(gram(z))[1], attraction)
-        gradient = unit * tangent(gradient, z)
+        gradient = gradient_scale * tangent(gradient, z)
         common = (1 - _COMMON_SHARE) * gradient.sum(0) / curvature.sum()
-        return _Point(z, value, gradient / curvature[:, None] - common, jnp.sum(gradient**2))
+        return _Iterate(z, value, gradient / curvature[:, None] - common, jnp.sum(gradient**2))
 
     def step(i: Array, state: _State) -> tuple[_State, Array]:
         last, z, step_size, losses = state
-        trial = visit(z)
+        trial = iterate_at(z)
         accepted = trial.value <= last.value + 1e-6 * jnp.abs(trial.value)
         best = jax.tree.map(functools.partial(jnp.where, accepted), trial, last)
         step_size = jnp.minimum(jnp.where(accepted, _RECOVERY, _BACKOFF) * step_size, _STEP)
         # Nothing has moved before the first step or after a rejected one: no momentum then.
-        move = _MOMENTUM * (best.z - last.z) - step_size * best.slope
+        move = _MOMENTUM * (best.z - last.z) - step_size * best.direction
         converged = len(z) * best.squared_gradient <= (tolerance * kappa) ** 2
         return (best, normalize(best.z + move), step_size, record(losses, i, best.value)), converged
 
     unknown = jnp.asarray(jnp.inf, p.dtype)
     losses = jnp.zeros(steps, z.dtype) if history else None
-    first = (_Point(z, unknown, jnp.zeros_like(z), unknown), z, jnp.asarray(_STEP, z.dtype), losses)
+    first = (
+        _Iterate(z, unknown, jnp.zeros_like(z), unknown),
+        z,
+        jnp.asarray(_STEP, z.dtype),
+        losses,
+    )
     (best, _, _, losses), taken, converged = iterate(step, first, steps)
     return Embedded(best.z, Diagnostics(taken, converged, losses, best.value))

@@ -1,5 +1,10 @@
-"""This project's own classifier, for tasks of which nothing is known beforehand."""
+"""This project's own classifier, for tasks whose class sizes are not known beforehand.
 
+`evidence` measures the task once. `inference` then assigns the queries in rounds, or `names` does
+if there are class features. docs/anchored.md describes the method.
+"""
+
+import math
 from typing import ClassVar
 
 import jax
@@ -9,21 +14,22 @@ from jax import Array
 from hubjax.classifiers.anchored.constants import Constants, NameConstants
 from hubjax.classifiers.anchored.evidence import gather_evidence
 from hubjax.classifiers.anchored.inference import infer
-from hubjax.classifiers.anchored.names import infer_with_names, read_names
+from hubjax.classifiers.anchored.names import infer_with_names, score_class_features
 from hubjax.core.context import BaseStatistic, Context, Task
 from hubjax.core.methods import Classifier
 from hubjax.core.parameters import parameter
 from hubjax.core.records import Classified
 from hubjax.math.geometry import matmul, normalize
 
-# Time grows with the square of the points in a graph, and more than these add little accuracy.
-_LINKED_SUPPORTS = 1024
+# The graph's cost grows with the square of its points, and more than these add little accuracy.
+_GRAPH_SUPPORTS = 1024
 _QUERIES_PER_CLASS, _FEWEST_QUERIES, _MOST_QUERIES = 100, 1024, 2048
 
 
 def _group_count(ways: int, queries: int) -> int:
-    """Decides into how many groups the queries are dealt."""
-    return -(-queries // min(max(_QUERIES_PER_CLASS * ways, _FEWEST_QUERIES), _MOST_QUERIES))
+    """Chooses how many groups to split the queries into. Each group is solved by itself."""
+    group_size = min(max(_QUERIES_PER_CLASS * ways, _FEWEST_QUERIES), _MOST_QUERIES)
+    return math.ceil(queries / group_size)
 
 
 class Anchored(Classifier, name="anchored"):
@@ -58,30 +64,37 @@ class Anchored(Classifier, name="anchored"):
         self, z: Array, support_labels: Array, context: Context
     ) -> tuple[Classified, Array]:
         supports, queries, ways = len(support_labels), len(z) - len(support_labels), context.ways
-        axes, linked = context.base.nuisance if self.whiten else None, max(_LINKED_SUPPORTS, ways)
+        axes = context.base.nuisance if self.whiten else None
+        graph_supports = max(_GRAPH_SUPPORTS, ways)
         present = jnp.ones(len(z), bool) if context.present is None else context.present
 
         def classify(points: Array, present: Array) -> tuple[Array, Array]:
             damped = points if axes is None else points - matmul(matmul(points, axes), axes.T)
             evidence = gather_evidence(
-                normalize(damped), present, support_labels, ways, linked, self.constants
+                normalize(damped), present, support_labels, ways, graph_supports, self.constants
             )
             options = {"anchor": self.anchor, "balance": self.balance}
-            if (given := context.class_features) is None:
-                found = infer(evidence, self.constants, **options)
+            if context.class_features is None:
+                probabilities, novelty = infer(evidence, self.constants, **options)
             else:
                 constants = self.name_constants
-                names = read_names(normalize(points), present, support_labels, given, constants)
-                found = infer_with_names(evidence, names, constants, **options)
-            return found[0].T, found[1]
+                name_scores = score_class_features(
+                    normalize(points), present, support_labels, context.class_features, constants
+                )
+                probabilities, novelty = infer_with_names(
+                    evidence, name_scores, constants, **options
+                )
+            return probabilities.T, novelty
 
-        if (groups := _group_count(ways, queries)) == 1:
+        groups = _group_count(ways, queries)
+        if groups == 1:
             probabilities, novelty = classify(z, present)
             return Classified(probabilities), novelty
-        # Dealt in turn, so that each group has the same mix. Padding fills the last round.
-        dealt = jnp.arange(-(-queries // groups) * groups).reshape(-1, groups).T
+        # Query i goes to group i mod `groups`, so that all groups have a similar mix of classes.
+        # Padding makes them equally large.
+        query_rows = jnp.arange(math.ceil(queries / groups) * groups).reshape(-1, groups).T
         z, present = jnp.pad(z, ((0, groups), (0, 0))), jnp.pad(present, (0, groups))
-        rows = jnp.hstack([jnp.tile(jnp.arange(supports), (groups, 1)), supports + dealt])
+        rows = jnp.hstack([jnp.tile(jnp.arange(supports), (groups, 1)), supports + query_rows])
         probabilities, novelty = (
             part.swapaxes(0, 1).reshape(-1, *part.shape[2:])[:queries]
             for part in jax.lax.map(lambda group: classify(z[group], present[group]), rows)
@@ -92,7 +105,7 @@ class Anchored(Classifier, name="anchored"):
         return ("nuisance",) if self.whiten else ()
 
     def working_bytes(self, task: Task) -> int:
-        group = -(-task.queries // _group_count(task.ways, task.queries))
-        linked = group + min(task.supports, max(_LINKED_SUPPORTS, task.ways))
-        side = max(linked, min(group + task.supports, task.dimensions))
-        return super().working_bytes(task) + 24 * side**2 + 64 * task.ways * linked
+        group = math.ceil(task.queries / _group_count(task.ways, task.queries))
+        graph_points = group + min(task.supports, max(_GRAPH_SUPPORTS, task.ways))
+        side = max(graph_points, min(group + task.supports, task.dimensions))
+        return super().working_bytes(task) + 24 * side**2 + 64 * task.ways * graph_points

@@ -14,17 +14,20 @@ _HUB_NEIGHBOURS = 10  # As in CSLS (Conneau et al., ICLR 2018).
 
 
 class Evidence(NamedTuple):
-    """Whitened cosines and neighbours among m points: some or all of the supports, then queries.
+    """Whitened cosines and a neighbour graph among m points: supports first, then all queries.
+
+    A large task has only some of its supports among the m points. `shots`, `to_supports` and
+    `among_supports` still count them all.
 
     Attributes:
         present: (m,) False for padding, which has no cosine, no neighbour and no class.
-        labelled: (K, m - n_Q) one-hot classes of those supports.
-        cosines: (m, m), with a zero diagonal, so that no point speaks for itself.
-        walk: (m, m) chances of a step from the point of each column to that of each row.
-        shots: (K, 1) how many supports each class has in all.
-        to_supports: (K, m) each point's summed cosines to all other supports of each class.
-        among_supports: (K, 1) the same, summed over the class's own supports.
-        plain: (K, n_Q) cosines to the supports' class means, without whitening.
+        labelled: (K, m - n_Q) one-hot classes of the supports among the m points.
+        cosines: (m, m). The diagonal is zero, so that a point is no evidence for its own class.
+        walk: (m, m) transition probabilities of a random walk, from column to row.
+        shots: (K, 1) the number of supports of each class.
+        to_supports: (K, m) the sum of a point's cosines to the other supports of each class.
+        among_supports: (K, 1) `to_supports`, summed over the class's own supports.
+        plain_cosines: (K, n_Q) cosines to the supports' class means, without whitening.
     """
 
     present: Array
@@ -34,16 +37,16 @@ class Evidence(NamedTuple):
     shots: Array
     to_supports: Array
     among_supports: Array
-    plain: Array
+    plain_cosines: Array
 
     @property
-    def asked(self) -> Array:
+    def real_queries(self) -> Array:
         """(n_Q,) which queries are not padding."""
         return self.present[self.labelled.shape[1] :]
 
     @property
     def points(self) -> Array:
-        """How many of the m are not padding."""
+        """How many of the m points are not padding."""
         return self.present.sum(dtype=self.cosines.dtype)
 
     @property
@@ -64,13 +67,13 @@ def _inverse_root(products: Array, z: Array, count: Array, ridge: float) -> tupl
 def whitened_cosines(
     z: Array, count: Array, rows: Array, members: Array, ridge: float
 ) -> tuple[Array, Array]:
-    """Takes cosines under the metric (ZᵀZ + λI)⁻¹, in the smaller of its two forms.
+    """Computes cosines under the metric (ZᵀZ + λI)⁻¹, by an (n, n) or a (d, d) system.
 
     Args:
         z: (n, d) unit points, and zeros for padding.
-        count: How many are not padding.
-        rows: (m,) distinct points, in order.
-        members: (K, n) weights.
+        count: How many of them are not padding.
+        rows: (m,) distinct row indices, in rising order.
+        members: (K, n) the weight of each point in each class.
         ridge: See `Constants`.
 
     Returns:
@@ -89,10 +92,13 @@ def whitened_cosines(
 
 
 def random_walk(cosines: Array, present: Array, locality: float) -> Array:
-    """Links each point to its neighbours, less so to hubs, which are near to all."""
+    """Builds the (m, m) transition matrix of a walk that steps from each point to similar ones.
+
+    A hub is close to many points, so links to it are weakened by its mean cosine to its nearest.
+    """
     nearest = jax.lax.top_k(jnp.where(present, cosines, -2), min(_HUB_NEIGHBOURS, len(cosines)))[0]
-    crowding = nearest.mean(1, where=jnp.arange(nearest.shape[1]) < present.sum())
-    nearness = cosines - crowding / 2
+    hub_scores = nearest.mean(1, where=jnp.arange(nearest.shape[1]) < present.sum())
+    nearness = cosines - hub_scores / 2
     sharpness = locality / jnp.maximum(nearness.std(where=present & present[:, None]), 1e-3)
     others = jnp.where(jnp.eye(len(cosines), dtype=bool) | ~present, -jnp.inf, nearness)
     links = jax.nn.softmax(sharpness * subtract_max(others)) * present[:, None]
@@ -101,15 +107,17 @@ def random_walk(cosines: Array, present: Array, locality: float) -> Array:
 
 
 def _evenly_chosen(members: Array, count: int) -> Array:
-    """Picks `count` of the (K, n_S) supports, taking one of each class in turn."""
+    """Picks `count` supports, one of each class in turn, from their (K, n_S) one-hot classes."""
     turns = jnp.sum(members * members.cumsum(1), axis=0)
     return jnp.sort(jnp.argsort(jnp.where(turns > 0, turns, jnp.inf))[:count])
 
 
 def _centre(z: Array, present: Array, supports: int) -> Array:
-    """Finds the task's mean, moved towards the supports' as far as the two differ beyond chance.
+    """Finds the point to centre on: the task's mean, shrunk towards the supports' mean.
 
-    The mean of a task that one class dominates is that class's, which would be left no direction.
+    If one class dominates the queries, the task's mean is nearly that class's, and centring on it
+    would leave the class no direction. So the centre moves towards the supports' mean, by as much
+    of their difference as sampling noise does not explain.
     """
     weights = present.astype(z.dtype)
     count, labelled = weights.sum(), weights[:supports].sum()
@@ -122,9 +130,13 @@ def _centre(z: Array, present: Array, supports: int) -> Array:
 
 
 def _plain_cosines(z: Array, support_labels: Array, ways: int) -> Array:
-    """Measures about the middle of the class means, which foreign rows cannot move."""
+    """Computes the queries' (K, n_Q) cosines to the class means, without whitening.
+
+    Both are centred on the average of the class means, which outlying queries cannot move.
+    """
     support, queries = jnp.split(z, [len(support_labels)])
-    centre = (means := class_means(support, support_labels, ways)).mean(0)
+    means = class_means(support, support_labels, ways)
+    centre = means.mean(0)
     return matmul(normalize(means - centre), normalize(queries - centre).T)
 
 
@@ -133,29 +145,32 @@ def gather_evidence(
     present: Array,
     support_labels: Array,
     ways: int,
-    linked_supports: int,
+    graph_supports: int,
     constants: Constants,
 ) -> Evidence:
-    """Measures (n, d) unit points. All supports count in the means, and so many in the graph."""
+    """Centres and whitens (n, d) unit points, and builds their graph.
+
+    All supports count in the class means, but at most `graph_supports` join the graph.
+    """
     n, supports = len(z), len(support_labels)
-    plain = _plain_cosines(z, support_labels, ways)
+    plain_cosines = _plain_cosines(z, support_labels, ways)
     z = normalize(z - _centre(z, present, supports)) * present[:, None]
     members = jnp.pad(
         jax.nn.one_hot(support_labels, ways, dtype=z.dtype, axis=0), ((0, 0), (0, n - supports))
     )
-    rows, linked = jnp.arange(n), min(supports, linked_supports)
-    if linked < supports:
-        rows = jnp.hstack([_evenly_chosen(members[:, :supports], linked), rows[supports:]])
+    rows, in_graph = jnp.arange(n), min(supports, graph_supports)
+    if in_graph < supports:
+        rows = jnp.hstack([_evenly_chosen(members[:, :supports], in_graph), rows[supports:]])
     cosines, sums = whitened_cosines(z, present.sum(dtype=z.dtype), rows, members, constants.ridge)
     cosines *= 1 - jnp.eye(len(rows), dtype=z.dtype)
     sums -= members
     return Evidence(
         present=present[rows],
-        labelled=members[:, rows[:linked]],
+        labelled=members[:, rows[:in_graph]],
         cosines=cosines,
         walk=random_walk(cosines, present[rows], constants.locality),
         shots=members.sum(1, keepdims=True),
         to_supports=sums[:, rows],
         among_supports=jnp.sum(members * sums, axis=1, keepdims=True),
-        plain=plain,
+        plain_cosines=plain_cosines,
     )
