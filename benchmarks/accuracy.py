@@ -21,7 +21,7 @@ _SLOW_SHARE = 4
 
 
 def _pipelines(shots: int) -> Iterator[tuple[Any, Any, bool, str]]:
-    """An embedding, its classifiers, whether they are slow, and a suffix for their names."""
+    """Yields each embedding, its classifiers, whether they are slow, and a suffix for their ids."""
     yield "cl2", "simpleshot,laplacianshot,bdcspn,soft_kmeans,anchored,bavardage,csls", False, ""
     yield "cl2", Classifier.named("anchored", whiten=False), False, ", whiten=false"
     yield "none", "paddle", False, ""

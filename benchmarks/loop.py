@@ -71,8 +71,9 @@ def _trust(folders: Sequence[Path], count: int) -> None:
         found += [_doubts(task, random) for task in Shape((10,) * 10).draw(x, y, count)]
         found += [_suggestions(task, random) for task in SHAPES["one shot"].draw(x, y, count)]
         values = collections.defaultdict(list)
-        for name, value in (item for figures in found for item in figures.items()):
-            values[name].append(100 * value)
+        for figures in found:
+            for name, value in figures.items():
+                values[name].append(100 * value)
         columns[folder.name] = [np.mean(own) for own in values.values()]
     columns["Mean"] = list(np.mean(list(columns.values()), axis=0))
     texts = {name: [f"{value:.1f}" for value in own] for name, own in columns.items()}
@@ -94,7 +95,8 @@ def _rerun() -> None:
     with tempfile.TemporaryDirectory() as folder:
         names = [f"examples/{i % _CLASSES}/{i}.jpg" for i in range(5 * _CLASSES)]
         for name in (*names, *(f"photos/{i}.jpg" for i in range(_PHOTOS))):
-            (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
+            path = Path(folder, name)
+            path.parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(random.integers(0, 256, (8, 8, 3), np.uint8)).resize((160, 120)).save(
                 path
             )

@@ -51,8 +51,9 @@ _USUAL_SETS = {
 def _folders(part: str) -> list[Path]:
     usual = (Path(_SHARED.value, "features", name) for name in _USUAL_SETS[part])
     folders = list(map(Path, _FEATURES.value or usual))
-    for folder in (folder for folder in folders if not folder.is_dir()):
-        sys.exit(f"{folder} is not a folder. Pass --features=DIR, such as one of `hubjax extract`.")
+    for folder in folders:
+        if not folder.is_dir():
+            sys.exit(f"{folder} is not a folder. Pass --features=DIR, as from `hubjax extract`.")
     return folders
 
 

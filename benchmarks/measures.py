@@ -1,4 +1,4 @@
-"""The yardsticks that every benchmark is held against, and how hubjax is timed."""
+"""Timing helpers, the PyTorch baseline, and the description of the machine."""
 
 import json
 import platform
@@ -19,7 +19,7 @@ NOHUB_S = {"nohub_s.perplexity": 45, "nohub_s.alpha": 0.2, "nohub_s.epsilon": 8}
 
 
 def describe_machine() -> str:
-    """The processor, the device and the versions."""
+    """Names the processor, the device and the versions."""
     processor, info = platform.processor(), Path("/proc/cpuinfo")
     if info.exists():
         names = [line for line in info.read_text().splitlines() if line.startswith("model name")]
@@ -32,14 +32,14 @@ def describe_machine() -> str:
 
 
 def seconds_of(work: Callable[[], object]) -> float:
-    """The wall time of one call."""
+    """Measures the wall time of one call."""
     start = time.perf_counter()
     jax.block_until_ready(work())
     return time.perf_counter() - start
 
 
 def baseline_ms(program: Path, features: Path, batch: int) -> float:
-    """Milliseconds per 5-way 5-shot noHub-S episode in the PyTorch baseline."""
+    """Measures the PyTorch baseline, in milliseconds per 5-way 5-shot noHub-S episode."""
     command = [sys.executable, str(program), str(features), f"--batch={batch}"]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     return float(json.loads(output)["ms_per_episode"])

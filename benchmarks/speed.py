@@ -88,7 +88,8 @@ def _commands(features: Path) -> Timings:
 def _pipelines(features: Path, baseline: Path) -> Timings:
     """Times `evaluate` on features in memory, in milliseconds an episode."""
     for name, (on_cpu, on_accelerator, settings) in _PIPELINES.items():
-        if episodes := on_cpu if _on_cpu() else on_accelerator:
+        episodes = on_cpu if _on_cpu() else on_accelerator
+        if episodes:
             yield name, measures.end_to_end_ms(features, episodes, **settings)
     if baseline.is_file() and _on_cpu() and importlib.util.find_spec("torch"):
         times = (measures.baseline_ms(baseline, features, batch) for batch in (16, 32, 64))
@@ -100,7 +101,9 @@ def _methods(features: Path, easyfsl_python: str | None) -> Timings:
     classifiers = hubjax.Classifier.registered().items()
     for name in (*_EMBEDDINGS, *(name for name, method in classifiers if not method.needs_names)):
         methods = ("cl2", name) if name not in _EMBEDDINGS else (name, "simpleshot")
-        episodes = 8192 if not _on_cpu() else 32 if name in _SLOW else 512
+        episodes = 8192
+        if _on_cpu():
+            episodes = 32 if name in _SLOW else 512
         results = hubjax.evaluate(
             features, shots=5, episodes=episodes, embeddings=methods[0], classifiers=methods[1]
         )
@@ -125,8 +128,9 @@ def report(features: Path, rounds: int, baseline: Path, easyfsl_python: str | No
     }
     for (title, unit), measure in tables.items():
         samples = collections.defaultdict(list)
-        for name, value in (timing for _ in range(rounds) for timing in measure()):
-            samples[name].append(value)
+        for _ in range(rounds):
+            for name, value in measure():
+                samples[name].append(value)
         columns = {
             title: list(samples),
             unit: [f"{statistics.median(values):.3g}" for values in samples.values()],

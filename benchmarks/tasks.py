@@ -31,22 +31,25 @@ class Shape:
     def draw(self, x: np.ndarray, y: np.ndarray, count: int) -> Iterator[LabelledTask]:
         """Yields tasks of equal size, which is as large as the smallest usable class allows."""
         random = np.random.default_rng(0)
-        pools = [rows for c in np.unique(y) if len(rows := np.flatnonzero(y == c)) >= 30]
+        by_class = (np.flatnonzero(y == c) for c in np.unique(y))
+        pools = [rows for rows in by_class if len(rows) >= 30]
         shots = np.array(self.shots[: len(pools) - (2 if self.foreign_share else 0)])
         ways = len(shots)
         shares = np.arange(1.0, ways + 1) ** -self.zipf * (np.arange(ways) < (self.present or ways))
         room = min(map(len, pools)) - shots.max()
         counts = np.ceil(min(self.queries / shares.sum(), room) * shares).astype(int)
         for _ in range(count):
-            dealt = [random.permutation(pools[c]) for c in random.permutation(len(pools))]
-            own = random.permutation(shots)
-            support = np.hstack([dealt[k][: own[k]] for k in range(ways)])
-            query = np.hstack([dealt[k][own[k] : own[k] + counts[k]] for k in range(ways)])
+            shuffled = [random.permutation(pools[c]) for c in random.permutation(len(pools))]
+            class_shots = random.permutation(shots)
+            support = np.hstack([shuffled[k][: class_shots[k]] for k in range(ways)])
+            query = np.hstack(
+                [shuffled[k][class_shots[k] : class_shots[k] + counts[k]] for k in range(ways)]
+            )
             truth = np.repeat(np.arange(ways), counts)
             if foreign := round(self.foreign_share * len(query)):
-                strays = random.choice(np.hstack(dealt[ways:]), foreign, replace=False)
-                query, truth = np.append(query, strays), np.append(truth, [FOREIGN] * foreign)
-            yield LabelledTask(x[support], np.repeat(np.arange(ways), own), x[query], truth)
+                outliers = random.choice(np.hstack(shuffled[ways:]), foreign, replace=False)
+                query, truth = np.append(query, outliers), np.append(truth, [FOREIGN] * foreign)
+            yield LabelledTask(x[support], np.repeat(np.arange(ways), class_shots), x[query], truth)
 
 
 SHAPES = {

@@ -28,7 +28,7 @@ _CLASSES = 64
 
 
 def _conv(inputs: int, outputs: int, size: int, stride: int, training: bool) -> nn.Module:
-    """A convolution and its batch norm, which is folded in for inference, as is usual."""
+    """Makes a convolution and its batch norm, which is folded in for inference, as is usual."""
     conv = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
     if training:
         return nn.Sequential(conv, nn.BatchNorm2d(outputs))
@@ -108,7 +108,8 @@ def main(folder: Path, passes: int, batch: int, rounds: int) -> None:
 
     name, images = f"PyTorch on {_DEVICE}", _Images(paths * passes, training=False)
     with torch.inference_mode():
-        for size in (256,) if _ON_GPU else (4, 16):
+        batch_sizes = (256,) if _ON_GPU else (4, 16)
+        for size in batch_sizes:
             rates[f"{name}, extraction, batch {size}"] = _rates(frozen, images, size, rounds)
     rates[f"{name}, training"] = _rates(step, _Images(paths, training=True), batch, rounds)
     print(json.dumps(rates))

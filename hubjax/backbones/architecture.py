@@ -1,4 +1,4 @@
-"""How a network is built and fed."""
+"""The description of a network: how to build it, and how to prepare its images."""
 
 import functools
 from collections.abc import Callable
@@ -14,9 +14,9 @@ class Architecture(NamedTuple):
     """A network without its weights.
 
     Attributes:
-        build: Makes it, with random weights.
-        preprocessing: That of its authors.
-        on_hub: Whether `name` is a repository or a folder that has its weights.
+        build: Makes the network, with random weights.
+        preprocessing: How its authors resize and crop images.
+        on_hub: Whether `name` is a Hugging Face repository, or a folder, that has its weights.
         text: Its text tower, if it has one.
         name: What `--backbone` calls it.
     """

@@ -17,7 +17,7 @@ from hubjax.images.preprocessing import Preprocessing
 
 _DINOV2_SMALL = {"model_type": "dinov2", "hidden_size": 384, "num_attention_heads": 6}
 
-# The last two are also known by their weights alone, with no config.json.
+# The last two are listed so that their weights are recognised even without a config.json.
 ARCHITECTURES = {
     "conv4": Architecture(Conv4),
     "resnet12": Architecture(ResNet12, Preprocessing(resize=92)),
@@ -39,20 +39,24 @@ ARCHITECTURES = {
 
 
 def describes_itself(model: str) -> bool:
-    """Whether a path is a folder whose `config.json` names an architecture."""
+    """Tells whether a path is a folder whose `config.json` names an architecture."""
     return user_path(model).is_dir() and bool(family_of(model_json(model, "config.json")))
 
 
 def architecture_named(name: str) -> Architecture:
-    """An entry of `ARCHITECTURES`, or what the model's own `config.json` describes."""
+    """Returns an entry of `ARCHITECTURES`, or what the model's own `config.json` describes."""
     if name in ARCHITECTURES:
         return ARCHITECTURES[name]._replace(name=name)
-    if not (is_folder := user_path(name).is_dir()) and name.count("/") != 1:
+    is_folder = user_path(name).is_dir()
+    if not is_folder and name.count("/") != 1:
         raise unknown_name("backbone", name, ARCHITECTURES)
     config = model_json(name, "config.json")
     processor = {} if "pretrained_cfg" in config else model_json(name, "preprocessor_config.json")
     found = from_config(name, config, processor)
-    for known in map(architecture_named, ARCHITECTURES) if is_folder else ():
+    if not is_folder:
+        return found
+    # A local copy of a listed model gets that model's name.
+    for known in map(architecture_named, ARCHITECTURES):
         if known._replace(name=name) == found:
             return known
-    return found._replace(name=str(user_path(name).absolute())) if is_folder else found
+    return found._replace(name=str(user_path(name).absolute()))

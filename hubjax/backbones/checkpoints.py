@@ -39,7 +39,7 @@ class Checkpoint:
 
 
 def has_checkpoint(folder: Path) -> bool:
-    """Whether a training run has saved a whole step there."""
+    """Tells whether a training run has finished saving a step in this folder."""
     return any(step.name.isdecimal() for step in folder.glob(f"{STEPS}/*"))
 
 

@@ -26,10 +26,10 @@ _VIT_BLOCK = Layout.of(
     _ATTENTION,
     norm1="layernorm_before",
     norm2="layernorm_after",
-    widen="intermediate.dense",
-    narrow="output.dense",
+    expand="intermediate.dense",
+    contract="output.dense",
 )
-_PERCEPTRON = Layout.of(widen="mlp.fc1", narrow="mlp.fc2")
+_PERCEPTRON = Layout.of(expand="mlp.fc1", contract="mlp.fc2")
 _DINO_BLOCK = Layout.of(
     _ATTENTION,
     _PERCEPTRON,
@@ -38,7 +38,7 @@ _DINO_BLOCK = Layout.of(
     scale1="layer_scale1.lambda1",
     scale2="layer_scale2.lambda1",
 )
-_GATED_DINO_BLOCK = Layout.of(_DINO_BLOCK, widen="mlp.weights_in", narrow="mlp.weights_out")
+_GATED_DINO_BLOCK = Layout.of(_DINO_BLOCK, expand="mlp.weights_in", contract="mlp.weights_out")
 _CLIP_BLOCK = Layout.of(
     _PERCEPTRON,
     **{role: f"self_attn.{role[0]}_proj" for role in ("query", "key", "value")},
@@ -67,7 +67,7 @@ _TEXT_TOWER = Layout.of(
 )
 _BASE = {"hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12}
 _BASE |= {"intermediate_size": 3072, "image_size": 224, "patch_size": 16}
-_HALVES = {"image_mean": (0.5,) * 3, "image_std": (0.5,) * 3}
+_MEAN_AND_DEVIATION_OF_HALF = {"image_mean": (0.5,) * 3, "image_std": (0.5,) * 3}
 _FILTERS = {2: "bilinear", 3: "bicubic"}
 
 
@@ -85,9 +85,11 @@ def _sizes(config: Config) -> Sizes:
 
 
 def _side(size: Any) -> tuple[int, bool]:
-    """A processor's size in pixels, and whether it is that of the shorter side."""
-    if not isinstance(size, Mapping) or "shortest_edge" in size:
-        return int(size["shortest_edge"] if isinstance(size, Mapping) else size), True
+    """Reads an image processor's size: the pixels, and whether they are of the shorter side."""
+    if not isinstance(size, Mapping):
+        return int(size), True
+    if "shortest_edge" in size:
+        return int(size["shortest_edge"]), True
     if size["height"] != size["width"]:
         raise NotImplementedError("images that are not square")
     return int(size["height"]), False
@@ -130,7 +132,12 @@ def _tower(config: Config, name: str) -> Config:
 
 def _vit(config: Config, processor: Config) -> Architecture:
     config = {**_BASE, "hidden_act": "gelu", "layer_norm_eps": 1e-12, **config}
-    processor = {**_HALVES, "size": config["image_size"], "resample": 2, **processor}
+    processor = {
+        **_MEAN_AND_DEVIATION_OF_HALF,
+        "size": config["image_size"],
+        "resample": 2,
+        **processor,
+    }
     return _transformer(config, processor, _VIT_BLOCK, _VIT)
 
 
@@ -157,7 +164,7 @@ def _clip(config: Config, processor: Config) -> Architecture:
     layout = Layout.of(
         _VISION_TOWER,
         token="vision_model.embeddings.class_embedding",
-        norm_before="vision_model.pre_layrnorm",  # So spelt.
+        norm_before="vision_model.pre_layrnorm",  # The checkpoints misspell it.
         projection="visual_projection",
     )
     text = _text(words, "text_projection", config.get("projection_dim", 512), causal=True)
@@ -168,7 +175,12 @@ def _siglip(config: Config, processor: Config) -> Architecture:
     shared = {**_BASE, "hidden_act": "gelu_pytorch_tanh", "layer_norm_eps": 1e-6}
     vision = {**shared, **_tower(config, "vision")}
     words = {**shared, "vocab_size": 32000, "max_position_embeddings": 64, **_tower(config, "text")}
-    processor = {**_HALVES, "size": vision["image_size"], "resample": 3, **processor}
+    processor = {
+        **_MEAN_AND_DEVIATION_OF_HALF,
+        "size": vision["image_size"],
+        "resample": 3,
+        **processor,
+    }
     layout = Layout.of(_VISION_TOWER, pool="vision_model.head")
     text = _text(words, "text_model.head", vision["hidden_size"], causal=False)
     return _transformer(vision, processor, _CLIP_BLOCK, layout, text)
@@ -194,15 +206,16 @@ _FAMILIES: dict[str, Callable[[Config, Config], Architecture]] = {
 
 
 def family_of(config: Config) -> str | None:
-    """The kind of network that a `config.json` describes, if it describes one."""
+    """Names the kind of network that a `config.json` describes, if it describes one."""
     if "pretrained_cfg" in config:
         return f"timm's {config.get('architecture')}"
     return config.get("model_type") and str(config["model_type"])
 
 
 def from_config(model: str, config: Config, processor: Config) -> Architecture:
-    """The architecture of a model with this `config.json` and `preprocessor_config.json`."""
-    if (family := family_of(config)) is None or family not in _FAMILIES:
+    """Builds the architecture of a model from its `config.json` and its image processor's."""
+    family = family_of(config)
+    if family is None or family not in _FAMILIES:
         what = (
             f"has the architecture {family}" if family else "names no architecture in config.json"
         )

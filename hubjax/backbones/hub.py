@@ -1,4 +1,4 @@
-"""The files of a model, which is a folder here or a repository on Hugging Face."""
+"""Finds the files of a model, which is a local folder or a repository on Hugging Face."""
 
 import json
 from pathlib import Path
@@ -9,22 +9,24 @@ from hubjax.files.paths import user_path
 from hubjax.files.reading import parsing
 
 
-def model_file(model: str, *names: str) -> Path | None:
+def model_file(model: str, *file_names: str) -> Path | None:
     """Finds the first of these files that the model has. Each is downloaded only once."""
-    if (folder := user_path(model)).is_dir():
-        return next((folder / name for name in names if (folder / name).is_file()), None)
+    folder = user_path(model)
+    if folder.is_dir():
+        return next((folder / name for name in file_names if (folder / name).is_file()), None)
     import huggingface_hub
 
     try:
-        for name in names:
-            if isinstance(cached := huggingface_hub.try_to_load_from_cache(model, name), str):
+        for name in file_names:
+            cached = huggingface_hub.try_to_load_from_cache(model, name)
+            if isinstance(cached, str):
                 return Path(cached)
-        for name in names:
+        for name in file_names:
             try:
                 return Path(huggingface_hub.hf_hub_download(model, name))
             except huggingface_hub.errors.EntryNotFoundError as error:
                 if isinstance(error, huggingface_hub.errors.LocalEntryNotFoundError):
-                    raise  # The hub could not be asked.
+                    raise  # The hub was unreachable, so the file may still exist.
     except Exception as error:  # Its errors are those of whichever HTTP client it uses.
         reason = str(error).strip().partition("\n")[0].rstrip(".")
         raise InputError(
@@ -35,7 +37,7 @@ def model_file(model: str, *names: str) -> Path | None:
 
 
 def model_json(model: str, name: str) -> dict[str, Any]:
-    """Reads one of the model's files of settings; empty if it has none."""
+    """Reads one of the model's JSON files. The result is empty if it has no such file."""
     if (path := model_file(model, name)) is None:
         return {}
     with parsing(path):

@@ -1,4 +1,4 @@
-"""What the networks share. Attributes bear the names of the tensors in the authors' files."""
+"""The layers that the networks share. Attributes are named as in the authors' checkpoints."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -20,7 +20,7 @@ class Network(nnx.Module):
     """Maps (B, H, W, 3) standardised images to (B, D) features."""
 
     def groups(self) -> Sequence[Layer]:
-        """The network in consecutive parts. Manifold Mixup mixes the input of one of them."""
+        """Splits the network into consecutive parts. Manifold Mixup mixes the input of one."""
         raise NotImplementedError
 
     def __call__(self, images: Array) -> Array:
@@ -28,7 +28,7 @@ class Network(nnx.Module):
 
 
 class Named(nnx.Module):
-    """Layers under the given names."""
+    """A container that holds layers as attributes with the given names."""
 
     def __init__(self, **layers: Any) -> None:
         for name, layer in layers.items():
@@ -36,7 +36,7 @@ class Named(nnx.Module):
 
 
 def chain(*layers: Layer) -> Layer:
-    """The layers, one after another."""
+    """Returns a function that applies the layers one after another."""
 
     def apply(x: Array) -> Array:
         for layer in layers:
@@ -47,7 +47,7 @@ def chain(*layers: Layer) -> Layer:
 
 
 def stack(layers: Iterable[Any]) -> Any:
-    """Layers under the numbers 0, 1, ..., as in PyTorch's `Sequential`."""
+    """Holds layers under the numbers 0, 1, ..., as PyTorch's `Sequential` does."""
     return nnx.List(list(layers))
 
 
@@ -61,7 +61,7 @@ def conv(
     groups: int = 1,
     bias: bool = False,
 ) -> nnx.Conv:
-    """A convolution padded alike on both sides, which XLA's "SAME" is not at stride 2."""
+    """Makes a convolution with equal padding on both sides, unlike XLA's "SAME" at stride 2."""
     return nnx.Conv(
         inputs,
         outputs,
@@ -76,25 +76,26 @@ def conv(
 
 
 def batch_norm(channels: int, rngs: nnx.Rngs, momentum: float = 0.9) -> nnx.BatchNorm:
-    """Batch normalisation with PyTorch's constants."""
+    """Makes a batch normalisation with PyTorch's constants."""
     return nnx.BatchNorm(channels, momentum=momentum, epsilon=1e-5, rngs=rngs)
 
 
 def restandardised(images: Array, mean: Sequence[float], deviation: Sequence[float]) -> Array:
-    """Turns images standardised as ImageNet's into those of a network with its own statistics."""
+    """Converts images from ImageNet's standardisation to that by another mean and deviation."""
     scale, shift = np.divide(DEVIATION, deviation), np.subtract(MEAN, mean) / deviation
     return images * scale.astype(np.float32) + shift.astype(np.float32)
 
 
 def global_average(x: Array) -> Array:
-    """(B, H, W, C) -> (B, C)."""
+    """Averages over the image, (B, H, W, C) -> (B, C)."""
     return x.mean((1, 2))
 
 
 def tiles(x: Array) -> Array:
-    """(B, H, W, C) -> (B, H/2, 2, W/2, 2, C), rounding down, for pooling over axes 2 and 4.
+    """Cuts a map into 2 x 2 tiles, (B, H, W, C) -> (B, H/2, 2, W/2, 2, C), rounding down.
 
-    On a CPU its gradient is faster than that of a windowed reduction.
+    Pooling is then a reduction over axes 2 and 4, whose gradient on a CPU is faster than that of a
+    windowed reduction.
     """
     batch, height, width, channels = x.shape
     even = jax.lax.slice(x, (0,) * 4, (batch, height // 2 * 2, width // 2 * 2, channels))
@@ -102,7 +103,7 @@ def tiles(x: Array) -> Array:
 
 
 def max_pool(x: Array) -> Array:
-    """(B, H, W, C) -> (B, H/2, W/2, C), rounding down."""
+    """Takes the maximum of each 2 x 2 tile, (B, H, W, C) -> (B, H/2, W/2, C), rounding down."""
     x = tiles(x)
     for axis in (2, 3):
         # The gradient of `max` is NaN when XLA recomputes the input with other rounding.

@@ -41,7 +41,7 @@ class Backbone:
         network: Maps (B, H, W, 3) standardised images to (B, D) features; in evaluation mode.
         preprocessing: Maps a Pillow image to (crop, crop, 3) bytes.
         weights: Where they came from.
-        heads: What `hubjax train` had on top of its last weights.
+        heads: The output layers that `hubjax train` saved with its last weights.
         files: The files and folders whose change would change the weights.
         text: Maps a list of texts to (B, D) unit features, if the model has a text tower.
     """
@@ -56,7 +56,7 @@ class Backbone:
 
     @functools.cached_property
     def provenance(self) -> dict[str, Any]:
-        """The backbone, weights and preprocessing. The fingerprint is of the values, not a file."""
+        """The backbone, weights and preprocessing, with a hash of the weights' values."""
         digest = hashlib.sha256()
         for _, values in sorted(tensors_of(self.network).items()):
             digest.update(np.ascontiguousarray(values).data)
@@ -124,23 +124,24 @@ def load_backbone(
     """Loads a network. PyTorch is not needed, and no code in a file runs.
 
     Args:
-        name: One of our architectures, or a model's folder or name on Hugging Face. If None, the
-            weights tell.
+        name: One of our architectures, or a model's folder or name on Hugging Face. If None, it
+            is recognised from the weights.
         weights: A checkpoint, a folder that holds one, a folder of `hubjax train`, or "random".
             If None, the model's own.
         checkpoint: Which weights of a `hubjax train` folder.
 
     Raises:
-        InputError: The weights cannot be had, or do not fit.
+        InputError: The weights cannot be found or read, or do not fit the architecture.
     """
     if name and not weights and name not in ARCHITECTURES and user_path(name).exists():
-        name, weights = None, name
+        name, weights = None, name  # A path was given as the backbone.
     if not name and weights in (None, "", RANDOM):
         raise InputError(
             f"Give --backbone: one of {', '.join(ARCHITECTURES)}, or a model's folder or name on "
             "Hugging Face."
         )
-    name = name or (str(weights) if describes_itself(str(weights)) else None)
+    if not name and describes_itself(str(weights)):
+        name = str(weights)
     architecture = architecture_named(name) if name else None
     if architecture and not architecture.on_hub and not weights:
         raise InputError(

@@ -18,11 +18,11 @@ Tensors = Mapping[str, np.ndarray]
 
 _TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
 _UNUSED = ("num_batches_tracked", "mask_token", "position_ids")
-ALIKE = 0.5  # Tensors with a smaller share of mismatches resemble an architecture.
+MAX_MISMATCH_SHARE = 0.5  # Below this share of mismatches, tensors resemble an architecture.
 
 
 def _variables(module: nnx.Module) -> Iterator[tuple[str, Any, tuple[int, ...]]]:
-    """Each weight's name in PyTorch, its variable, and the order of its axes there."""
+    """Yields each weight's name in PyTorch, its variable, and PyTorch's order of its axes."""
     for path, variable in nnx.iter_graph(module):
         if isinstance(variable, nnx.Param | nnx.BatchStat) and variable.get_value() is not None:
             *owner, leaf = path
@@ -53,14 +53,17 @@ def _shapes(backbone: Architecture) -> dict[str, tuple[int, ...]]:
 
 @functools.cache
 def _next_block(backbone: Architecture) -> frozenset[str]:
-    """The names that one more block would have, as `conv5.0.weight` follows `conv4.0.weight`."""
+    """Lists the names of one more block, as `conv5.0.weight` would follow `conv4.0.weight`."""
     shapes = _shapes(backbone)
     numbered = (re.fullmatch(r"([a-z]+)([2-9])(\..+)", name) for name in shapes)
     return frozenset(f"{m[1]}{int(m[2]) + 1}{m[3]}" for m in numbered if m)
 
 
 def _mismatches(backbone: Architecture, tensors: Tensors) -> list[str]:
-    """Lists missing, misshapen and extra tensors. Parts that the backbone lacks are heads."""
+    """Lists the tensors that are missing, of the wrong shape, or extra.
+
+    Tensors of a top-level part that the backbone lacks are ignored, as they are usually a head.
+    """
     shapes, mismatches = _shapes(backbone), []
     for name, shape in shapes.items():
         if name not in tensors:
@@ -70,24 +73,25 @@ def _mismatches(backbone: Architecture, tensors: Tensors) -> list[str]:
     parts = {name.partition(".")[0] for name in shapes}
     unknown = [name for name in tensors if name not in shapes]
     deeper = [n for n in unknown if n in _next_block(backbone) and n.partition(".")[0] not in parts]
-    mismatches += [f"{name} belongs to a deeper network" for name in deeper[:1]]
-    extra = (name for name in unknown if name.partition(".")[0] in parts)
-    return mismatches + [
-        f"{name} has no place in it" for name in extra if not name.endswith(_UNUSED)
-    ]
+    if deeper:
+        mismatches.append(f"{deeper[0]} belongs to a deeper network")
+    for name in unknown:
+        if name.partition(".")[0] in parts and not name.endswith(_UNUSED):
+            mismatches.append(f"{name} has no place in it")
+    return mismatches
 
 
-def misfit(tensors: Tensors, backbone: Architecture | None) -> float:
-    """Mismatches as a share of the backbone's tensors; if None, of the nearest architecture's."""
+def mismatch_share(tensors: Tensors, backbone: Architecture | None) -> float:
+    """Returns the mismatches per tensor of `backbone`, or of the nearest one if it is None."""
     known = [backbone] if backbone else ARCHITECTURES.values()
     return min(len(_mismatches(each, tensors)) / len(_shapes(each)) for each in known)
 
 
 def likeliest_backbone(tensors: Tensors) -> str | None:
-    """The architecture that the tensors come nearest to, unless none is near."""
-    wrong = {name: misfit(tensors, each) for name, each in ARCHITECTURES.items()}
+    """Names the architecture that the tensors fit best, or None if they resemble none."""
+    wrong = {name: mismatch_share(tensors, each) for name, each in ARCHITECTURES.items()}
     best = min(wrong, key=lambda name: wrong[name])
-    return best if wrong[best] < ALIKE else None
+    return best if wrong[best] < MAX_MISMATCH_SHARE else None
 
 
 def check_tensors(backbone: Architecture, tensors: Tensors, source: object) -> None:
@@ -100,7 +104,9 @@ def check_tensors(backbone: Architecture, tensors: Tensors, source: object) -> N
             advice = f"It looks most like {likely}, but is another variant or is incomplete."
         else:
             advice = f"It looks like {likely}; pass --backbone={likely}."
-        others = f" (and {len(mismatches) - 1} more tensors are wrong)" if mismatches[1:] else ""
+        others = (
+            f" (and {len(mismatches) - 1} more tensors are wrong)" if len(mismatches) > 1 else ""
+        )
         raise InputError(
             f"{source} does not fit {backbone.name}: {mismatches[0]}{others}. {advice}"
         )

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import math
 import string
 from collections.abc import Sequence
 from pathlib import Path
@@ -50,32 +51,39 @@ class TextEncoder:
         with parsing(path, Exception):  # The library raises nothing narrower.
             unlimited = model_json(self.model, path.name) | {"padding": None, "truncation": None}
             tokenizer = tokenizers.Tokenizer.from_str(json.dumps(unlimited))
-        # transformers still pins a release before 1.0, in which there is nothing to compile.
+        # tokenizers 1.0 needs this step. Earlier releases, which transformers pins, lack it.
         return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
     def tokenise(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """Returns (B, n) ids, padded with the end mark, and the (B,) places of the features."""
+        """Returns (B, n) token ids, padded with the end token, and the (B,) positions to read."""
         length, causal = self.text.length, self.text.causal
-        # SigLIP's tokenizer.json alone keeps some of the marks that its training dropped.
-        plain = (
-            t if causal else " ".join(t.lower().translate(_NO_PUNCTUATION).split()) for t in texts
-        )
-        rows = [list(self._tokenizer.encode(text).ids) for text in plain]
+        cleaned = texts
+        if not causal:
+            # SigLIP was trained without punctuation, but its tokenizer.json keeps some.
+            cleaned = [" ".join(t.lower().translate(_NO_PUNCTUATION).split()) for t in texts]
+        rows = [list(self._tokenizer.encode(text).ids) for text in cleaned]
         for text, ids in zip(texts, rows, strict=True):
             if len(ids) > length or max(ids) >= self.text.vocabulary:
                 raise InputError(
                     f"{self.model} cannot read {text!r:.200}: it takes {length} tokens of its own "
                     f"vocabulary, and this has {len(ids)}. Shorten the name or the prompt."
                 )
-        length = min(-(-max(map(len, rows)) // 16) * 16, length) if causal else length
-        ends = [ids.index(ids[-1]) if causal else length - 1 for ids in rows]
+        if causal:
+            # CLIP cannot see later tokens, so less padding changes nothing. Multiples of 16 keep
+            # the number of compiled shapes small.
+            length = min(16 * math.ceil(max(map(len, rows)) / 16), length)
+            ends = [ids.index(ids[-1]) for ids in rows]
+        else:
+            ends = [length - 1] * len(rows)
         return np.array([ids + ids[-1:] * (length - len(ids)) for ids in rows]), np.array(ends)
 
     @functools.cached_property
     def _encode(self) -> Any:
         tower = Architecture(self.text, name=f"the text tower of {self.model}")
-        check_tensors(tower, tensors := read_tensors(self.weights, tower), self.weights)
-        assign(network := tower.abstract(), tensors)
+        tensors = read_tensors(self.weights, tower)
+        check_tensors(tower, tensors, self.weights)
+        network = tower.abstract()
+        assign(network, tensors)
         structure, weights = nnx.split(network)
 
         def encode(weights: Any, ids: jax.Array, ends: jax.Array) -> jax.Array:
@@ -89,7 +97,9 @@ class TextEncoder:
         """Returns the texts' (B, D) features, of unit length."""
         ids, ends = self.tokenise(texts)
         size, encode = _TEXTS_PER_BATCH.get(jax.default_backend(), 64), self._encode
-        first, *others = chunks(np.arange(-(-len(ids) // size) * size) % len(ids), size)
+        # Repeating the first texts fills the last batch, so that all batches have one shape.
+        padded_rows = np.arange(math.ceil(len(ids) / size) * size) % len(ids)
+        first, *others = chunks(padded_rows, size)
         parts = [encode(ids[first], ends[first])]  # Alone, so that it compiles once.
         parts += map_ahead(lambda rows: encode(ids[rows], ends[rows]), others, usable_cores())
         features = np.vstack(parts)[: len(ids)]

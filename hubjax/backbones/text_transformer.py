@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from hubjax.backbones.transformer import Laid, Layout, Sizes, blocks
+from hubjax.backbones.transformer import CheckpointModule, Layout, Sizes, blocks
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,9 +14,9 @@ class Text:
     """Describes a text tower, and builds it when called.
 
     Attributes:
-        sizes: Of its blocks.
-        block: The names in a block.
-        layout: The names of all else.
+        sizes: The sizes of its blocks.
+        block: The checkpoint's names for the layers within a block.
+        layout: The checkpoint's names for all other layers.
         vocabulary: How many tokens it knows.
         length: The most tokens in a text.
         outputs: The width of its features.
@@ -35,7 +35,7 @@ class Text:
         return TextTransformer(self, rngs)
 
 
-class TextTransformer(Laid):
+class TextTransformer(CheckpointModule):
     """Blocks over a text's tokens. The feature is that of the last token."""
 
     def __init__(self, text: Text, rngs: nnx.Rngs) -> None:
@@ -49,11 +49,11 @@ class TextTransformer(Laid):
                 sizes.width, text.outputs, use_bias=not text.causal, rngs=rngs
             ),
         }
-        self.lay(text.layout, layers)
+        self.add_layers(text.layout, layers)
 
     def __call__(self, ids: Array, ends: Array) -> Array:
         """Maps (B, n) tokens to (B, D) features, which are read at the (B,) positions `ends`."""
-        x = self.part("tokens")[...][ids] + self.part("positions")[: ids.shape[1]]
-        for block in self.part("blocks"):
+        x = self.layer("tokens")[...][ids] + self.layer("positions")[: ids.shape[1]]
+        for block in self.layer("blocks"):
             x = block(x, causal=self.text.causal)
-        return self.part("projection")(self.part("norm_after")(x[jnp.arange(len(x)), ends]))
+        return self.layer("projection")(self.layer("norm_after")(x[jnp.arange(len(x)), ends]))

@@ -21,18 +21,25 @@ ACTIVATIONS: dict[str, Layer] = {
 
 
 class Layout(NamedTuple):
-    """Which layers a family has, by their roles, and the names of those in its checkpoints."""
+    """Maps the role of each layer that a model family has to its name in the family's checkpoints.
+
+    For example, the role "query" is "attention.attention.query" in ViT, and "self_attn.q_proj" in
+    CLIP. It holds pairs and not a dictionary, so that it can be hashed.
+    """
 
     names: tuple[tuple[str, str], ...]
 
     @classmethod
     def of(cls, *others: "Layout", **names: str) -> "Layout":
-        """Those of other layouts, and then these."""
-        return cls(tuple(({k: v for other in others for k, v in other.names} | names).items()))
+        """Merges other layouts, and then adds or replaces the given `role=name` entries."""
+        merged: dict[str, str] = {}
+        for other in others:
+            merged.update(other.names)
+        return cls(tuple((merged | names).items()))
 
 
 class Sizes(NamedTuple):
-    """A stack of blocks. `hidden` is the width inside a block's perceptron."""
+    """The sizes of a stack of blocks. `hidden` is the width inside a block's perceptron."""
 
     width: int
     depth: int
@@ -43,34 +50,39 @@ class Sizes(NamedTuple):
     attention_bias: bool = True
 
     def norm(self, rngs: nnx.Rngs) -> nnx.LayerNorm:
-        """A layer norm of this width."""
+        """Makes a layer norm of this width."""
         return nnx.LayerNorm(self.width, epsilon=self.epsilon, use_fast_variance=False, rngs=rngs)
 
 
-class Laid(nnx.Module):
-    """Holds layers under a checkpoint's names, and finds them by their roles."""
+class CheckpointModule(nnx.Module):
+    """A module whose attributes are named as in a checkpoint, while its code finds them by role.
 
-    def lay(self, layout: Layout, layers: Mapping[str, Any]) -> None:
-        """Keeps those of the layers that the layout has."""
+    One implementation thus serves several model families, and loads their weights as they are.
+    """
+
+    def add_layers(self, layout: Layout, layers: Mapping[str, Any]) -> None:
+        """Stores each layer under the name for its role, unless the layout lacks that role."""
         self.layout = layout
         for role, name in layout.names:
             if role in layers:
                 owner: Any = self
                 *above, last = name.split(".")
-                for part in above:
-                    if not hasattr(owner, part):
-                        setattr(owner, part, Named())
-                    owner = getattr(owner, part)
+                for parent in above:
+                    if not hasattr(owner, parent):
+                        setattr(owner, parent, Named())
+                    owner = getattr(owner, parent)
                 setattr(owner, last, layers[role])
 
-    def part(self, role: str) -> Any:
-        """The layer with that role; None if the family has none."""
+    def layer(self, role: str) -> Any:
+        """Returns the layer with that role, or None if this model family has none."""
         name = dict(self.layout.names).get(role)
-        return name and functools.reduce(getattr, name.split("."), self)
+        if name is None:
+            return None
+        return functools.reduce(getattr, name.split("."), self)
 
 
 def attend(query: Array, key: Array, value: Array, heads: int, *, causal: bool = False) -> Array:
-    """Attention from (B, m, W) queries to (B, n, W) keys and values."""
+    """Computes multi-head attention from (B, m, W) queries to (B, n, W) keys and values."""
     split = (x.reshape(*x.shape[:2], heads, -1).swapaxes(1, 2) for x in (query, key, value))
     queries, keys, values = split
     scores = queries * queries.shape[-1] ** -0.5 @ keys.swapaxes(2, 3)
@@ -79,22 +91,27 @@ def attend(query: Array, key: Array, value: Array, heads: int, *, causal: bool =
     return (nnx.softmax(scores) @ values).swapaxes(1, 2).reshape(query.shape)
 
 
-class Perceptron(Laid):
+class Perceptron(CheckpointModule):
     """Two dense layers after a norm."""
 
     def __init__(self, sizes: Sizes, layout: Layout, rngs: nnx.Rngs, **more: Any) -> None:
-        self.sizes, gates = sizes, 2 if sizes.activation == "swiglu" else 1
-        widen = nnx.Linear(sizes.width, gates * sizes.hidden, rngs=rngs)
-        narrow = nnx.Linear(sizes.hidden, sizes.width, rngs=rngs)
-        self.lay(layout, {"widen": widen, "narrow": narrow, "norm2": sizes.norm(rngs), **more})
+        self.sizes = sizes
+        gates = 2 if sizes.activation == "swiglu" else 1
+        expand = nnx.Linear(sizes.width, gates * sizes.hidden, rngs=rngs)
+        contract = nnx.Linear(sizes.hidden, sizes.width, rngs=rngs)
+        self.add_layers(
+            layout, {"expand": expand, "contract": contract, "norm2": sizes.norm(rngs), **more}
+        )
 
     def _scaled(self, role: str, change: Array) -> Array:
-        return change if (scale := self.part(role)) is None else scale[...] * change
+        """Applies DINOv2's layer scale, if this model family has one."""
+        scale = self.layer(role)
+        return change if scale is None else scale[...] * change
 
-    def refine(self, x: Array) -> Array:
+    def feed_forward(self, x: Array) -> Array:
         """Adds the perceptron's output to (..., W) tokens."""
-        hidden = ACTIVATIONS[self.sizes.activation](self.part("widen")(self.part("norm2")(x)))
-        return x + self._scaled("scale2", self.part("narrow")(hidden))
+        hidden = ACTIVATIONS[self.sizes.activation](self.layer("expand")(self.layer("norm2")(x)))
+        return x + self._scaled("scale2", self.layer("contract")(hidden))
 
 
 class Block(Perceptron):
@@ -106,15 +123,17 @@ class Block(Perceptron):
         layers |= {role: nnx.Param(jnp.ones(sizes.width)) for role in ("scale1", "scale2")}
         super().__init__(sizes, layout, rngs, output=dense(), norm1=sizes.norm(rngs), **layers)
 
-    def __call__(self, x: Array, *, causal: bool = False, kept: int | None = None) -> Array:
-        """Maps (B, n, W) tokens; given `kept`, only so many of the first are computed."""
-        normed = self.part("norm1")(x)
-        key, value = self.part("key")(normed), self.part("value")(normed)
-        query = self.part("query")(normed[:, :kept])
+    def __call__(self, x: Array, *, causal: bool = False, first_tokens: int | None = None) -> Array:
+        """Maps (B, n, W) tokens. Given `first_tokens`, it computes only that many outputs."""
+        normed = self.layer("norm1")(x)
+        key, value = self.layer("key")(normed), self.layer("value")(normed)
+        query = self.layer("query")(normed[:, :first_tokens])
         mixed = attend(query, key, value, self.sizes.heads, causal=causal)
-        return self.refine(x[:, :kept] + self._scaled("scale1", self.part("output")(mixed)))
+        return self.feed_forward(
+            x[:, :first_tokens] + self._scaled("scale1", self.layer("output")(mixed))
+        )
 
 
 def blocks(sizes: Sizes, layout: Layout, rngs: nnx.Rngs) -> Any:
-    """A whole stack."""
+    """Makes a stack of `sizes.depth` blocks."""
     return stack(Block(sizes, layout, rngs) for _ in range(sizes.depth))

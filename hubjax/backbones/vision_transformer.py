@@ -10,7 +10,7 @@ from flax import nnx
 from jax import Array
 
 from hubjax.backbones.layers import Layer, Network, chain, restandardised
-from hubjax.backbones.transformer import Laid, Layout, Perceptron, Sizes, attend, blocks
+from hubjax.backbones.transformer import CheckpointModule, Layout, Perceptron, Sizes, attend, blocks
 from hubjax.images.preprocessing import DEVIATION, MEAN
 
 _CUBIC = -0.75  # PyTorch's constant; `jax.image.resize` has -0.5.
@@ -20,8 +20,8 @@ _POOL = Layout.of(
     biases="attention.in_proj_bias",
     output="attention.out_proj",
     norm2="layernorm",
-    widen="mlp.fc1",
-    narrow="mlp.fc2",
+    expand="mlp.fc1",
+    contract="mlp.fc2",
 )
 
 
@@ -30,13 +30,13 @@ class Vision:
     """Describes a vision transformer, and builds it when called.
 
     Attributes:
-        sizes: Of its blocks.
-        block: The names in a block.
-        layout: The names of all else.
+        sizes: The sizes of its blocks.
+        block: The checkpoint's names for the layers within a block.
+        layout: The checkpoint's names for all other layers.
         patch: A patch's side in pixels.
         grid: The patches along a side of the images that it was trained on.
         outputs: The width of its projection, if it has one.
-        colours: The mean and the deviation that it expects to be taken out.
+        colours: The mean and the deviation by which it expects images to be standardised.
     """
 
     sizes: Sizes
@@ -52,7 +52,7 @@ class Vision:
 
 
 def bicubic_matrix(old: int, new: int) -> np.ndarray:
-    """The (new, old) map of PyTorch's bicubic interpolation, which is not antialiased."""
+    """Builds the (new, old) matrix of PyTorch's bicubic interpolation, without antialiasing."""
     centres = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
     taps = np.floor(centres) + np.arange(-1, 3)
     t = np.abs(taps - centres)
@@ -77,60 +77,61 @@ class _AttentionPool(Perceptron):
         )
 
     def __call__(self, tokens: Array) -> Array:
-        probe = jnp.repeat(self.part("probe")[...], len(tokens), 0)
-        weights, biases = (jnp.split(self.part(role)[...], 3) for role in ("weights", "biases"))
+        probe = jnp.repeat(self.layer("probe")[...], len(tokens), 0)
+        weights, biases = (jnp.split(self.layer(role)[...], 3) for role in ("weights", "biases"))
         inputs = zip((probe, tokens, tokens), weights, biases, strict=True)
         query, key, value = (x @ matrix.T + bias for x, matrix, bias in inputs)
-        return self.refine(self.part("output")(attend(query, key, value, self.sizes.heads)))
+        return self.feed_forward(self.layer("output")(attend(query, key, value, self.sizes.heads)))
 
 
-class VisionTransformer(Laid, Network):
+class VisionTransformer(CheckpointModule, Network):
     """Blocks over an image's patches. The feature is the class token, or the pooled patches."""
 
     def __init__(self, vision: Vision, rngs: nnx.Rngs) -> None:
         self.vision, roles = vision, dict(vision.layout.names)
         sizes, width, side = vision.sizes, vision.sizes.width, vision.patch
-        places = vision.grid**2 + ("token" in roles)
+        tokens = vision.grid**2 + ("token" in roles)
         # CLIP and SigLIP store these without the axes of length one.
-        spare = () if roles["positions"].endswith(".weight") else (1,)
+        leading_axes = () if roles["positions"].endswith(".weight") else (1,)
         bias = "norm_before" not in roles
         layers: dict[str, Any] = {
             "patches": nnx.Conv(
                 3, width, (side, side), side, padding="VALID", use_bias=bias, rngs=rngs
             ),
-            "token": nnx.Param(jnp.zeros((*spare, *spare, width))),
-            "positions": nnx.Param(0.02 * rngs.normal((*spare, places, width))),
+            "token": nnx.Param(jnp.zeros((*leading_axes, *leading_axes, width))),
+            "positions": nnx.Param(0.02 * rngs.normal((*leading_axes, tokens, width))),
             "norm_before": sizes.norm(rngs),
             "blocks": blocks(sizes, vision.block, rngs),
             "norm_after": sizes.norm(rngs),
             "pool": _AttentionPool(sizes, rngs) if "pool" in roles else None,
             "projection": nnx.Linear(width, vision.outputs, use_bias=False, rngs=rngs),
         }
-        self.lay(vision.layout, layers)
+        self.add_layers(vision.layout, layers)
 
     def _tokens(self, images: Array) -> Array:
         images, grid = restandardised(images, *self.vision.colours), self.vision.grid
-        patches, width = self.part("patches")(images), self.vision.sizes.width
-        table = self.part("positions")[...].reshape(-1, width)
+        patches, width = self.layer("patches")(images), self.vision.sizes.width
+        table = self.layer("positions")[...].reshape(-1, width)
         positions = table[-(grid**2) :].reshape(grid, grid, width)
         if patches.shape[1:3] != (grid, grid):
             down, across = (bicubic_matrix(grid, side) for side in patches.shape[1:3])
             positions = jnp.einsum("yi,xj,ijc->yxc", down, across, positions)
         tokens = (patches + positions).reshape(len(images), -1, width)
-        if (token := self.part("token")) is not None:
+        token, norm = self.layer("token"), self.layer("norm_before")
+        if token is not None:
             first = jnp.broadcast_to(token[...] + table[0], (len(images), 1, width))
             tokens = jnp.concatenate([first, tokens], 1)
-        return tokens if (norm := self.part("norm_before")) is None else norm(tokens)
+        return tokens if norm is None else norm(tokens)
 
     def _features(self, tokens: Array) -> Array:
-        last, norm, pool = self.part("blocks")[-1], self.part("norm_after"), self.part("pool")
-        pooled = norm(last(tokens, kept=1)) if pool is None else pool(norm(last(tokens)))
-        return (
-            pooled[:, 0] if (project := self.part("projection")) is None else project(pooled[:, 0])
-        )
+        last, norm, pool = self.layer("blocks")[-1], self.layer("norm_after"), self.layer("pool")
+        # Without a pooling head, the last block need only compute the class token.
+        pooled = norm(last(tokens, first_tokens=1)) if pool is None else pool(norm(last(tokens)))
+        project = self.layer("projection")
+        return pooled[:, 0] if project is None else project(pooled[:, 0])
 
     def groups(self) -> Sequence[Layer]:
-        layers = [*list(self.part("blocks"))[:-1], self._features]
+        layers = [*list(self.layer("blocks"))[:-1], self._features]
         first, *others = (
             layers[i * len(layers) // 4 : (i + 1) * len(layers) // 4] for i in range(4)
         )

@@ -10,7 +10,7 @@ from hubjax.errors import InputError
 from hubjax.files.reading import read_errors
 from hubjax.files.stored_objects import read_object
 
-# Those of Hugging Face, of SimpleShot's family, and of S2M2.
+# The usual names: Hugging Face's two, that of SimpleShot and its successors, and S2M2's.
 _FILE_NAMES = ("model.safetensors", "pytorch_model.bin", "model_best.pth.tar", "best.tar")
 
 
@@ -18,7 +18,8 @@ def find_weight_file(path: Path) -> Path:
     """Returns the file itself, or the checkpoint with a usual name in a folder."""
     if not path.exists():
         raise InputError(f"{path} does not exist. Pass a checkpoint, or its folder, as weights.")
-    for file in [path / name for name in _FILE_NAMES] if path.is_dir() else [path]:
+    candidates = [path / name for name in _FILE_NAMES] if path.is_dir() else [path]
+    for file in candidates:
         if file.is_file():
             return file
     raise InputError(f"{path} has none of {', '.join(_FILE_NAMES)}. Name the checkpoint itself.")
@@ -31,7 +32,7 @@ def read_tensors(path: Path, backbone: Architecture | None = None) -> Tensors:
 
 
 def own_weights(model: str) -> Path:
-    """The weights in a model's own folder or repository."""
+    """Finds the weights in a model's own folder or repository."""
     if (path := model_file(model, *_FILE_NAMES[:2])) is None:
         raise InputError(f"{model} has no {' or '.join(_FILE_NAMES[:2])}. Pass its --weights.")
     return path

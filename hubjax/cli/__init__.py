@@ -94,10 +94,11 @@ def main(arguments: Sequence[str] | None = None, program: str | None = None) -> 
         # The reader, such as `head`, has left; keep Python's final flush quiet too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 141
-    except Exception:  # A fault of ours, which must not leave other processes waiting either.
+    except Exception:  # A bug of ours. It must not leave other processes waiting either.
         traceback.print_exc()
         status = 1
-    if (jax := sys.modules.get("jax")) and jax.distributed.is_initialized():
+    jax = sys.modules.get("jax")
+    if jax is not None and jax.distributed.is_initialized():
         sys.stderr.flush()
-        os._exit(status)  # JAX's own farewell would wait for the other processes to finish.
+        os._exit(status)  # JAX's exit handler would wait for the other processes to finish.
     return status

@@ -24,7 +24,7 @@ _INSTALL = (
 )
 
 
-def _gpu_is_offered() -> bool:
+def _gpu_is_visible() -> bool:
     """Tells whether there is an NVIDIA GPU that neither the user nor a scheduler has hidden."""
     if os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0] in ("", "-1", "NoDevFiles"):
         return False
@@ -33,7 +33,7 @@ def _gpu_is_offered() -> bool:
 
 
 @contextlib.contextmanager
-def _gpu_complaints() -> Iterator[list[str]]:
+def _captured_cuda_warnings() -> Iterator[list[str]]:
     """Keeps JAX's warnings about CUDA off the screen, and lists their causes on leaving."""
     logger, held = logging.getLogger("jax"), logging.handlers.BufferingHandler(sys.maxsize)
     causes: list[str] = []
@@ -49,7 +49,7 @@ def _gpu_complaints() -> Iterator[list[str]]:
             if record.levelno < logging.WARNING or "cuda" not in text.lower():
                 if not logger.handlers:  # Otherwise it has been shown.
                     logger.handle(record)
-            elif "may be present" not in text:
+            elif "may be present" not in text:  # That one only says that the plugin is missing.
                 causes.append(str(record.exc_info[1]) if record.exc_info else text)
 
 
@@ -79,14 +79,14 @@ def _failure_to_start() -> list[str]:
 
 
 def start_devices() -> None:
-    """Starts JAX's back ends. A GPU that fails gives way to the CPU, unless it was asked for."""
+    """Starts JAX's back ends. If a GPU fails it uses the CPU, unless the GPU was asked for."""
     # Otherwise JAX takes 75% of every GPU's memory at once, whoever else is using it.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     chosen = jax.config.values["jax_platforms"] or jax.config.values["jax_platform_name"]
-    with _gpu_complaints() as causes:
+    with _captured_cuda_warnings() as causes:
         failure = _failure_to_start()
     causes += failure
-    # Other processes would wait for this one's GPUs.
+    # A distributed run cannot fall back to the CPU: the others would wait for this one's GPUs.
     if failure and (chosen or jax.distributed.is_initialized() or "cuda" not in failure[0]):
         raise InputError(
             f"JAX cannot start its devices: {_in_one_line(causes)}. Install hubjax with the extra "
@@ -94,7 +94,7 @@ def start_devices() -> None:
         )
     if failure:
         jax.config.update("jax_platforms", "cpu")
-    if not chosen and jax.default_backend() == "cpu" and _gpu_is_offered():
+    if not chosen and jax.default_backend() == "cpu" and _gpu_is_visible():
         print(
             f"Note: computing on the CPU, although there is an NVIDIA GPU. {_advice(causes)} "
             "To choose the CPU, set JAX_PLATFORMS=cpu.",

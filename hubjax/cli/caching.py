@@ -17,7 +17,7 @@ import jax
 from hubjax.files.paths import cache_folder
 
 _UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for '(.+?)': (\w+)")
-_UNPACKING_ERRORS = ("error", "ZstdError")
+_DECOMPRESSION_ERRORS = ("error", "ZstdError")
 
 
 def keep_programs(cache_dir: str | None) -> None:
@@ -36,14 +36,14 @@ def keep_programs(cache_dir: str | None) -> None:
         jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     warnings.filterwarnings("always", _UNREADABLE.pattern)
-    if not isinstance(warnings.showwarning, _Healer):
-        warnings.showwarning = _Healer(warnings.showwarning)
+    if not isinstance(warnings.showwarning, _DamagedEntryHandler):
+        warnings.showwarning = _DamagedEntryHandler(warnings.showwarning)
 
 
-class _Healer:
-    """Shows warnings, but answers JAX's about an unreadable entry by deleting the entry.
+class _DamagedEntryHandler:
+    """Stands in for `warnings.showwarning`, and deletes a cache entry that JAX cannot read.
 
-    JAX never overwrites one. It warns before it compiles, so the same run saves a sound entry.
+    JAX never overwrites an entry. It warns before it compiles, so the same run saves a good one.
     """
 
     def __init__(self, show: Callable[..., None]) -> None:
@@ -59,22 +59,22 @@ def _delete_damaged(program: str, error: str) -> bool:
     """Deletes a program's damaged entries, and tells whether that was possible."""
     folder = Path(jax.config.values["jax_compilation_cache_dir"])
     try:
-        # The warning gives only a name, which many entries share. Where the fault is not in the
-        # packing, nothing tells them apart.
+        # The warning gives only the program's name, which many entries share. After an error of
+        # decompression the damaged ones can be found; after any other, all have to go.
         for entry in folder.glob(f"{glob.escape(program)}-*-cache"):
-            if error not in _UNPACKING_ERRORS or not _unpacks(entry):
+            if error not in _DECOMPRESSION_ERRORS or not _decompresses(entry):
                 entry.unlink(missing_ok=True)
     except OSError:
         return False
     return folder.is_dir()
 
 
-def _unpacks(entry: Path) -> bool:
-    packer: Any = zlib
+def _decompresses(entry: Path) -> bool:
+    codec: Any = zlib
     for preferred in ("zstandard", "compression.zstd"):  # JAX takes the last that is installed.
         with contextlib.suppress(ImportError):
-            packer = importlib.import_module(preferred)
+            codec = importlib.import_module(preferred)
     try:
-        return bool(packer.decompress(entry.read_bytes()))
-    except Exception:  # Each packer has errors of its own.
+        return bool(codec.decompress(entry.read_bytes()))
+    except Exception:  # Each codec has errors of its own.
         return False

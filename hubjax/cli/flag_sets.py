@@ -95,9 +95,15 @@ class FlagSet:
         positional: bool = False,
         tied: Mapping[str, Collection[str]] | None = None,
     ) -> None:
-        """Makes the flags of each titled class. One that several have goes to the last.
+        """Makes a flag for each field of some classes.
 
-        `tied` is as for `expand_flagfiles`.
+        Args:
+            groups: The classes, by their titles in the help. A field that several have is listed
+                under the last.
+            without: Fields that get no flag.
+            repeatable: Flags that may be given several times.
+            positional: Whether the command takes arguments that are not flags.
+            tied: As for `expand_flagfiles`.
         """
         self._tied = tied
         self._groups: list[tuple[str, list[Parameter]]] = []
@@ -131,7 +137,8 @@ class FlagSet:
             return "\n".join(title for title, _ in self.methods.values())
         if topic in self.methods:
             return _help_group(*self.methods[topic])
-        if (flag := topic.lstrip("-")) in (specs := self._specs()):
+        flag, specs = topic.lstrip("-"), self._specs()
+        if flag in specs:
             return _help_entry(specs[flag])
         raise unknown_name("method or flag", topic, self.methods or specs)
 

@@ -95,8 +95,8 @@ def _expanded(flags: list[_Flag], opened: list[Path], parents: tuple[Path, ...])
         yield from _expanded(inner, opened, (*parents, path.resolve()))
 
 
-def _without_orphans(flags: list[_Flag], leader: str, followers: Collection[str]) -> list[_Flag]:
-    """Drops the `followers` of each file whose own `leader` a later one replaces."""
+def _without_overridden(flags: list[_Flag], leader: str, followers: Collection[str]) -> list[_Flag]:
+    """Drops a file's `followers` if the `leader` that it sets is set again later."""
     setters = [flag.file for flag in flags if flag.is_one_of([leader])]
     overridden = set(setters) - {None, *setters[-1:]}
     return [flag for flag in flags if not (flag.file in overridden and flag.is_one_of(followers))]
@@ -114,11 +114,11 @@ def expand_flagfiles(
 
     Args:
         arguments: A command line.
-        opened: Gets the files that were read.
-        tied: Flags, each with those that only go with its value. Where a file sets such a flag
-            and a later one replaces it, that file's others are left out.
+        opened: A list to which the files that were read are appended.
+        tied: Maps a flag to the flags that only make sense with its value. If a file sets such a
+            flag and it is set again later, that file's dependent flags are left out.
     """
     flags = list(_expanded(_as_flags(arguments, None), [] if opened is None else opened, ()))
     for leader, followers in (tied or {}).items():
-        flags = _without_orphans(flags, leader, followers)
+        flags = _without_overridden(flags, leader, followers)
     return [word for flag in flags for word in flag.words]

@@ -63,7 +63,8 @@ def run(line: CommandLine) -> None:
     if found.features is not None and "split" in line.values and not found.splits:
         raise InputError(f"{found.source} has no splits. Drop --split, or pass a folder of splits.")
     points, notes = features_of(found), list(found.notes)
-    if (k := min(request.k, len(points) - 1)) < request.k and k:
+    k = min(request.k, len(points) - 1)
+    if 0 < k < request.k:
         notes.append(f"There are only {len(points)} points, so k is {k}.")
     if request.reduction == "csls" and line.values.get("metric") == "euclidean":
         raise InputError("CSLS is defined on cosines. Drop --metric, or use another reduction.")
@@ -78,16 +79,16 @@ def run(line: CommandLine) -> None:
     print_notes(notes)
 
     print(describe_input(dataclasses.replace(found, features=points)))
-    after = f", before and after {request.reduction}" * bool(request.reduction)
+    after = f", before and after {request.reduction}" if request.reduction else ""
     print(f"{metric} distance, k = {k}{after}\n")
     measures = zip(*(summarise_occurrences(each, k) for each in stages.values()), strict=True)
     for (title, meaning), values in zip(_MEASURES.items(), measures, strict=True):
         cells = "".join(f"{'n/a' if np.isnan(value) else f'{value:.4f}':>8}" for value in values)
         print(f"{title:<20}{cells}  {meaning}")
-    worst, names = np.argsort(-counts, kind="stable")[: request.top], names_of(found)
+    worst, row_names = np.argsort(-counts, kind="stable")[: request.top], names_of(found)
     columns = {"Row (from 0)": [str(row) for row in worst]}
     if found.names is not None:
-        columns["Name"] = [printable(names[row]) for row in worst]
+        columns["Name"] = [printable(row_names[row]) for row in worst]
     if found.labels is not None:
         labels = check_labels(found.labels, len(points), f"The labels from {found.source}")
         columns["Label"] = [printable(labels[row]) for row in worst]

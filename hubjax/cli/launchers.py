@@ -9,7 +9,8 @@ def _place_on_host(variables: Mapping[str, str]) -> tuple[int, int]:
     if "OMPI_COMM_WORLD_LOCAL_SIZE" in variables:  # mpirun inside a Slurm job sets both kinds.
         rank, size = (int(variables[f"OMPI_COMM_WORLD_LOCAL_{name}"]) for name in ("RANK", "SIZE"))
         return rank, size
-    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", variables["SLURM_STEP_TASKS_PER_NODE"])  # 2(x3),1
+    # Slurm writes "2(x3),1" for three hosts with two processes each, and then a host with one.
+    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", variables["SLURM_STEP_TASKS_PER_NODE"])
     counts = [int(count) for count, hosts in runs for _ in range(int(hosts or 1))]
     return int(variables["SLURM_LOCALID"]), counts[int(variables["SLURM_NODEID"])]
 
@@ -29,5 +30,5 @@ def own_gpus(variables: Mapping[str, str]) -> list[int] | None:
         return None
     if processes == 1 or "SLURM_GPUS_PER_TASK" in variables or 0 < visible < on_host:
         return []
-    # All processes of the host see the same GPUs, and deal them out.
+    # All processes of the host see the same GPUs, and take them in turn.
     return list(range(rank % visible, visible, processes)) if visible else None

@@ -31,17 +31,19 @@ def flag_set() -> FlagSet:
 
 
 def _assumptions(method: Method) -> list[str]:
-    """Words what the method declares, and asks it about tasks that lack something."""
+    """Lists what a method needs and assumes, from its attributes and the tasks it refuses."""
 
     def refuses(base_rows: int = 1000, labelled: bool = True, signed: bool = False) -> bool:
         base = {"base_rows": base_rows, "base_labelled": labelled, "signed": signed}
         task = Task(ways=5, supports=25, queries=75, dimensions=512, **base)  # type: ignore[arg-type]
-        return bool(method.obstacle(task))
+        return bool(method.why_unsupported(task))
 
     if refuses(labelled=False):
         base = "needs labelled base features"
+    elif refuses(base_rows=0, labelled=False):
+        base = "needs base features"
     else:
-        base = "needs base features" if refuses(0, False) else "uses any base features"
+        base = "uses any base features"
     holds = {
         base: bool(method.base_statistics()),
         "needs features that are not negative": refuses(signed=True) and not refuses(),
@@ -62,11 +64,13 @@ def _assumptions(method: Method) -> list[str]:
 def _listing(methods: list[Method]) -> str:
     lines, column = [], max(len(method.name) for method in methods) + 4
     for kind in (Embedding, Classifier):
-        own = [method for method in methods if isinstance(method, kind)]
-        lines += [f"\n{kind.__name__}s"] * bool(own)
-        for method in own:
-            assumed = "; ".join(_assumptions(method))
-            text = f"{method.title}: {method.summary()}" + f" It {assumed}." * bool(assumed)
+        of_kind = [method for method in methods if isinstance(method, kind)]
+        if of_kind:
+            lines.append(f"\n{kind.__name__}s")
+        for method in of_kind:
+            text = f"{method.title}: {method.summary()}"
+            if assumptions := _assumptions(method):
+                text += f" It {'; '.join(assumptions)}."
             start = f"  {method.name}".ljust(column)
             lines += textwrap.wrap(
                 text, _WIDTH, initial_indent=start, subsequent_indent=" " * column
@@ -87,4 +91,4 @@ def run(line: CommandLine) -> None:
     """Prints the methods that are named, or all."""
     names = [name for word in line.positional for name in word.split(",") if name]
     methods = [Method.named(name) for name in names or Method.registered()]
-    print((_bibtex if line.build(Request).bibtex else _listing)(methods))
+    print(_bibtex(methods) if line.build(Request).bibtex else _listing(methods))

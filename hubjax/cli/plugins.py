@@ -10,7 +10,7 @@ OWN_METHODS = "Your own methods:"
 
 
 class Plugins(Configurable):
-    """Where they are."""
+    """The files that hold the user's own methods."""
 
     plugin: Sequence[str] | None = parameter(default=None, help=PLUGIN_HELP)
 
@@ -20,5 +20,7 @@ def load_plugins(arguments: Sequence[str]) -> None:
     remaining = iter(expand_flagfiles(arguments))
     for argument in remaining:
         name, equals, value = argument.partition("=")
-        if name in ("--plugin", "-plugin") and (path := value if equals else next(remaining, "")):
-            load_plugin(path)
+        if name in ("--plugin", "-plugin"):
+            path = value if equals else next(remaining, "")
+            if path:
+                load_plugin(path)

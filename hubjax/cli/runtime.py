@@ -1,4 +1,4 @@
-"""The flags that say where a command computes, and the start of JAX by them."""
+"""The flags that say where a command computes, and the code that starts JAX accordingly."""
 
 import os
 import signal
@@ -67,9 +67,9 @@ class Runtime(Cache):
                 "Give all of --coordinator=HOST:PORT, --num_processes=N and --process_id=I, with "
                 "I from 0 to N - 1."
             )
-        # No program spans processes, so no more ports need opening.
+        # No compiled program spans processes, so the ports for collectives need not be opened.
         jax.config.update("jax_cpu_collectives_implementation", None)
-        # This service would take SIGTERM for itself, and go on computing.
+        # This service would catch SIGTERM, and the run would go on computing.
         jax.config.update("jax_enable_preemption_service", False)
         try:
             jax.distributed.initialize(

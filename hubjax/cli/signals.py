@@ -39,7 +39,8 @@ def sigterm_interrupts() -> Iterator[None]:
     report = sys.unraisablehook
 
     def repeat_if_lost(lost: Any) -> None:
-        # Python drops what is raised in a finaliser, or in JAX's garbage collection callback.
+        # Python drops an exception that is raised in a finaliser, or in JAX's garbage collection
+        # callback. Send the signal again a moment later.
         if lost.exc_type is Terminated:
             threading.Timer(0.05, _thread.interrupt_main, [signal.SIGTERM]).start()
         else:

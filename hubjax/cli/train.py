@@ -48,7 +48,7 @@ def _describe(entry: dict[str, Any]) -> str:
 
 
 def _splits(source: ImageSource, recipe: Recipe) -> tuple[ImageSet, ImageSet | None]:
-    """The images to train on, and those to validate on."""
+    """Finds and checks the images to train on, and those to validate on."""
     splits = source.splits()
     if list(splits) == ["test"]:
         splits = {"train": splits["test"]}

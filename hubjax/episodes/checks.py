@@ -27,7 +27,7 @@ def checked_rows(values: object, what: str, data: FeatureSet, *, may_be_empty: b
     return rows.astype(np.int32, copy=False)
 
 
-def episode_fault(
+def episode_problem(
     data: FeatureSet,
     support: np.ndarray,
     query: np.ndarray,
@@ -42,13 +42,13 @@ def episode_fault(
         data: The features that the rows index.
         support: (n_S,) rows.
         query: (n_Q,) rows.
-        classes: The (K,) classes that compete, unless they are those of the supports.
+        classes: The episode's (K,) classes, or None if they are those of the supports.
         ways: How many classes every episode must have.
         open_set: Whether every episode must have outliers; if not, none may.
     """
     supported = set(data.class_index[support].tolist())
     known = supported if classes is None else set(classes.tolist())
-    asked = set(data.class_index[query].tolist())
+    queried = set(data.class_index[query].tolist())
     if shared := set(support.tolist()).intersection(query.tolist()):
         return f"has row {min(shared)} among both its supports and its queries"
     if len(known) != ways:
@@ -57,10 +57,10 @@ def episode_fault(
         return "has only one class among its supports"
     if unlisted := supported - known:
         return f"has a support of class {data.name_class(min(unlisted))}, which does not compete"
-    outliers = asked - known
+    outliers = queried - known
     if outliers and not open_set:
         name = data.name_class(min(outliers))
         return f"has a query of class {name}, which has no support, and open_set is not True"
-    if open_set and not (outliers and asked & known):
+    if open_set and not (outliers and queried & known):
         return f"has no {'inlier' if outliers else 'outlier'}, although open_set is True"
     return None

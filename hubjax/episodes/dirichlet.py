@@ -9,7 +9,8 @@ from hubjax.episodes.draws import uniforms
 from hubjax.episodes.seeded import Seeded
 from hubjax.errors import InputError
 
-_FIRST_STREAM = 4  # Shares that a class is too small for are drawn again, from the next stream.
+# If a class is too small for its share, the episode's shares are drawn again from the next stream.
+_FIRST_STREAM = 4
 _FEASIBILITY_TRIALS = 1000
 
 
@@ -45,10 +46,12 @@ class Dirichlet(Seeded, name="dirichlet"):
         return round_shares(gamma / gamma.sum(1, keepdims=True), self._ways * self.queries)
 
     def _query_counts(self, episodes: range, spare: np.ndarray) -> np.ndarray:
-        counts, streams = spare + 1, itertools.count(_FIRST_STREAM)
-        while (unfit := (counts > spare).any(1)).any():
+        counts, streams = np.zeros_like(spare), itertools.count(_FIRST_STREAM)
+        to_draw = np.ones(len(episodes), bool)
+        while to_draw.any():
             uniform = uniforms(self.seed, next(streams), episodes, self._ways)
-            counts[unfit] = self._counts(uniform[unfit])
+            counts[to_draw] = self._counts(uniform[to_draw])
+            to_draw[:] = (counts > spare).any(1)
         return counts
 
     def _describe_queries(self) -> str:

@@ -12,8 +12,9 @@ def uniforms(seed: int, stream: int, episodes: range, width: int) -> np.ndarray:
     generator = np.random.PCG64([seed, stream])
     generator.advance(episodes.start * width)
     bits = generator.random_raw((len(episodes), width))
+    # 52 random bits become the fraction of a float in [1, 2), which is faster than converting.
     bits >>= np.uint64(12)
-    bits |= np.float64(1).view(np.uint64)  # As the fraction of a float in [1, 2): no conversion.
+    bits |= np.float64(1).view(np.uint64)
     return bits.view(np.float64) - (1 - 2**-53)
 
 
@@ -25,14 +26,15 @@ def distinct(uniform: np.ndarray, population: np.ndarray | int) -> np.ndarray:
     remaining = np.expand_dims(population, -1) - np.arange(uniform.shape[-1], dtype=float)
     narrowest = np.int16 if np.max(population) + uniform.shape[-1] < 2**15 else np.int32
     draws = np.moveaxis(uniform * remaining, -1, 0).astype(narrowest, order="C")
-    # Draw j is a rank among the items still left; put the earlier ones back, last first.
+    # Draw j is a rank among the items not yet drawn. Stepping it over each earlier draw, from the
+    # latest to the first, turns it into a rank among all items.
     for j in range(len(draws) - 2, -1, -1):
         draws[j + 1 :] += draws[j + 1 :] >= draws[j]
     return np.moveaxis(draws, 0, -1)
 
 
 def scrambled_order(rows: np.ndarray) -> np.ndarray:
-    """Shuffles each line of (E, m) row indices in a way that depends only on the set of rows.
+    """Shuffles each episode's (E, m) row indices, in a way that depends only on their set.
 
     Returns:
         (E, m) positions that sort the rows by a hash (SplitMix64's).
@@ -46,5 +48,5 @@ def scrambled_order(rows: np.ndarray) -> np.ndarray:
 
 
 def pick(table: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Takes (E, m) columns from the lines of an (E, n) table; a faster `take_along_axis`."""
+    """Takes (E, m) columns from the rows of an (E, n) table; a faster `take_along_axis`."""
     return table.take(columns + np.arange(0, table.size, table.shape[1])[:, None])

@@ -14,7 +14,8 @@ from hubjax.errors import InputError
 from hubjax.math.statistics import class_counts
 
 _PRESENT_STREAM, _POOL_STREAM = 2, 3
-_AGAIN_STREAM = 4  # Classes that cannot supply the queries are drawn again, from the next streams.
+# If the chosen classes have too few rows, they are drawn again from this stream and the next ones.
+_REDRAW_STREAM = 4
 _FEASIBILITY_TRIALS = 1000
 
 
@@ -57,7 +58,7 @@ class Effective(Seeded, name="effective"):
             )
         tightest = np.sort(self.data.class_sizes)[: self._ways] - self.shots
         trials = range(_FEASIBILITY_TRIALS)
-        _, pools = self._pools(0, _AGAIN_STREAM, trials, np.tile(tightest, (len(trials), 1)))
+        _, pools = self._pools(0, _REDRAW_STREAM, trials, np.tile(tightest, (len(trials), 1)))
         if np.mean(pools.sum(1) >= self._total) < 0.01:
             raise InputError(
                 f"{self._smallest_class()}, and {self.effective_ways} classes can hardly ever "
@@ -84,9 +85,12 @@ class Effective(Seeded, name="effective"):
     def _pools(
         self, seed: int, stream: int, episodes: range, spare: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Draws (E, most) classes with their spare rows, which are 0 beyond an episode's count."""
+        """Draws the classes that have queries, and returns them with their numbers of spare rows.
+
+        Both are (E, the most effective ways). An episode with fewer has 0 rows in the rest.
+        """
         low, high = self._range
-        # A draw of its own, or a class's position would tell whether it has queries.
+        # Taking the first classes would let a method tell from a label whether it has queries.
         uniform = uniforms(seed, stream, episodes, high + (low < high))
         present = distinct(uniform[:, :high], self._ways)
         counts = low + (uniform[:, -1:] * (high - low + 1)).astype(int)
@@ -94,10 +98,12 @@ class Effective(Seeded, name="effective"):
 
     def _query_counts(self, episodes: range, spare: np.ndarray) -> np.ndarray:
         present, pools = self._pools(self.seed, _PRESENT_STREAM, episodes, spare)
-        streams = itertools.count(_AGAIN_STREAM)
-        while (short := pools.sum(1) < self._total).any():
-            again = self._pools(self.seed, next(streams), episodes, spare)
-            present[short], pools[short] = again[0][short], again[1][short]
+        streams = itertools.count(_REDRAW_STREAM)
+        too_small = pools.sum(1) < self._total
+        while too_small.any():
+            new_present, new_pools = self._pools(self.seed, next(streams), episodes, spare)
+            present[too_small], pools[too_small] = new_present[too_small], new_pools[too_small]
+            too_small = pools.sum(1) < self._total
         ends = pools.cumsum(1)
         uniform = uniforms(self.seed, _POOL_STREAM, episodes, self._total)
         owners = np.sum(distinct(uniform, ends[:, -1])[..., None] >= ends[:, None], axis=-1)

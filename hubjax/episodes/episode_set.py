@@ -62,7 +62,7 @@ class EpisodeSet:
         for run in _consecutive_runs(self.numbers.ravel(), at_once):
             found[filled : filled + len(run)] = part(self.protocol.batch(run))
             filled += len(run)
-        found.flags.writeable = False  # It is kept, so an edit would change later answers.
+        found.flags.writeable = False  # It is cached, so an edit would change later answers.
         return found.reshape(*self.numbers.shape, found.shape[1])
 
     def _check_fits_in_memory(self, what: str, rows_per_episode: int) -> None:

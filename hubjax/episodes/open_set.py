@@ -12,7 +12,8 @@ from hubjax.errors import InputError
 from hubjax.math.statistics import class_counts
 
 _ROW_STREAM = 2
-_CLASS_STREAM = 3  # Broad draws that a class is too small for are made again, from the next.
+# If a class is too small for its broad outliers, they are drawn again from the next stream.
+_CLASS_STREAM = 3
 _FEASIBILITY_TRIALS = 1000
 
 
@@ -50,11 +51,13 @@ class OpenSet(Balanced, name="open"):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self._others < (needed := 1 if self.broad_outliers else self.outlier_ways):
+        needed = 1 if self.broad_outliers else self.outlier_ways
+        if self._others < needed:
+            settings = "ways or outlier_ways" if needed > 1 else "ways"
             raise InputError(
                 f"{self.data.source} has {len(self.data.classes)} classes, too few for "
-                f"{self._ways} ways and {needed} more for the outliers. Lower ways"
-                f"{' or outlier_ways' * (needed > 1)}, or use data with more classes."
+                f"{self._ways} ways and {needed} more for the outliers. Lower {settings}, "
+                "or use data with more classes."
             )
         if self.broad_outliers:
             trials = self._broad_ranks(0, _CLASS_STREAM, range(_FEASIBILITY_TRIALS))
@@ -83,11 +86,11 @@ class OpenSet(Balanced, name="open"):
             return _other_classes(distinct(uniform, self._others), known).repeat(self.queries, 1)
         sizes, streams = self.data.class_sizes, itertools.count(_CLASS_STREAM)
         classes = np.zeros((len(episodes), self._outliers), int)
-        unfit = np.ones(len(episodes), bool)
-        while unfit.any():
+        to_draw = np.ones(len(episodes), bool)
+        while to_draw.any():
             ranks = self._broad_ranks(self.seed, next(streams), episodes)
-            classes[unfit] = _other_classes(ranks, known)[unfit]
-            unfit[:] = (class_counts(classes, len(sizes)) > sizes).any(1)
+            classes[to_draw] = _other_classes(ranks, known)[to_draw]
+            to_draw[:] = (class_counts(classes, len(sizes)) > sizes).any(1)
         return classes
 
     def draw(self, episodes: range) -> Episodes:

@@ -8,7 +8,7 @@ import numpy as np
 
 from hubjax.core.parameters import Parameter, parameters_of
 from hubjax.core.registry import Registered
-from hubjax.episodes.checks import checked_rows, episode_fault
+from hubjax.episodes.checks import checked_rows, episode_problem
 from hubjax.episodes.draws import pick, scrambled_order
 from hubjax.errors import InputError
 from hubjax.features import FeatureSet
@@ -79,12 +79,12 @@ class Protocol(Registered, abc.ABC):
         """Returns the episodes with these consecutive numbers."""
 
     def classes(self, episodes: range) -> np.ndarray | None:
-        """Lists the (E, K) classes that compete, unless they are just those of the supports."""
+        """Lists each episode's (E, K) classes, or gives None if they are those of the supports."""
         return None
 
     @abc.abstractmethod
     def record(self) -> dict[str, Any]:
-        """Returns all that, with the data, decides the episodes. Its order enters fingerprints."""
+        """Returns the settings that decide the episodes. Their order enters fingerprints."""
 
     @abc.abstractmethod
     def describe(self) -> str:
@@ -108,7 +108,8 @@ class Protocol(Registered, abc.ABC):
     @functools.cached_property
     def shape(self) -> tuple[int, int, int]:
         """The numbers of classes, of supports and of queries in an episode."""
-        ((support,), (query,)), listed = self._drawn_rows(range(1)), self.classes(range(1))
+        (support,), (query,) = self._drawn_rows(range(1))
+        listed = self.classes(range(1))
         classes = np.unique(self.data.class_index[support]) if listed is None else listed[0]
         return len(classes), len(support), len(query)
 
@@ -117,7 +118,7 @@ class Protocol(Registered, abc.ABC):
         return np.full(numbers.shape, self.seed, np.uint32), numbers.astype(np.int32)
 
     def _drawn_rows(self, episodes: range) -> Episodes:
-        """Draws episodes. A user's protocol must give rows of the data, with a line for each."""
+        """Draws episodes, and checks the shapes and ranges that a user's protocol returns."""
         support, query = self.draw(episodes)
         if self.is_built_in():
             return Episodes(support, query)
@@ -134,41 +135,49 @@ class Protocol(Registered, abc.ABC):
             )
         return drawn
 
-    def _first_fault(self, episodes: range, drawn: Episodes) -> tuple[int, str] | None:
-        """Finds the number of the first unsound episode, and what is wrong with it."""
+    def _first_problem(self, episodes: range, drawn: Episodes) -> tuple[int, str] | None:
+        """Finds the number of the first invalid episode, and what is wrong with it."""
         (ways, supports, queries), listed = self.shape, self.classes(episodes)
         if (drawn.support.shape[1], drawn.query.shape[1]) != (supports, queries):
             return episodes[0], f"lacks the {supports} supports and {queries} queries of episode 0"
         for i, (support, query) in enumerate(zip(*drawn, strict=True)):
             classes = None if listed is None else listed[i]
-            if fault := episode_fault(
+            if problem := episode_problem(
                 self.data, support, query, classes, ways=ways, open_set=self.open_set
             ):
-                return episodes[i], fault
+                return episodes[i], problem
         return None
 
     def checked_draw(self, episodes: range) -> Episodes:
         """Draws episodes, and checks every one that comes from a user's protocol."""
         drawn = self._drawn_rows(episodes)
-        if not self.is_built_in() and (fault := self._first_fault(episodes, drawn)):
+        if self.is_built_in():
+            return drawn
+        if found := self._first_problem(episodes, drawn):
+            number, problem = found
             raise InputError(
-                f"Episode {fault[0]} of the protocol {self.name} {fault[1]}. Correct its `draw`."
+                f"Episode {number} of the protocol {self.name} {problem}. Correct its `draw`."
             )
         return drawn
 
     def batch(self, episodes: range) -> EpisodeBatch:
-        """Draws episodes, numbers their classes by first support, and hides the queries' order."""
+        """Draws episodes, numbers their classes in the supports' order, and shuffles queries."""
         (support, query), data = self.checked_draw(episodes), self.data
-        support_classes, each = data.class_index.take(support), np.arange(len(support))[:, None]
-        if (classes := self.classes(episodes)) is None:
-            _, first = np.unique(each * len(data.classes) + support_classes, return_index=True)
-            classes = support_classes.take(np.sort(first)).reshape(len(each), -1)
-        numbering = np.full((len(each), len(data.classes)), -1, np.int32)
-        numbering[each, classes] = np.arange(classes.shape[1])
+        count, support_classes = len(support), data.class_index.take(support)
+        episode_index = np.arange(count)[:, None]
+        classes = self.classes(episodes)
+        if classes is None:
+            # Each class's first support in each episode gives the order of the classes.
+            cells = episode_index * len(data.classes) + support_classes
+            _, first = np.unique(cells, return_index=True)
+            classes = support_classes.take(np.sort(first)).reshape(count, -1)
+        numbering = np.full((count, len(data.classes)), -1, np.int32)
+        numbering[episode_index, classes] = np.arange(classes.shape[1])
         order = np.broadcast_to(np.arange(query.shape[1]), query.shape)
-        # A user's subclass inherits the claim, but may draw in another way.
+        # A user's subclass inherits `shuffles_queries`, but its `draw` may not shuffle.
         if not (self.shuffles_queries and self.is_built_in()):
-            query = pick(query, order := scrambled_order(query))
+            order = scrambled_order(query)
+            query = pick(query, order)
         return EpisodeBatch(
             rows=np.hstack([support, query], dtype=np.int32),
             support_labels=pick(numbering, support_classes),

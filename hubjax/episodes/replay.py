@@ -37,20 +37,20 @@ def write_episodes(path: Path, protocol: Protocol) -> None:
     """Saves a protocol's episodes piece by piece, so that they are never all in memory."""
     _, supports, queries = protocol.shape
     pieces = chunks(range(protocol.count), max(_INDICES_PER_CHUNK // (supports + queries), 1))
-    marks: dict[str, Any] = {"open_set": True} if protocol.open_set else {}
+    extras: dict[str, Any] = {"open_set": True} if protocol.open_set else {}
     if protocol.classes(range(1)) is not None:
         listed = map(protocol.classes, chunks(range(protocol.count), _EPISODES_PER_CHUNK))
-        marks["classes"] = np.vstack([np.asarray(part, np.int32) for part in listed])
-    np.savez(path, format_version=FORMAT_VERSION, **marks)
+        extras["classes"] = np.vstack([np.asarray(part, np.int32) for part in listed])
+    np.savez(path, format_version=FORMAT_VERSION, **extras)
     # An archive takes one array at a time, so the supports wait in a file.
-    with zipfile.ZipFile(path, "a") as archive, tempfile.TemporaryFile(dir=path.parent) as waiting:
+    with zipfile.ZipFile(path, "a") as archive, tempfile.TemporaryFile(dir=path.parent) as spool:
         with npz_entry(archive, "query", "<i4", (protocol.count, queries)) as stream:
             for support, query in map_ahead(protocol.checked_draw, pieces, usable_cores()):
-                waiting.write(support.astype("<i4").tobytes())
+                spool.write(support.astype("<i4").tobytes())
                 stream.write(query.astype("<i4").tobytes())
-        waiting.seek(0)
+        spool.seek(0)
         with npz_entry(archive, "support", "<i4", (protocol.count, supports)) as stream:
-            shutil.copyfileobj(waiting, stream)
+            shutil.copyfileobj(spool, stream)
 
 
 def _read_episodes(path: Path, data: FeatureSet) -> tuple[Episodes, bool]:
@@ -71,13 +71,14 @@ def _read_episodes(path: Path, data: FeatureSet) -> tuple[Episodes, bool]:
             f"{path} has supports for {len(support)} episodes and queries for {len(query)}. "
             "Give both a line per episode."
         )
-    if (open_set := np.asarray(stored.get("open_set", False)).tolist()) not in (True, False):
+    open_set = np.asarray(stored.get("open_set", False)).tolist()
+    if open_set not in (True, False):
         raise InputError(f"open_set in {path} must be one value. Save it as True or False.")
     return Episodes(support, query), bool(open_set)
 
 
 def first_redrawn(path: Path, protocol: Protocol) -> int | None:
-    """Finds the first episode of a file that the protocol does not draw as it was saved."""
+    """Finds the first saved episode that the protocol now draws differently, if there is one."""
     saved, _ = _read_episodes(path, protocol.data)
     for numbers in chunks(range(len(saved.query)), _EPISODES_PER_CHUNK):
         drawn = protocol.checked_draw(numbers)
@@ -91,16 +92,18 @@ def first_redrawn(path: Path, protocol: Protocol) -> int | None:
 class Replay(Protocol):
     """Replays the first `episodes` of an `.npz` with `support` and `query` row indices.
 
-    Without supports, its `classes` compete, as positions among the sorted labels; or else all do.
+    If there are no supports, the file's `classes` lists each episode's classes, as positions among
+    the sorted labels. Without that array, every episode has all classes.
     """
 
     path: Path
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if fault := self._first_fault(range(self.count), self._stored):
+        if found := self._first_problem(range(self.count), self._stored):
+            number, problem = found
             raise InputError(
-                f"Episode {fault[0]} of {self.path} {fault[1]}. Correct the file, or check that it "
+                f"Episode {number} of {self.path} {problem}. Correct the file, or check that it "
                 f"was made for {self.data.source}."
             )
 
@@ -137,7 +140,7 @@ class Replay(Protocol):
 
     @functools.cached_property
     def _per_class(self) -> list[int | None]:
-        """The supports and the queries of each class, where all classes always have as many."""
+        """The number of supports and of queries in a class; each is None if it ever varies."""
         found: tuple[set[int], set[int]] = set(), set()
         for number, episode in enumerate(zip(*self._stored, strict=True)):
             known = self._classes_in(number)
@@ -177,8 +180,10 @@ class Replay(Protocol):
 
     def describe(self) -> str:
         (ways, _, queries), shots = self.shape, self._per_class[0]
+        supports = "uneven shots" if shots is None else f"{shots}-shot"
+        balance = "balanced" if self.balanced else "unbalanced"
+        outliers = " with outliers" if self.open_set else ""
         return (
-            f"{ways}-way {'uneven shots' if shots is None else f'{shots}-shot'}, {queries} "
-            f"{'un' * (not self.balanced)}balanced queries{' with outliers' * self.open_set}, "
+            f"{ways}-way {supports}, {queries} {balance} queries{outliers}, "
             f"{self.count:,} episodes replayed from {self.path}"
         )

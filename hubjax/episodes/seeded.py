@@ -34,8 +34,9 @@ class Seeded(Protocol):
         super().__post_init__()
         data, needed = self.data, self.shots + self._fewest_queries
         if len(data.classes) < self._ways:
+            noun = "classes" if len(data.classes) > 1 else "class"
             raise InputError(
-                f"{data.source} has {len(data.classes)} class{'es' * (len(data.classes) > 1)}, "
+                f"{data.source} has {len(data.classes)} {noun}, "
                 f"too few for {self._ways} ways. Lower ways, or use data with more classes."
             )
         if small := np.count_nonzero(data.class_sizes < needed):
@@ -73,7 +74,7 @@ class Seeded(Protocol):
         """Says how the queries are drawn."""
 
     def _rows(self, classes: np.ndarray, uniform: np.ndarray) -> np.ndarray:
-        """Draws (E, K, m) distinct rows of (E, K) classes. Any beyond its size are void."""
+        """Draws (E, K, m) distinct rows of (E, K) classes. Draws past a class's size are unused."""
         ranks = distinct(uniform, self.data.class_sizes[classes])
         return self.data.rows_by_class.take(
             self.data.class_starts[classes, None] + ranks, mode="clip"
@@ -84,12 +85,13 @@ class Seeded(Protocol):
         classes = self._drawn_classes(episodes)
         counts = shots + self._query_counts(episodes, sizes[classes] - shots)
         uniform = uniforms(self.seed, _ROW_STREAM, episodes, int(counts[0].sum()))
-        if counts.min() == counts.max():  # No masks are needed, which take a third of the time.
+        if counts.min() == counts.max():  # This skips the masks, which take a third of the time.
             rows = self._rows(classes, uniform.reshape(*classes.shape, -1))
             query = rows[..., shots:].reshape(len(episodes), -1)
         else:
             used = np.arange(counts.max()) < counts[..., None]
-            (padded := np.zeros(used.shape))[used] = uniform.ravel()
+            padded = np.zeros(used.shape)
+            padded[used] = uniform.ravel()
             rows = self._rows(classes, padded)
             query = rows[..., shots:][used[..., shots:]].reshape(len(episodes), -1)
         support = rows[..., :shots].reshape(len(episodes), -1)

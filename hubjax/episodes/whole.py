@@ -15,7 +15,8 @@ class Whole(Protocol, name="whole"):
 
     count = 1
 
-    shots: int = parameter(default=1, at_least=0, help=SHOTS_HELP)  # Only 0 has an effect.
+    # 0 means no supports. Any other value leaves their number to `support_fraction`.
+    shots: int = parameter(default=1, at_least=0, help=SHOTS_HELP)
     support_fraction: float = parameter(
         default=0.2, above=0, below=1, help="Under whole: the labelled share of each class."
     )

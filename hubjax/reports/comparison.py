@@ -32,8 +32,11 @@ def _nohub_accuracy(rows: Sequence[Row], declared: str) -> Iterator[_Entry]:
     for row in rows:
         line = published.find_line(declared, shots=row.protocol["shots"], embedding=row.embedding)
         if line and row.classifier in line:
-            underflows = row.classifier == "siamese" and row.embedding in _UNNORMALISED
-            artefact = "underflow" if underflows else "ranks" if row.classifier == "ilpc" else ""
+            artefact = ""
+            if row.classifier == "siamese" and row.embedding in _UNNORMALISED:
+                artefact = "underflow"
+            elif row.classifier == "ilpc":
+                artefact = "ranks"
             ours = Number(row.accuracy, row.ci95)
             yield _Entry(pair_label(row), ours, float(line[row.classifier]), artefact, row)
 
@@ -41,38 +44,47 @@ def _nohub_accuracy(rows: Sequence[Row], declared: str) -> Iterator[_Entry]:
 def _nohub_hubness(rows: Sequence[Row], declared: str) -> Iterator[_Entry]:
     for row in {embedding_label(row): row for row in rows}.values():
         line = published.find_line(declared, shots=row.protocol["shots"], embedding=row.embedding)
+        if not line:
+            continue
         for measure in ("skewness", "hub_occurrence"):
-            if line:
-                ours = Number(getattr(row, measure), row.hubness_ci95[measure])
-                yield _Entry(f"{embedding_label(row)}, {measure}", ours, float(line[measure]))
+            ours = Number(getattr(row, measure), row.hubness_ci95[measure])
+            yield _Entry(f"{embedding_label(row)}, {measure}", ours, float(line[measure]))
 
 
 def _laplacianshot_accuracy(rows: Sequence[Row], declared: str) -> Iterator[_Entry]:
-    for row in (row for row in rows if row.classifier in ("simpleshot", "laplacianshot")):
+    for row in rows:
+        if row.embedding != "cl2" or row.classifier not in ("simpleshot", "laplacianshot"):
+            continue
+        is_whole = row.protocol["protocol"] == "whole"
         measures = {row.protocol["shots"]: Number(row.accuracy, row.ci95)}
-        if whole := row.protocol["protocol"] == "whole":
+        if is_whole:
             measures = {"per_class": Number(row.per_class_accuracy), "mean": Number(row.accuracy)}
+        artefact = ""
+        if row.classifier == "laplacianshot":
+            artefact = "leak" if is_whole else "matched"
         for column, ours in measures.items():
-            if row.embedding != "cl2" or not (line := published.find_line(declared, column=column)):
+            line = published.find_line(declared, column=column)
+            if not line:
                 continue
-            label = pair_label(row) + f", {column}" * whole
-            is_theirs = row.classifier != "simpleshot"
-            artefact = ("leak" if whole else "matched") if is_theirs else ""
+            label = f"{pair_label(row)}, {column}" if is_whole else pair_label(row)
             yield _Entry(label, ours, float(line[row.classifier]), artefact, row)
-            if is_theirs and line["corrected"]:
+            if row.classifier == "laplacianshot" and line["corrected"]:
                 yield _Entry(f"{label}, as corrected", ours, float(line["corrected"]), "", row)
 
 
 def _departures(row: Row, declared: str) -> str:
-    """The row's hyper-parameters that are not the paper's."""
+    """Lists the row's hyper-parameters that differ from the paper's."""
     expected: dict[str, Any] = {
         f"{name}.{field}": spec.default
         for name in (row.embedding, row.classifier)
         for field, spec in parameters_of(Method.registered()[name]).items()
     }
     expected |= published.published_parameters(declared, row.protocol["shots"])
-    own = row.parameters.items()
-    return " ".join(f"{key}={v}" for key, v in own if expected.get(key, ...) not in (v, ...))
+    return " ".join(
+        f"{key}={value}"
+        for key, value in row.parameters.items()
+        if key in expected and value != expected[key]
+    )
 
 
 def _table(name: str, title: str, declared: str, entries: list[_Entry], style: str) -> Table:
@@ -80,9 +92,8 @@ def _table(name: str, title: str, declared: str, entries: list[_Entry], style: s
         return Number(None if entry.ours.value is None else entry.ours.value - entry.theirs)
 
     artefacts = {entry.label: entry.artefact for entry in entries if entry.artefact}
-    departures = {
-        e.label: text for e in entries if e.row and (text := _departures(e.row, declared))
-    }
+    departures = {e.label: _departures(e.row, declared) for e in entries if e.row}
+    departures = {label: text for label, text in departures.items() if text}
     columns = [
         Column("Ours", {e.label: e.ours for e in entries}, style=style),
         Column("Paper", {e.label: Number(e.theirs) for e in entries}, style=style),
@@ -102,11 +113,11 @@ def beside_the_paper(
     """Yields a table of accuracy, and for noHub one of hubness, if the paper has these episodes.
 
     Args:
-        rows: Those of one shape of episode.
-        declared: The run's `published`.
+        rows: The results on one shape of episode.
+        declared: Which published features the run used, as PAPER/FEATURES; None if none.
         split: The split that the episodes come from.
         where: The data and the shape, for the titles.
-        number: Tells the tables' files from those of other rows.
+        number: Goes into the tables' file names, to keep them distinct.
     """
     if not declared or not published.has_figures(declared, rows[0].protocol, split):
         return
@@ -121,7 +132,7 @@ def beside_the_paper(
 
 
 def comparisons(panels: Sequence[Panel]) -> Iterator[Table]:
-    """Yields those tables for each panel."""
+    """Yields the tables of `beside_the_paper` for each panel."""
     for number, panel in enumerate(panels, 1):
         declared, split = (panel.run.saved["settings"][key] for key in ("published", "split"))
         yield from beside_the_paper(panel.rows, declared, split, panel.title, number)

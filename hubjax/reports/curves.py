@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -51,7 +52,9 @@ def _swept_points(panels: Sequence[Panel], measure: str) -> Iterator[tuple[str, 
 def _tuned_points(panels: Sequence[Panel]) -> Iterator[tuple[str, _Point]]:
     for panel in panels:
         labels = {row.id: pair_label(row) for row in panel.rows}
-        for choice in (choice for choice in panel.run.tuning if choice.id in labels):
+        for choice in panel.run.tuning:
+            if choice.id not in labels:
+                continue
             for tried in choice.candidates:
                 for key, value in tried["values"].items():
                     others = {k: v for k, v in tried["values"].items() if k != key}
@@ -72,7 +75,7 @@ def _scale_axis(plot: Axes, values: list[float]) -> None:
     if 0 < _WIDE_RANGE * low <= high:
         plot.set_xscale("log")
         plot.minorticks_off()
-        values = values[:: -(-len(values) // _MAX_TICKS)]
+        values = values[:: math.ceil(len(values) / _MAX_TICKS)]
     if len(values) <= _MAX_TICKS:
         plot.set_xticks(values, [f"{value:g}" for value in values])
 
@@ -80,27 +83,28 @@ def _scale_axis(plot: Axes, values: list[float]) -> None:
 def _draw_accuracy(points: list[_Point], xlabel: str, ylabel: str) -> Figure:
     kinds = list(dict.fromkeys(str(point.x) for point in points))
     # Words, and seeds, have no order or distance: they stand side by side, without lines.
-    if unordered := xlabel == "seed" or any(type(p.x) not in (int, float) for p in points):
+    unordered = xlabel == "seed" or any(type(p.x) not in (int, float) for p in points)
+    if unordered:
         points = [point._replace(x=kinds.index(str(point.x))) for point in points]
     plots = list(dict.fromkeys(point.plot for point in points))
     lines = list(dict.fromkeys(point.line for point in points))
     figure, axes = subplots(len(plots), (4.4, 3.3), legend=legend_width(lines))
     for plot, title in zip(axes, plots, strict=True):
-        own = sorted((p for p in points if p.plot == title), key=lambda p: p.x)
+        in_plot = sorted((p for p in points if p.plot == title), key=lambda p: p.x)
         for index, line in enumerate(lines):
-            if found := [(p.x, p.y, p.ci95 or 0) for p in own if p.line == line]:
-                style: dict[str, Any] = series_style(index) | (
-                    {"linestyle": ""} if unordered else {}
-                )
+            if found := [(p.x, p.y, p.ci95 or 0) for p in in_plot if p.line == line]:
+                style = series_style(index)
+                if unordered:
+                    style["linestyle"] = ""
                 plot.errorbar(*np.transpose(found), capsize=2, label=line, **style)
-        if chosen := [(p.x, p.y) for p in own if p.chosen]:
+        if chosen := [(p.x, p.y) for p in in_plot if p.chosen]:
             ring: dict[str, Any] = {"s": 150, "facecolors": "none", "edgecolors": "black"}
             plot.scatter(*np.transpose(chosen), label="chosen", zorder=3, **ring)
         if unordered:
             plot.set_xticks(range(len(kinds)), kinds)
             plot.set_xlim(-0.5, len(kinds) - 0.5)
         else:
-            _scale_axis(plot, list(dict.fromkeys(point.x for point in own)))
+            _scale_axis(plot, list(dict.fromkeys(point.x for point in in_plot)))
         plot.set(title=title, xlabel=xlabel, ylabel=ylabel)
         plot.grid(alpha=0.3)
     add_legend(figure)
@@ -108,7 +112,7 @@ def _draw_accuracy(points: list[_Point], xlabel: str, ylabel: str) -> Figure:
 
 
 def accuracy_curves(panels: Sequence[Panel]) -> Iterator[Picture]:
-    """A figure for each swept or tuned field. noHub and noHub-S share theirs."""
+    """Yields a figure for each swept or tuned field. noHub and noHub-S share theirs."""
     for name, ylabel, found in (
         ("accuracy", "Accuracy", _swept_points(panels, "accuracy")),
         ("auroc", "AUROC", _swept_points(panels, "auroc")),
@@ -146,7 +150,7 @@ def _draw_descents(descents: dict[str, dict[str, np.ndarray]]) -> Figure:
 
 
 def convergence(panels: Sequence[Panel]) -> Iterator[Picture]:
-    """LaplacianShot's energy at each update."""
+    """Yields a figure of LaplacianShot's energy at each update, if the runs recorded it."""
     descents = {}
     for panel in panels:
         keys = {pair_label(row): f"{row.id}/descent" for row in panel.of("laplacianshot")}

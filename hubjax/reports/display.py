@@ -1,4 +1,4 @@
-"""The names that a paper's tables show in place of those of flags."""
+"""Replaces the methods' flag names, such as nohub_s, by their titles for a paper's tables."""
 
 import dataclasses
 import re
@@ -16,11 +16,13 @@ def display_names(runs: Sequence[Run], given: Sequence[str]) -> dict[str, str]:
     """Maps methods to their titles, and whatever the user named as NAME:TEXT to that text."""
     names = {name: m.title for name, m in Method.registered().items() if m.is_built_in()}
     for run in runs:
-        if isinstance(saved := run.saved.get("titles"), dict):  # A plugin need not be at hand.
+        saved = run.saved.get("titles")  # Saved with the run, so its plugins need not be loaded.
+        if isinstance(saved, dict):
             names |= {name: str(title) for name, title in saved.items()}
     known = {run.data for run in runs}
-    for row in (row for run in runs for row in run.rows):
-        known |= {row.embedding, row.classifier, f"{row.embedding}/{row.classifier}"}
+    for run in runs:
+        for row in run.rows:
+            known |= {row.embedding, row.classifier, f"{row.embedding}/{row.classifier}"}
     for entry in given:
         name, _, text = (part.strip() for part in entry.partition(":"))
         if not text or name not in known:
@@ -46,7 +48,7 @@ def _displayed(text: str, names: Mapping[str, str]) -> str:
 
 
 def displayed(table: Table, names: Mapping[str, str]) -> Table:
-    """Returns the table under these names. Rows that would then read alike keep their own."""
+    """Renames a table's rows and columns. Rows that would become identical keep their labels."""
     labels = {label: _displayed(label, names) for label in table.labels}
     shown = list(labels.values())
     labels = {label: new if shown.count(new) == 1 else label for label, new in labels.items()}

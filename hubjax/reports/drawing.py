@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import io
 import itertools
+import math
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -34,7 +35,7 @@ _STYLE: Any = {
 
 @dataclasses.dataclass(frozen=True)
 class Picture:
-    """A figure that is drawn when it is wanted. `name` is that of its files."""
+    """A figure that is drawn only when it is needed. `name` is the stem of its files."""
 
     name: str
     title: str
@@ -47,7 +48,7 @@ class Picture:
         return self.caption
 
     def render(self, *kinds: str) -> list[bytes]:
-        """The figure as each of "png" and "pdf"."""
+        """Draws the figure, and returns its file in each of the given kinds: "png" or "pdf"."""
         with _styled():
             figure, streams = self.draw(), [io.BytesIO() for _ in kinds]
             for kind, stream in zip(kinds, streams, strict=True):
@@ -64,7 +65,7 @@ def _styled() -> Iterator[None]:
 
 
 def series_style(index: int) -> dict[str, Any]:
-    """The colour, marker and line of the series with that number."""
+    """Chooses the colour, marker and line of the series with that number."""
     turn, place = divmod(index, len(_COLOURS))
     return {
         "color": _COLOURS[place],
@@ -82,7 +83,7 @@ def subplots(
 ) -> tuple[Figure, list[Axes]]:
     """Makes `count` axes of a size in inches, with room beside them for a legend."""
     across = min(across, count)
-    down = -(-count // across)
+    down = math.ceil(count / across)
     figure = Figure((size[0] * across + legend, size[1] * down), layout="constrained")
     return figure, [figure.add_subplot(down, across, i + 1) for i in range(count)]
 
@@ -93,7 +94,7 @@ def legend_width(labels: list[str]) -> float:
 
 
 def add_legend(figure: Figure) -> None:
-    """One legend for all axes."""
+    """Adds one legend for all the figure's axes."""
     found = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in figure.axes)
     entries = {label: handle for handle, label in itertools.chain(*found)}
     width, height = figure.get_size_inches()

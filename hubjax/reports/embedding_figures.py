@@ -38,13 +38,15 @@ def _draw_grams(panel: Panel, rows: dict[str, Row]) -> Figure:
             panel.run.diagnostics[f"{row.embedding_id}/{k}"] for k in ("gram", "classes")
         )
         order = np.argsort(classes, kind="stable")
-        # The diagonal would take up the range of the colours.
+        # The diagonal is left out, as it would use up the colour scale.
         limit = np.abs(gram[~np.eye(len(gram), dtype=bool)]).max() or 1
         image = plot.imshow(gram[np.ix_(order, order)], "RdBu_r", vmin=-limit, vmax=limit)
         figure.colorbar(image, label="Inner product", shrink=0.75)
-        names, starts, sizes = np.unique(classes[order], return_index=True, return_counts=True)
-        if len(names) <= _MAX_CLASS_NAMES:
-            short = [n if len(n) <= _MAX_NAME else f"{n[: _MAX_NAME - 1]}…" for n in names]
+        class_names, starts, sizes = np.unique(
+            classes[order], return_index=True, return_counts=True
+        )
+        if len(class_names) <= _MAX_CLASS_NAMES:
+            short = [n if len(n) <= _MAX_NAME else f"{n[: _MAX_NAME - 1]}…" for n in class_names]
             plot.set_yticks(starts + (sizes - 1) / 2, short, fontsize=7)
         plot.set(title=label.replace(" ", "\n"), xlabel="Point, sorted by class", ylabel="Class")
     figure.suptitle(panel.title)
@@ -54,7 +56,8 @@ def _draw_grams(panel: Panel, rows: dict[str, Row]) -> Figure:
 def embedding_figures(panels: Sequence[Panel]) -> Iterator[Picture]:
     """Draws both figures for each panel that compares embeddings, or values of one."""
     for number, panel in enumerate(panels, 1):
-        if len(embeddings := panel.embeddings()) < 2:
+        embeddings = panel.embeddings()
+        if len(embeddings) < 2:
             continue
         classifier = classifier_label((panel.of("simpleshot") or panel.rows)[0])
         rows = [row for row in panel.rows if classifier_label(row) == classifier]

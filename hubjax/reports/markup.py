@@ -1,4 +1,4 @@
-"""Tables as Markdown, CSV and LaTeX. Users' text stays text in each."""
+"""Writes tables as Markdown, CSV and LaTeX, and escapes the users' text for each."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -59,7 +59,7 @@ def _markdown_table(table: Table) -> str:
 
 
 def markdown_document(tables: Sequence[Table], pictures: Sequence[Picture]) -> str:
-    """All tables, and links to the pictures as `figures/NAME.png`."""
+    """Writes all tables as Markdown, with links to the pictures as `figures/NAME.png`."""
     parts: list[_Section] = [(table, _markdown_table(table)) for table in tables]
     parts += [(p, f"![{_markdown(p.title)}](figures/{p.name}.png)") for p in pictures]
     sections = (
@@ -97,7 +97,7 @@ def _latex_row(cells: Iterable[str]) -> str:
 
 
 def latex_table(table: Table) -> str:
-    """A `tabular` for the package booktabs."""
+    """Writes a `tabular` for the package booktabs."""
     alignment = "".join("l" if column.is_text else "r" for column in table.columns)
     lines = [rf"\begin{{tabular}}{{l{alignment}}}", r"\toprule"]
     if groups := table.groups():
@@ -105,7 +105,8 @@ def latex_table(table: Table) -> str:
         lines.append(_latex_row(["", *spanning]))
         first = 2
         for title, span in groups:
-            lines += [rf"\cmidrule(lr){{{first}-{first + span - 1}}}"] * bool(title)
+            if title:
+                lines.append(rf"\cmidrule(lr){{{first}-{first + span - 1}}}")
             first += span
     lines += [
         _latex_row(map(_latex, [table.corner, *(c.title for c in table.columns)])),
@@ -119,14 +120,14 @@ def latex_table(table: Table) -> str:
 
 
 def latex_float(table: Table) -> str:
-    """A `table` with its caption and label, to go into a paper as it is."""
+    """Writes a `table` with its caption and label, to go into a paper as it is."""
     caption = _latex(f"{table.title}. {table.full_caption}")
     start = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}"]
     return "\n".join([*start, rf"\label{{tab:{table.name}}}", latex_table(table), "\\end{table}\n"])
 
 
 def latex_document(tables: Sequence[Table], pictures: Sequence[Picture]) -> str:
-    """A whole document that includes `tables/NAME.tex` and `figures/NAME.pdf`."""
+    """Writes a whole document that includes `tables/NAME.tex` and `figures/NAME.pdf`."""
     parts: list[_Section] = [(table, rf"\input{{tables/{table.name}.tex}}") for table in tables]
     parts += [(p, rf"\includegraphics{{figures/{p.name}.pdf}}") for p in pictures]
     sections = (

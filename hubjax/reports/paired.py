@@ -21,22 +21,26 @@ class _Entry(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class _Pool:
-    """The rows on one list of episodes, by label. Pools of one `stream` start alike."""
+    """The rows of all runs that used the very same episodes, by label.
+
+    Pools with the same `sequence` differ only in length, so their first episodes can be paired.
+    """
 
     title: str
     panel: Panel
-    stream: str
+    sequence: str
     entries: dict[str, _Entry]
 
 
-def _stream(panel: Panel) -> str:
+def _episode_sequence(panel: Panel) -> str:
+    """Identifies a panel's episodes by all that decides them, except their number."""
     protocol = {key: value for key, value in panel.protocol.items() if key != "episodes"}
     data = panel.run.saved["data"]["fingerprint"]
     return json.dumps([data, {"seed": panel.rows[0].swept.get("seed")} | protocol], sort_keys=True)
 
 
 def _labelled(entries: Sequence[_Entry]) -> dict[str, _Entry]:
-    """Labels rows by what tells them apart. One that several runs have stands once."""
+    """Labels rows by the settings that tell them apart. A row of several runs appears once."""
     values = collections.defaultdict(set)
     for row, *_ in entries:
         for key in row.parameters.keys() - row.tuned.keys():
@@ -44,8 +48,10 @@ def _labelled(entries: Sequence[_Entry]) -> dict[str, _Entry]:
     labelled: dict[str, _Entry] = {}
     for entry in entries:
         row = entry.row
-        own = {k: v for k, v in row.parameters.items() if len(values[k]) > 1 and k not in row.tuned}
-        label = pair_label(dataclasses.replace(row, swept=own | row.swept))
+        varied = {
+            k: v for k, v in row.parameters.items() if len(values[k]) > 1 and k not in row.tuned
+        }
+        label = pair_label(dataclasses.replace(row, swept=varied | row.swept))
         if labelled.setdefault(label, entry).row.accuracy != row.accuracy:
             labelled[f"{label} (run {entry.panel.run.number})"] = entry
     return labelled
@@ -54,18 +60,15 @@ def _labelled(entries: Sequence[_Entry]) -> dict[str, _Entry]:
 def _pools(panels: Sequence[Panel]) -> list[_Pool]:
     grouped = collections.defaultdict(list)
     for panel in panels:
-        grouped[_stream(panel), panel.protocol["episodes"]].append(panel)
-    short = {key: f"{own[0].run.data}, {own[0].shape}" for key, own in grouped.items()}
-    repeats = collections.Counter(short.values())
-    return [
-        _Pool(
-            short[key] if repeats[short[key]] == 1 else own[0].title,
-            own[0],
-            key[0],
-            _labelled([_Entry(row, p.accuracy(row), p) for p in own for row in p.rows]),
-        )
-        for key, own in grouped.items()
-    ]
+        grouped[_episode_sequence(panel), panel.protocol["episodes"]].append(panel)
+    short_titles = {key: f"{group[0].run.data}, {group[0].shape}" for key, group in grouped.items()}
+    repeats = collections.Counter(short_titles.values())
+    pools = []
+    for key, group in grouped.items():
+        title = short_titles[key] if repeats[short_titles[key]] == 1 else group[0].title
+        entries = [_Entry(row, panel.accuracy(row), panel) for panel in group for row in panel.rows]
+        pools.append(_Pool(title, group[0], _episode_sequence(group[0]), _labelled(entries)))
+    return pools
 
 
 def _difference(entry: _Entry, baseline: _Entry) -> Number:
@@ -79,11 +82,14 @@ def _difference(entry: _Entry, baseline: _Entry) -> Number:
 
 
 def _baseline(pool: _Pool, pools: Sequence[_Pool], wanted: str | None) -> tuple[str, _Entry] | None:
-    """Finds the row to compare with: in the pool, or else in one whose episodes start alike."""
-    related = [pool, *(other for other in pools if other.stream == pool.stream)]
-    for label, entry in (item for other in related for item in other.entries.items()):
-        if wanted in (label, entry.row.id) if wanted else entry.row.id == entry.row.baseline:
-            return label, entry
+    """Finds the row to compare with: in this pool, or else in one of the same sequence."""
+    related = [pool, *(other for other in pools if other.sequence == pool.sequence)]
+    for other in related:
+        for label, entry in other.entries.items():
+            row = entry.row
+            is_baseline = wanted in (label, row.id) if wanted else row.id == row.baseline
+            if is_baseline:
+                return label, entry
     return None
 
 
@@ -92,11 +98,13 @@ def _differences(pools: Sequence[_Pool], wanted: str | None) -> Table:
     if wanted and not any(baseline for _, baseline in found):
         known = dict.fromkeys(label for pool in pools for label in pool.entries)
         raise unknown_name("baseline", wanted, known)
-    for pool, (name, baseline) in ((pool, both) for pool, both in found if both):
+    for pool, labelled_baseline in found:
+        if labelled_baseline is None:
+            continue
+        name, baseline = labelled_baseline
         cells = {k: _difference(e, baseline) for k, e in pool.entries.items() if e is not baseline}
-        columns += [pool.panel.column(f"minus {name}", cells, pool.title, style="+.2f")] * bool(
-            cells
-        )
+        if cells:
+            columns.append(pool.panel.column(f"minus {name}", cells, pool.title, style="+.2f"))
     caption = "Points of accuracy on the same episodes, with the 95% interval of the difference."
     if lacking := [pool.title for pool, baseline in found if wanted and not baseline]:
         caption += f" The baseline did not run on {'; '.join(lacking)}."

@@ -54,7 +54,8 @@ def _grid(panel: Panel, number: int) -> Table:
     groups = _by_classifier(panel.rows)
     columns = [_accuracy(panel, name, rows, embedding_label) for name, rows in groups.items()]
     corner = "Embedding"
-    if any(name != rows[0].classifier for name, rows in groups.items()):  # Too wide, if swept.
+    if any(name != rows[0].classifier for name, rows in groups.items()):
+        # A column for each swept value of a classifier would be too wide, so list the pairs.
         columns, corner = [_accuracy(panel, "Accuracy", panel.rows, pair_label)], "Method"
     caption = f"{ACCURACY} As in Tables 6 to 9 of the noHub paper."
     return Table(f"accuracy_{number}", f"Accuracy: {panel.title}", caption, corner, columns)
@@ -74,11 +75,11 @@ def _open_set(panel: Panel, number: int) -> Table:
 
 
 def _under_siamese(panels: Sequence[Panel]) -> Table:
-    columns = [
-        _accuracy(panel, panel.title, rows, embedding_label)
-        for panel in panels
-        if len(rows := _by_classifier(panel.rows).get("siamese", [])) > 1
-    ]
+    columns = []
+    for panel in panels:
+        rows = _by_classifier(panel.rows).get("siamese", [])
+        if len(rows) > 1:
+            columns.append(_accuracy(panel, panel.title, rows, embedding_label))
     caption = f"{ACCURACY} As in Table 1 of the noHub paper."
     return Table(
         "nohub_table1", "Accuracy under SIAMESE", caption, "Embedding", with_averages(columns)
@@ -87,7 +88,9 @@ def _under_siamese(panels: Sequence[Panel]) -> Table:
 
 def _ranking(panels: Sequence[Panel]) -> Table:
     columns = []
-    for panel in (panel for panel in panels if len(panel.embeddings()) > 1):
+    for panel in panels:
+        if len(panel.embeddings()) < 2:
+            continue
         ranks = {label: panel.rank(row) for label, row in panel.embeddings().items()}
         means = {label: Number(rank.accuracy) for label, rank in ranks.items()}
         scores = {label: Number(rank.score) for label, rank in ranks.items()}
@@ -129,9 +132,9 @@ def _label_ablation(panels: Sequence[Panel]) -> Table:
 
 
 def _every_cell(panels: Sequence[Panel]) -> Table:
-    columns = with_averages(
-        [_accuracy(p, p.title, p.rows, pair_label) for p in panels if panels[1:]]
-    )
+    columns = []
+    if len(panels) > 1:
+        columns = with_averages([_accuracy(p, p.title, p.rows, pair_label) for p in panels])
     caption = f"{ACCURACY} As in Tables 6 to 9 of the noHub paper."
     return Table("nohub_tables6_9", "Every pair on every set", caption, "Method", columns)
 
@@ -153,11 +156,11 @@ def _laplacianshot(panels: Sequence[Panel]) -> Table:
 
 
 def _tuning(panels: Sequence[Panel]) -> Table:
-    columns = [
-        Column(panel.title, cells)
-        for panel in panels
-        if (cells := {pair_label(r): make_id("", r.tuned).strip() for r in panel.rows if r.tuned})
-    ]
+    columns = []
+    for panel in panels:
+        cells = {pair_label(r): make_id("", r.tuned).strip() for r in panel.rows if r.tuned}
+        if cells:
+            columns.append(Column(panel.title, cells))
     caption = "The first of the values with the highest accuracy on validation episodes."
     return Table("tuning", "Tuned values", caption, "Method", columns)
 
@@ -178,12 +181,14 @@ def _time(panels: Sequence[Panel]) -> Table:
     return Table("time", "Time per task", caption, "Method", columns)
 
 
+def _sweeps_a_method(panel: Panel) -> bool:
+    return any("." in key for row in panel.rows for key in row.swept)
+
+
 def paper_tables(panels: Sequence[Panel]) -> list[Table]:
-    """Builds the papers' tables. Those that the runs have no rows for have no columns."""
+    """Builds the papers' tables. A table for which the runs have no rows gets no columns."""
     # A sweep's many rows would leave the other runs' columns empty.
-    plain = [
-        p for p in panels if not any("." in key for row in p.rows for key in row.swept)
-    ] or panels
+    plain = [panel for panel in panels if not _sweeps_a_method(panel)] or panels
     return [
         *(_open_set(p, i) for i, p in enumerate(panels, 1) if p.rows[0].auroc is not None),
         *(_grid(panel, number) for number, panel in enumerate(panels, 1)),

@@ -22,10 +22,14 @@ _SOURCE_DIGITS = 8
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Run:
-    """A folder of `hubjax evaluate`.
+    """A folder of results from `hubjax evaluate`.
 
-    `data` names its data set, and `name` adds its `number` in the report where that is needed.
-    Its `rows` have a revision only where their labels must show one.
+    Attributes:
+        name: What the report calls it: `data`, with its `number` if another run has the same.
+        data: The name of its data set.
+        number: Its position among the report's runs, from 1.
+        saved: The content of its results.json.
+        rows: Its results. A row keeps a method's revision only if the report has several.
     """
 
     name: str
@@ -63,20 +67,25 @@ class Panel:
         return f"{self.run.name}, {self.shape}"
 
     def accuracy(self, row: Row) -> Number:
-        """A row's accuracy, with that of each episode if the folder has those."""
+        """Returns a row's accuracy, with that of each episode if the folder has those."""
         key, saved = f"{row.id}/accuracy", self.run.per_episode
         return Number(row.accuracy, row.ci95, (saved[key],) if key in saved else ())
 
-    def column(self, title: str, cells: dict[str, Number], group: str = "", **look: Any) -> Column:
-        """Makes a column of figures on these episodes. Unless told, the highest is the best."""
+    def column(
+        self, title: str, cells: dict[str, Number], group: str = "", **options: Any
+    ) -> Column:
+        """Makes a column of figures on these episodes. By default, the highest is the best."""
         values = {
             k: v for k, v in self.protocol.items() if v is not None and "sha256" not in str(v)
         }
         count, kind = values.pop("episodes"), values.pop("protocol")
-        drawn = f"{count:,} episode{'s' * (count > 1)} of the {kind} protocol"
-        about = {"data": self.run.data, "shape": self.shape}
-        about["episodes"] = f"{drawn} ({', '.join(f'{k} {v}' for k, v in values.items())})"
-        return Column(title, cells, group, **{"best": "high", **look, **about})
+        noun = "episodes" if count > 1 else "episode"
+        settings = ", ".join(f"{key} {value}" for key, value in values.items())
+        episodes = f"{count:,} {noun} of the {kind} protocol ({settings})"
+        options.setdefault("best", "high")
+        return Column(
+            title, cells, group, data=self.run.data, shape=self.shape, episodes=episodes, **options
+        )
 
     def of(self, classifier: str) -> list[Row]:
         """Picks the rows with that classifier."""
@@ -93,15 +102,18 @@ class Panel:
 
 
 def describe_shape(row: Row, without: str = "") -> str:
-    """Words a row's episodes as `5-way 1-shot dirichlet`, with swept values but for one."""
+    """Describes a row's episodes, as in `5-way 1-shot dirichlet`, with any swept protocol values.
+
+    `without` names a setting to leave out, such as the one on a figure's axis.
+    """
     protocol, sizes = row.protocol, ("ways", "shots")
     words = [
         f"{protocol[k]}-{k[:-1]}" for k in sizes if protocol.get(k) is not None and k != without
     ]
-    words += ["broad"] * (
-        protocol.get("broad_outliers", False) and "broad_outliers" not in row.swept
-    )
-    words += [protocol["protocol"]] * (protocol["protocol"] != "balanced")
+    if protocol.get("broad_outliers") and "broad_outliers" not in row.swept:
+        words.append("broad")
+    if protocol["protocol"] != "balanced":
+        words.append(protocol["protocol"])
     swept = {k: v for k, v in row.swept.items() if "." not in k and k not in (*sizes, without)}
     return make_id(" ".join(words), swept)
 
@@ -131,7 +143,7 @@ def classifier_label(row: Row) -> str:
 
 
 def pair_label(row: Row, without: Sequence[str] = ()) -> str:
-    """Names the row, without the values that decide the episodes and those that are named."""
+    """Names a row by its methods and their swept values, except for those in `without`."""
     own = {key: value for key, value in row.swept.items() if "." in key and key not in without}
     own |= revision_mark(row.embedding, row.embedding_revision)
     own |= revision_mark(row.classifier, row.classifier_revision)
@@ -139,13 +151,15 @@ def pair_label(row: Row, without: Sequence[str] = ()) -> str:
 
 
 def _revisions(run: Run, row: Row) -> dict[str, tuple[str, str]]:
-    """Maps a row's two fields for revisions to what its method is called, and to the revision."""
+    """Maps each of a row's two revision fields to its method's label and its revision."""
     of_run = run.saved.get("revisions")
     found = {}
     for kind in ("embedding", "classifier"):
         name, field = getattr(row, kind), f"{kind}_revision"
-        # Older results have one for each name, and the oldest have none: that was the first.
-        revision = getattr(row, field) or (of_run.get(name, 1) if isinstance(of_run, dict) else 1)
+        revision = getattr(row, field)
+        if not revision:
+            # Older results record a revision for each method. The oldest, of revision 1, have none.
+            revision = of_run.get(name, 1) if isinstance(of_run, dict) else 1
         found[field] = make_id(name, _own_values(name, row)), str(revision)
     return found
 
@@ -169,12 +183,15 @@ def _marking_revisions(runs: Sequence[Run]) -> list[Run]:
 
 
 def _data_name(saved: dict[str, Any]) -> str:
+    """Names a run's data set after its features' folder or file, avoiding names like `test`."""
     given, source = Path(saved["settings"]["features"]), Path(saved["data"]["source"])
     if given != source and given.name not in ("", ".."):
         return given.name
     stem = source.stem.removesuffix("_features")
     is_generic = stem in ("output", "features") or any(stem in n for n in SPLIT_NAMES.values())
-    return (source.parent.name if is_generic else "") or stem
+    if is_generic and source.parent.name:
+        return source.parent.name
+    return stem
 
 
 def _arrays(path: Path) -> Mapping[str, np.ndarray]:
@@ -200,7 +217,7 @@ def _read(folder: Path, number: int) -> Run:
 
 
 def by_shape(rows: Sequence[Row]) -> dict[str, list[Row]]:
-    """Groups rows by the words for their episodes."""
+    """Groups rows by the description of their episodes."""
     grouped = collections.defaultdict(list)
     for row in rows:
         grouped[describe_shape(row)].append(row)

@@ -1,4 +1,4 @@
-"""A table, apart from how it is written."""
+"""The content of a table, independent of the format that it is written in."""
 
 import dataclasses
 import itertools
@@ -23,9 +23,15 @@ class Number(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Column:
-    """Cells by the labels of their rows. `group` is a title over neighbouring columns.
+    """One column of a table.
 
-    A column of one data set names that as `data`, and describes its `shape` and `episodes`.
+    Attributes:
+        cells: Its numbers or texts, by the labels of their rows.
+        group: A title that spans neighbouring columns.
+        best: Whether the highest or the lowest number is set in bold; None for neither.
+        style: The numbers' format specification.
+        data, shape, episodes: For a column of one data set: its name, the kind of episode, and the
+            caption's description of the episodes.
     """
 
     title: str
@@ -48,7 +54,7 @@ class Column:
         return any(isinstance(cell, str) for cell in self.cells.values())
 
     def text(self, label: str) -> str:
-        """A cell as it is shown."""
+        """Formats the cell of a row."""
         cell = self.cells.get(label, "")
         if isinstance(cell, str):
             return cell
@@ -69,8 +75,9 @@ class Column:
         return is_paired and self.best == "high" and len(self._numbers()) > 1
 
     def winners(self, holm: bool = False) -> set[str]:
-        """The rows that are best, to the digits shown, and those not significantly worse."""
-        if not self.best or len(cells := self._numbers()) < 2:
+        """Finds the rows that are best, to the digits shown, or not significantly worse."""
+        cells = self._numbers()
+        if not self.best or len(cells) < 2:
             return set()
         best = (max if self.best == "high" else min)(cells, key=lambda k: cells[k].value or 0)
         shown = {label: f"{cell.value:{self.style}}" for label, cell in cells.items()}
@@ -93,15 +100,22 @@ def _average(cells: Sequence[Number]) -> Number:
 
 
 def with_averages(columns: Sequence[Column]) -> list[Column]:
-    """Adds the mean over data sets, for each shape that several have, of the rows that all have."""
+    """Appends a column of means over the data sets, for each episode shape that several have.
+
+    Only rows that are in all those sets get a mean.
+    """
     shapes, averages = dict.fromkeys(column.shape for column in columns), []
     for shape in shapes:
-        own = [column._numbers() for column in columns if column.shape == shape]
-        if 1 < len(own) == len({column.data for column in columns if column.shape == shape}):
-            shared = [label for label in own[0] if all(label in cells for cells in own)]
-            cells = {label: _average([numbers[label] for numbers in own]) for label in shared}
+        of_shape = [column for column in columns if column.shape == shape]
+        data_sets = {column.data for column in of_shape}
+        if len(of_shape) < 2 or len(data_sets) < len(of_shape):
+            continue  # There is only one set, or one would count twice.
+        by_set = [column._numbers() for column in of_shape]
+        shared = [label for label in by_set[0] if all(label in cells for cells in by_set)]
+        if shared:
+            cells = {label: _average([numbers[label] for numbers in by_set]) for label in shared}
             title = "Average" if len(shapes) == 1 else f"Average, {shape}"
-            averages += [Column(title, cells, best="high")] * bool(cells)
+            averages.append(Column(title, cells, best="high"))
     return [*columns, *averages]
 
 
@@ -130,11 +144,12 @@ class Table:
     def full_caption(self) -> str:
         """The caption, then the episodes and what bold means."""
         sets: dict[str, dict[str, None]] = {}
-        for column in (column for column in self.columns if column.episodes):
-            sets.setdefault(column.episodes, {})[column.data] = None
+        for column in self.columns:
+            if column.episodes:
+                sets.setdefault(column.episodes, {})[column.data] = None
         parts = [self.caption, *(f"{', '.join(on)}: {drawn}." for drawn, on in sets.items())]
         if any(column.is_tested for column in self.columns):
-            corrected = ", with Holm's correction" * self.holm
+            corrected = ", with Holm's correction" if self.holm else ""
             parts.append(
                 "Bold: the best, and those not significantly worse in a one-sided paired t-test "
                 f"at 5%{corrected}."
@@ -147,14 +162,14 @@ class Table:
         return list(dict.fromkeys(label for column in self.columns for label in column.cells))
 
     def body(self) -> Iterable[list[Cell]]:
-        """Each row's label and cells."""
+        """Yields each row's label and cells."""
         winners = [column.winners(self.holm) for column in self.columns]
         for label in self.labels:
             cells = zip(self.columns, winners, strict=True)
             yield [Cell(label), *(Cell(column.text(label), label in won) for column, won in cells)]
 
     def groups(self) -> list[tuple[str, int]]:
-        """The titles over the columns, each with its span; none if no column has one."""
+        """Lists the titles over the columns, with their spans. Empty if no column has one."""
         spans = itertools.groupby(column.group for column in self.columns)
         found = [(title, len(list(members))) for title, members in spans]
         return found if any(title for title, _ in found) else []

@@ -64,8 +64,9 @@ def write_report(
     holm: bool = False,
 ) -> list[Path]:
     """Writes every table and figure that the runs have the rows for. Returns the files."""
-    for name in set(formats) - set(FORMATS):
-        raise unknown_name("format", name, FORMATS)
+    for name in formats:
+        if name not in FORMATS:
+            raise unknown_name("format", name, FORMATS)
     runs = read_runs(folders)
     files = {
         name: data.encode(errors="backslashreplace") if isinstance(data, str) else data

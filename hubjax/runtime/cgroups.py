@@ -17,7 +17,7 @@ def _read(path: Path) -> str:
 
 
 def _folders(controller: str) -> Iterator[Path]:
-    """Yields the folders of this process's group and of its ancestors, whose limits bind too."""
+    """Yields the folders of this process's cgroup and of its ancestors, whose limits also apply."""
     groups = {}
     for line in _read(PROCESS / "cgroup").splitlines():
         _, controllers, group = line.split(":", 2)

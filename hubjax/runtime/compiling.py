@@ -14,7 +14,7 @@ PRECISION_HELP = (
 )
 
 _MATMUL_PRECISIONS = {"exact": "highest", "fast": "high"}
-# Part of every jit's cache key, and apart from JAX's own setting, which public functions ignore.
+# Our own setting, since public functions ignore JAX's. It is part of every jit's cache key.
 _PRECISION = jax.make_user_context("exact")
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -24,7 +25,7 @@ _CPU_MAX_BATCH = 32
 _ACCELERATOR_BATCH_BYTES = 2**32
 _ACCELERATOR_MAX_BATCH, _ACCELERATOR_MAX_THREADS = 4096, 8
 _USABLE_SHARE = 0.75
-_ACCELERATOR_TURN = threading.Lock()
+_ACCELERATOR_LOCK = threading.Lock()
 
 
 def memory_limit(gib: float | None = None, device: jax.Device | None = None) -> int:
@@ -39,8 +40,11 @@ def memory_limit(gib: float | None = None, device: jax.Device | None = None) -> 
 
 def is_out_of_memory(error: Exception) -> bool:
     """Tells whether a device, or the host, failed to allocate."""
-    worded = "RESOURCE_EXHAUSTED" in str(error) or "out of memory" in str(error).lower()
-    return isinstance(error, MemoryError) or (worded and not isinstance(error, InputError))
+    if isinstance(error, MemoryError):
+        return True
+    if isinstance(error, InputError):  # One of our own messages, which may mention memory.
+        return False
+    return "RESOURCE_EXHAUSTED" in str(error) or "out of memory" in str(error).lower()
 
 
 def _power_of_two_at_most(number: float) -> int:
@@ -54,7 +58,8 @@ class Batching:
     Attributes:
         devices: The local devices in use.
         threads: Batches in flight. One XLA CPU device leaves cores idle on small matrices, so a
-            CPU gets a thread per core; an accelerator gets several, which draw while it computes.
+            CPU gets a thread per core. An accelerator gets several, so that the next episodes are
+            drawn while it computes.
         per_device: Episodes of a batch on each device.
     """
 
@@ -88,8 +93,8 @@ class Batching:
         return self.threads if self.devices[0].platform == "cpu" else 1
 
     def turn(self) -> contextlib.AbstractContextManager[Any]:
-        """Lets one batch at a time use an accelerator, so that its times are its own."""
-        return contextlib.nullcontext() if self.at_once == self.threads else _ACCELERATOR_TURN
+        """Returns a lock that lets one batch at a time use an accelerator, for exact timing."""
+        return contextlib.nullcontext() if self.at_once == self.threads else _ACCELERATOR_LOCK
 
     def halved(self) -> "Batching | None":
         """Returns a batching that needs half the memory, or None if there is none."""
@@ -125,18 +130,19 @@ def choose_batching(
     batch_size: int | None = None,
 ) -> Batching:
     """Sizes batches for a run whose episodes each take `episode_bytes` of `memory`."""
-    room = max(memory // episode_bytes, 1)
+    room = max(memory // episode_bytes, 1)  # How many episodes fit in memory at once.
     devices = devices[:episodes]
     if devices[0].platform == "cpu":
         devices = devices[:room]  # They share the host's memory.
         room //= len(devices)
-        threads = min(-(-usable_cores() // len(devices)), room)
-        most = min(_CPU_MAX_BATCH, _CPU_BATCH_BYTES // episode_bytes)
-        most, busy = min(most, room // threads), threads * len(devices)
+        threads = min(math.ceil(usable_cores() / len(devices)), room)
+        most = min(_CPU_MAX_BATCH, _CPU_BATCH_BYTES // episode_bytes, room // threads)
+        in_parallel = threads * len(devices)
     else:
-        threads, busy = min(max(usable_cores(), 2), _ACCELERATOR_MAX_THREADS), len(devices)
+        threads = min(max(usable_cores(), 2), _ACCELERATOR_MAX_THREADS)
+        in_parallel = len(devices)
         most = min(_ACCELERATOR_MAX_BATCH, _ACCELERATOR_BATCH_BYTES // episode_bytes, room)
     # A short run is cut finer, so that it pads little and leaves no core idle.
-    per_device = min(batch_size or _power_of_two_at_most(most), -(-episodes // busy))
-    batches = -(-episodes // (per_device * len(devices)))
+    per_device = min(batch_size or _power_of_two_at_most(most), math.ceil(episodes / in_parallel))
+    batches = math.ceil(episodes / (per_device * len(devices)))
     return Batching(tuple(devices), min(threads, batches), per_device)

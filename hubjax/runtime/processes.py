@@ -7,6 +7,7 @@ heartbeat stops, and JAX ends the others.
 
 import io
 import itertools
+import math
 from typing import Any
 
 import jax
@@ -30,15 +31,15 @@ def is_shared() -> bool:
 
 
 def own_share(episodes: range) -> range:
-    """Picks this process's part of some episodes. Only the first is never empty."""
-    size = -(-len(episodes) // jax.process_count())
+    """Picks this process's part of some episodes. It can be empty, except for process 0."""
+    size = math.ceil(len(episodes) / jax.process_count())
     return episodes[jax.process_index() * size :][:size]
 
 
 def _store() -> Any:
     """Returns the coordinator's key-value store, on which JAX has no public handle.
 
-    Its public collectives cannot stand in. On a CPU they listen on the host's network address
+    JAX's public collectives would not do. On a CPU they listen on the host's network address
     whatever the coordinator's is, they give up on a slow process, and no signal interrupts them.
     """
     from jax._src.distributed import global_state

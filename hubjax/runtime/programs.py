@@ -14,7 +14,7 @@ from hubjax.runtime.compiling import Precision, at_precision, compiler_options
 from hubjax.runtime.devices import Batching
 from hubjax.runtime.machine import usable_cores
 
-# It takes what all episodes share, and what is one episode's own.
+# A function of one episode. It takes the arguments that all episodes share, then that episode's.
 Stage = Callable[[Any, Any], Any]
 
 _BATCHED_LAPACK = re.compile(r"@lapack_.*: \(tensor<\d+x\d+x\d+x")
@@ -47,8 +47,8 @@ class Program:
 
     def __init__(self, stage: Stage, batching: Batching, block: int, arguments: Any) -> None:
         lowered = batched(stage, batching, block).lower(*arguments)
-        # jaxlib's batched LAPACK calls wait on XLA's thread pool from inside it, so that as many of
-        # them as there are cores deadlock. A single matrix is factorised in place.
+        # A batched LAPACK call runs in XLA's thread pool and waits for more work in that same pool,
+        # so one such call per core deadlocks. A call on a single matrix does not use the pool.
         if block > 1 and _BATCHED_LAPACK.search(lowered.as_text()):
             lowered = batched(stage, batching, 1).lower(*arguments)
         self._runs_alone = bool(_BATCHED_LAPACK.search(lowered.as_text()))
@@ -64,9 +64,14 @@ class Program:
 
 @functools.lru_cache(maxsize=128)
 def _program(
-    scope: object, precision: Precision, structure: Any, shapes: Any, *form: Any
+    scope: object,
+    precision: Precision,
+    structure: Any,
+    shapes: Any,
+    stage: Stage,
+    batching: Batching,
+    block: int,
 ) -> Program:
-    stage, batching, block = form
     with at_precision(precision):
         return Program(stage, batching, block, jax.tree.unflatten(structure, shapes))
 

@@ -17,7 +17,7 @@ def chunks(items: S, size: int) -> Iterator[S]:
 
 
 def in_order(submitted: Iterator[futures.Future[R]], ahead: int) -> Generator[R, None, None]:
-    """Draws `ahead` futures at once, and another for each result taken, so memory stays flat."""
+    """Yields the futures' results in order, with only `ahead` of them submitted at a time."""
     pending = collections.deque(itertools.islice(submitted, ahead))
 
     def results() -> Generator[R, None, None]:

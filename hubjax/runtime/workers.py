@@ -27,7 +27,7 @@ _MOST_WORKERS = 32  # One thread receives all their results.
 _PIPE_BYTES = 2**20
 _WATCH_SECONDS, _SENDING_SECONDS = 0.2, 2.0
 # Terminals and schedulers send these to the workers too, but the parent decides when to stop.
-_STOPS = (signal.SIGINT, signal.SIGTERM)
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
@@ -36,7 +36,7 @@ def worker_count() -> int:
     return min(max(usable_cores() - 1, 1), _MOST_WORKERS)
 
 
-def _follow(parent: int) -> None:
+def _exit_with_parent(parent: int) -> None:
     """Makes a worker live exactly as long as its parent."""
 
     def watch() -> None:
@@ -44,22 +44,22 @@ def _follow(parent: int) -> None:
             time.sleep(_WATCH_SECONDS)
         os._exit(1)
 
-    for stop in _STOPS:
+    for stop in _STOP_SIGNALS:
         signal.signal(stop, signal.SIG_IGN)
     if os.name == "posix":
         threading.Thread(target=watch, daemon=True).start()
 
 
 @contextlib.contextmanager
-def _stops_deferred() -> Iterator[None]:
-    """Blocks the signals, so that processes started meanwhile are deaf to them from birth."""
+def _stop_signals_blocked() -> Iterator[None]:
+    """Blocks SIGINT and SIGTERM, so that processes started meanwhile never receive them."""
     if sys.platform == "win32":
         yield
         return
     from multiprocessing import resource_tracker
 
     resource_tracker.ensure_running()  # Starting it later would unblock them.
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
     try:
         yield
     finally:
@@ -71,7 +71,7 @@ def _pool() -> Any:
     from joblib.externals import loky
 
     pool = loky.ProcessPoolExecutor(
-        worker_count(), initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD
+        worker_count(), initializer=_exit_with_parent, initargs=(os.getpid(),), env=_ONE_THREAD
     )
     if sys.platform == "linux":
         import fcntl
@@ -79,7 +79,7 @@ def _pool() -> Any:
         # Each read from the pipe waits for the interpreter's lock, and by default gets 64 KiB.
         with contextlib.suppress(AttributeError, OSError):
             fcntl.fcntl(pool._result_queue._reader.fileno(), fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-    with _stops_deferred():
+    with _stop_signals_blocked():
         pool.submit(int)  # The first task starts all the processes.
     return pool
 
@@ -88,7 +88,7 @@ atexit.register(_pool.cache_clear)  # Collected any later, the pool prints an er
 
 
 def _kill(pool: Any, latest: futures.Future[Any] | None) -> None:
-    """Ends the workers, whose tasks cannot be called back and might take minutes."""
+    """Kills the workers, whose running tasks cannot be cancelled and might take minutes."""
     _pool.cache_clear()
     # loky's own thread fails if the pool is killed while a task still waits to be sent.
     deadline = time.monotonic() + _SENDING_SECONDS

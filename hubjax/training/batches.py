@@ -21,7 +21,7 @@ _IMAGES_PER_CHECK = 256
 
 
 def readable(images: ImageSet, *, skip_corrupt: bool) -> ImageSet:
-    """Finds the corrupt images before training, since a run cannot resume on a changed list."""
+    """Checks every image before training, since a run cannot resume on a changed list."""
     parts = chunks(range(len(images)), _IMAGES_PER_CHECK)
     pieces = (Piece(images.part(rows)) for rows in parts)
     problems: list[str] = []
@@ -33,13 +33,13 @@ def readable(images: ImageSet, *, skip_corrupt: bool) -> ImageSet:
                 piece.errors[i].skip_or_raise(skip_corrupt) if i in piece.errors else ""
                 for i in range(len(piece.pixels))
             ]
-    dark = (*warnings[:SHOWN_WARNINGS], *more_warnings(len(warnings)))
-    sound = [not text for text in problems]
+    shown_warnings = (*warnings[:SHOWN_WARNINGS], *more_warnings(len(warnings)))
+    is_readable = [not text for text in problems]
     return dataclasses.replace(
         images,
-        names=list(itertools.compress(images.names, sound)),
-        labels=list(itertools.compress(images.labels or (), sound)),
-        notes=(*images.notes, *filter(None, problems), *dark),
+        names=list(itertools.compress(images.names, is_readable)),
+        labels=list(itertools.compress(images.labels or (), is_readable)),
+        notes=(*images.notes, *filter(None, problems), *shown_warnings),
     )
 
 
@@ -76,10 +76,10 @@ class Batches:
     def of_steps(
         self, steps: range, platform: str
     ) -> Generator[tuple[np.ndarray, np.ndarray], None, None]:
-        """(B, H, W, 3) bytes and (B,) classes for each step, decoded ahead for that platform."""
+        """Yields each step's (B, H, W, 3) bytes and (B,) classes, which are decoded ahead."""
         count = len(steps) * self._recipe.batch_size
         with contextlib.closing(decode_ahead(map(self._piece, steps), count, platform)) as pieces:
             for piece, step in zip(pieces, steps, strict=True):
-                for error in piece.errors.values():
-                    raise error
+                if piece.errors:
+                    raise next(iter(piece.errors.values()))
                 yield piece.pixels, self._labels[self._rows(step)].astype(np.int32)

@@ -37,7 +37,7 @@ class Heads(nnx.Module):
 
 
 def smoothed_cross_entropy(logits: Array, labels: Array, smoothing: float = 0.0) -> Array:
-    """Mean cross-entropy, with a target of smoothing / (C - 1) on each wrong class."""
+    """Computes the mean cross-entropy, with a target of smoothing / (C - 1) on wrong classes."""
     classes = logits.shape[1]
     # optax spreads its share over all C classes.
     targets = optax.smooth_labels(
@@ -47,7 +47,7 @@ def smoothed_cross_entropy(logits: Array, labels: Array, smoothing: float = 0.0)
 
 
 def rotation_loss(network: Network, heads: Heads, images: Array, labels: Array) -> Array:
-    """½ CE(class) + ½ CE(angle), over each image at 0°, 90°, 180° and 270°."""
+    """Computes ½ CE(class) + ½ CE(angle), over each image at 0°, 90°, 180° and 270°."""
     assert heads.angles is not None
     turned = jnp.stack([jnp.rot90(images, turns, (1, 2)) for turns in range(_TURNS)], 1)
     features = network(turned.reshape(-1, *images.shape[1:]))
@@ -66,7 +66,11 @@ def mixed_loss(
     partners: Array,
     site: Array,
 ) -> Array:
-    """λ CE(y) + (1 - λ) CE(y_π), after h ← λh + (1 - λ)h_π at the input of group `site`."""
+    """Computes Manifold Mixup's loss λ CE(y) + (1 - λ) CE(y_π).
+
+    The input h of the network's group number `site` is replaced by λh + (1 - λ)h_π, where λ is
+    `share` and the permutation π is `partners`.
+    """
 
     def mix(hidden: Array) -> Array:
         return share * hidden + (1 - share) * hidden[partners]
@@ -82,7 +86,7 @@ def mixed_loss(
 def batch_loss(
     recipe: Recipe, network: Network, heads: Heads, images: Array, labels: Array, key: Array
 ) -> Array:
-    """The recipe's loss on (B, H, W, 3) standardised images in random order."""
+    """Computes the recipe's loss on (B, H, W, 3) standardised images in random order."""
     if recipe.objective == "cross_entropy":
         logits = heads.classes(network(images))
         return smoothed_cross_entropy(logits, labels, recipe.label_smoothing)

@@ -68,7 +68,7 @@ class Recipe(Configurable):
     validation_ways: int = parameter(default=5, at_least=2, help="Classes in each of them.")
     validation_queries: int = parameter(default=15, at_least=1, help="Queries of each class.")
     seed: int = parameter(default=0, at_least=0, below=2**32, help="Seeds everything.")
-    precision: Precision = parameter(default="fast", help=PRECISION_HELP, added=True)
+    precision: Precision = parameter(default="fast", help=PRECISION_HELP)
 
     def preprocessing(self, usual: Preprocessing) -> Preprocessing:
         """Returns the backbone's `usual` evaluation preprocessing at this recipe's size."""
@@ -77,7 +77,7 @@ class Recipe(Configurable):
         return dataclasses.replace(usual, crop=size, resize=int(_ENLARGEMENT * size))
 
     def schedule(self, steps_per_epoch: int) -> optax.Schedule:
-        """The learning rate at each step."""
+        """Returns the learning rate as a function of the step."""
         if self.rate_drops is None:
             drops = [self.epochs / 2, 3 * self.epochs / 4] if self._is_sgd else []
         else:
@@ -94,7 +94,7 @@ class Recipe(Configurable):
         return self.optimiser == "sgd" if self.optimiser else self.objective == "cross_entropy"
 
     def transformation(self, steps_per_epoch: int) -> optax.GradientTransformation:
-        """The optimiser. As in PyTorch, the decay is added to the gradient."""
+        """Builds the optimiser. As in PyTorch, the weight decay is added to the gradient."""
         rate, usual_decay = self.schedule(steps_per_epoch), 1e-4 if self._is_sgd else 0.0
         decay = usual_decay if self.weight_decay is None else self.weight_decay
         update = optax.sgd(rate, momentum=0.9) if self._is_sgd else optax.adam(rate)

@@ -103,9 +103,10 @@ class TrainingRun:
                 self._resume(load_checkpoint(folder))
 
     def _resume(self, saved: Checkpoint) -> None:
-        own = json.loads(json.dumps(self.record["settings"]))
-        settings = {"precision": "fast", **saved.record["settings"]}  # Unless it says otherwise.
-        if changed := [k for k, value in settings.items() if own.get(k) != value]:
+        wanted = json.loads(json.dumps(self.record["settings"]))  # As they would be stored.
+        # Runs that do not record a precision used the fast one.
+        settings = {"precision": "fast", **saved.record["settings"]}
+        if changed := [k for k, value in settings.items() if wanted.get(k) != value]:
             raise InputError(
                 f"{self._folder} holds a run with other {', '.join(changed)}. Choose another "
                 f"--output_dir; --start_from={self._folder} goes on from its weights."
@@ -114,10 +115,11 @@ class TrainingRun:
         self._trainer.restore(saved.arrays)
         self._best = saved.arrays["best"] if saved.record["best_epoch"] else None
 
-    def _settle(self, leaving: int) -> None:
-        """Waits for all queued steps but the last few, and records them."""
-        while len(self._losses) > leaving:
-            if not math.isfinite(loss := float(self._losses.popleft())):
+    def _collect_losses(self, still_queued: int) -> None:
+        """Waits for the queued steps, except for the latest few, and records their losses."""
+        while len(self._losses) > still_queued:
+            loss = float(self._losses.popleft())
+            if not math.isfinite(loss):
                 step = self.record["step"]
                 raise InputError(f"The loss diverged in step {step}. Lower --learning_rate.")
             self.record["step"] += 1
@@ -137,7 +139,7 @@ class TrainingRun:
 
     def _save(self, saver: BackgroundSaver, *, ends_epoch: bool) -> None:
         snapshot = self._trainer.snapshot()
-        self._settle(0)  # Nothing that diverged is saved.
+        self._collect_losses(0)  # Nothing that diverged is saved.
         if ends_epoch:
             self._end_epoch(snapshot)
         record, best = copy.deepcopy(self.record), self._best
@@ -161,7 +163,7 @@ class TrainingRun:
         ):
             for step, batch in zip(steps, batches, strict=True):
                 self._losses.append(self._trainer.step(step, *batch))
-                self._settle(_STEPS_AHEAD)
+                self._collect_losses(_STEPS_AHEAD)
                 saver.check()
                 ends_epoch = (step + 1) % self._batches.per_epoch == 0
                 if ends_epoch or time.monotonic() - saved >= save_seconds:

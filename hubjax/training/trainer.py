@@ -73,10 +73,8 @@ class Trainer:
         devices = tuple(jax.local_devices())
         if recipe.batch_size % len(devices):
             raise InputError(f"batch_size must be a multiple of the {len(devices)} devices.")
-        self._recipe, self._batching = (
-            recipe,
-            Batching(devices, 1, recipe.batch_size // len(devices)),
-        )
+        self._recipe = recipe
+        self._batching = Batching(devices, 1, recipe.batch_size // len(devices))
         self._optimiser = recipe.transformation(steps_per_epoch)
         model = _Model(start.network, _make_heads(start, recipe, classes))
         model.train()
@@ -89,9 +87,9 @@ class Trainer:
             self._updated, in_shardings=(whole, whole, split, split), donate_argnums=0, **shared
         )
         self._copy = jax.jit(lambda state: jax.tree.map(jnp.copy, state), **shared)
-        self._own((parameters, others, self._optimiser.init(parameters)))
+        self._set_state((parameters, others, self._optimiser.init(parameters)))
 
-    def _own(self, state: Any) -> None:
+    def _set_state(self, state: Any) -> None:
         # A step overwrites the state's buffers, so nothing else may share them.
         self._state: Any = self._copy(jax.device_put(state, self._batching.replicated))
 
@@ -130,4 +128,4 @@ class Trainer:
         assign(model.heads, arrays["heads"])
         leaves = (np.asarray(saved[str(i)]) for i in range(len(saved)))
         moments = jax.tree.unflatten(jax.tree.structure(self._state[2]), leaves)
-        self._own((*nnx.state(model, nnx.Param, ...), moments))
+        self._set_state((*nnx.state(model, nnx.Param, ...), moments))

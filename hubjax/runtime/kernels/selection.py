@@ -37,14 +37,14 @@ def _largest_by_passes(values: Array, k: int) -> Array:
 
 
 def among_largest(values: Array, k: int) -> Array:
-    """A mask of the k largest entries along the last axis, and of all that tie with the k-th."""
+    """Marks the k largest entries along the last axis, and all that tie with the k-th."""
     return _select(values, k, _largest_by_sorting, _largest_by_passes)
 
 
 def _positions_by_passes(values: Array, k: int) -> Array:
     n, found = values.shape[1], []
     columns = jnp.arange(n, dtype=jnp.float32)
-    for _ in range(k):  # argmin is not vectorised either.
+    for _ in range(k):  # This avoids argmin, which XLA does not vectorise on a CPU.
         is_least = values == values.min(1, keepdims=True)
         found.append(jnp.where(is_least, columns, n - 1).min(1, keepdims=True))
         values = jnp.where(columns == found[-1], jnp.inf, values)
@@ -52,5 +52,8 @@ def _positions_by_passes(values: Array, k: int) -> Array:
 
 
 def smallest_positions(values: Array, k: int) -> Array:
-    """The columns of each row's k smallest entries, rising; (m, n) -> (m, k). Ties go left."""
+    """Finds the columns of each row's k smallest entries, smallest first; (m, n) -> (m, k).
+
+    Of equal entries, the leftmost comes first.
+    """
     return _select(values, k, lambda v, k: jax.lax.top_k(-v, k)[1], _positions_by_passes)

@@ -3,6 +3,7 @@
 It takes a quarter of the multiplications. XLA's CPU back end has no such kernel of its own.
 """
 
+import math
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -32,7 +33,7 @@ _MIN_CHANNELS = 64
 
 
 def _combine(matrix: Sequence[Sequence[int]], parts: Sequence[Array]) -> Array:
-    """`matrix @ parts` as sums. The barrier keeps XLA from recomputing them for each reader."""
+    """Computes `matrix @ parts` as sums. The barrier keeps XLA from repeating them for each use."""
     rows = [sum(w * part for w, part in zip(row, parts, strict=True) if w) for row in matrix]
     return jax.lax.optimization_barrier(jnp.stack(rows))
 
@@ -48,7 +49,7 @@ class WinogradConv(nnx.Module):
 
     def __call__(self, x: Array) -> Array:
         batch, height, width, channels = x.shape
-        down, across = -(-height // 4), -(-width // 4)
+        down, across = math.ceil(height / 4), math.ceil(width / 4)
         margins = ((0, 0), (1, 4 * down + 3 - height), (1, 4 * across + 3 - width), (0, 0))
         x = jax.lax.optimization_barrier(jnp.pad(x, margins))
         x = x.reshape(batch, down + 1, 4, across + 1, 4, channels)
