@@ -51,4 +51,5 @@ def sigterm_interrupts() -> Iterator[None]:
         with on_sigterm(_terminate):
             yield
     finally:
-        sys.unraisablehook = report
+        if sys.unraisablehook is repeat_if_lost:  # A hook that the command has set stays.
+            sys.unraisablehook = report

@@ -69,6 +69,21 @@ def _splits(source: ImageSource, recipe: Recipe) -> tuple[ImageSet, ImageSet | N
     return checked["train"], checked.get("val")
 
 
+def _silence_orbax_tracebacks() -> None:
+    """Keeps a failed save, as on a full disk, to the one error that we report for it."""
+    # orbax logs a traceback before it raises.
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    report = sys.unraisablehook
+
+    def report_others(lost: Any) -> None:
+        # orbax closes its event loop at the first failed write. Each of the other writes then
+        # fails to call that loop, from a background thread, perhaps after the command has ended.
+        if str(lost.exc_value) != "Event loop is closed":
+            report(lost)
+
+    sys.unraisablehook = report_others
+
+
 def run(line: CommandLine) -> None:
     """Trains, and prints a line for each epoch."""
     source, recipe, output = line.build(ImageSource), line.build(Recipe), line.build(Output)
@@ -77,8 +92,7 @@ def run(line: CommandLine) -> None:
     if recipe.objective == "mixup" and not recipe.start_from:
         print_notes(["S2M2 starts mixup from its rotation stage; there is no --start_from."])
     line.build(Cache).start()
-    # orbax logs a traceback before it raises the error that we report, such as a full disk.
-    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    _silence_orbax_tracebacks()
     from hubjax.backbones.catalogue import architecture_named
     from hubjax.training.run import TrainingRun
 

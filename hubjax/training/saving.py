@@ -1,4 +1,9 @@
-"""Saves checkpoints while training goes on."""
+"""Saves checkpoints in a thread while training goes on.
+
+orbax can save asynchronously by itself, but it first copies the arrays in the caller's thread. That
+holds up the training steps, and a Ctrl-C during the copy loses the checkpoint. Here the whole save
+runs in the thread, which signals never reach.
+"""
 
 from collections.abc import Callable
 from concurrent import futures
@@ -23,8 +28,9 @@ class BackgroundSaver:
 
     def check(self, *, wait: bool = False) -> None:
         """Raises the error of the latest save, if that has failed."""
-        if (pending := self._pending) and (wait or pending.done()):
-            futures.wait([pending])
+        pending = self._pending
+        if pending is not None and (wait or pending.done()):
+            futures.wait([pending])  # If Ctrl-C ends this wait, the save is still pending.
             self._pending = None
             pending.result()
 
