@@ -4,7 +4,6 @@ from typing import ClassVar
 
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.special import entr
 
 from hubjax.classifiers.from_names import GraphFromNames, winner_counts
 from hubjax.core.context import Context
@@ -37,7 +36,7 @@ class Moon(GraphFromNames, name="moon"):
         query, class_features, zero_shot = episode.query, episode.class_features, episode.zero_shot
         dimensions = z.shape[1]
         # The less likely a class is to be in the batch, the closer its mean stays to its name.
-        presence = jnp.sqrt(zero_shot.mean(1) * largest(zero_shot, 1))[:, None]
+        presence = jnp.sqrt(zero_shot.mean(1) * largest(zero_shot, 1) + 1e-30)[:, None]
         name_weight = 1 / (presence / largest(presence, 0) + 1e-12)
 
         def likelihood(model: _Classes) -> Array:
@@ -47,7 +46,8 @@ class Moon(GraphFromNames, name="moon"):
 
         def fit(u: Array) -> _Classes:
             # A query with an uncertain assignment counts less.
-            weights = u * (1 - entr(u).sum(0) / jnp.log(len(u)))
+            entropy = -jnp.sum(u * jnp.log(u + 1e-30), axis=0)  # With a finite slope at u = 0.
+            weights = u * (1 - entropy / jnp.log(len(u)))
             query_means = matmul(weights, query) / (weights.sum(1, keepdims=True) + 1e-10)
             counts = winner_counts(u)
             share = counts / (counts + name_weight)
