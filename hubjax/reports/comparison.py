@@ -80,10 +80,12 @@ def _departures(row: Row, declared: str) -> str:
         for field, spec in parameters_of(Method.registered()[name]).items()
     }
     expected |= published.published_parameters(declared, row.protocol["shots"])
+    # `...` stands for a value that the paper tunes, so that no choice departs from it.
+    fixed = {key: value for key, value in expected.items() if value is not ...}
     return " ".join(
         f"{key}={value}"
         for key, value in row.parameters.items()
-        if key in expected and value != expected[key]
+        if key in fixed and value != fixed[key]
     )
 
 

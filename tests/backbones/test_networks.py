@@ -23,7 +23,18 @@ def relative_error(found, expected):
     return (np.linalg.norm(found - expected, axis=1) / np.linalg.norm(expected, axis=1)).max()
 
 
-@pytest.mark.parametrize("name", [name for name in BACKBONES.split(", ") if name != "resnet12"])
+# These take seconds each to fill with weights and to trace.
+LARGE = ("resnet50", "wrn28_10", "wrn28_10_s2m2", "densenet121")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.slow) if name in LARGE else name
+        for name in BACKBONES.split(", ")
+        if name != "resnet12"
+    ],
+)
 def test_matches_the_authors_network(shared, tmp_path, name):
     stand_in = runpy.run_path(shared / "backbones/weights.py")
     save_file(stand_in["state_dict"](name), tmp_path / "model.safetensors")

@@ -32,14 +32,14 @@ def whitened_points(x):
     return unit(z @ vectors / np.sqrt(values + ridge))
 
 
-@pytest.mark.parametrize(("dimensions", "linked"), [(12, 9), (64, 9), (12, 6), (64, 6)])
-def test_cosines_to_the_means_equal_plain_sums_over_whitened_points(dimensions, linked):
+@pytest.mark.parametrize(("dimensions", "in_graph"), [(12, 9), (64, 9), (12, 6), (64, 6)])
+def test_cosines_to_the_means_equal_plain_sums_over_whitened_points(dimensions, in_graph):
     x, labels, _ = episode([1, 3, 5], [8, 8, 4], dimensions)
     members = np.random.default_rng(0).random((3, 20), np.float32)
 
     def measure(x):
-        evidence = gather_evidence(x, jax.numpy.ones(29, bool), labels, 3, linked, Constants())
-        return mean_cosines(evidence, members, 0.07)[:, linked:]
+        evidence = gather_evidence(x, jax.numpy.ones(29, bool), labels, 3, in_graph, Constants())
+        return mean_cosines(evidence, members, 0.07)[:, in_graph:]
 
     u, weights = whitened_points(x), np.hstack([np.eye(3)[labels].T, members])
     others = 1 - np.eye(29)

@@ -13,6 +13,7 @@ from tests.helpers import environment, run_python
 COMMAND = ["-m", "hubjax", "evaluate", "--embeddings=l2", "--classifiers=simpleshot", "--noreport"]
 
 
+@pytest.mark.slow
 def test_a_second_run_compiles_nothing(tmp_path):
     arguments = [*COMMAND, "--episodes=4", "--output_dir=", f"--cache_dir={tmp_path}"]
     first, second = (run_python(*arguments, JAX_EXPLAIN_CACHE_MISSES="1") for _ in range(2))
@@ -114,6 +115,7 @@ sys.exit(cli.main())
 """
 
 
+@pytest.mark.slow
 def test_a_terminated_slurm_job_saves_and_resumes_to_one_process_s_results(start_pair, tmp_path):
     episodes = 40 * usable_cores() + 5
     flags = [f"--episodes={episodes}", "--protocol=dirichlet", "--save_predictions"]
@@ -157,6 +159,7 @@ def test_processes_that_disagree_stop(start_pair):
     assert first.returncode == 2
 
 
+@pytest.mark.slow
 def test_losing_a_process_ends_the_run_with_an_error_and_no_results(start_pair, tmp_path):
     flags = ["--episodes=30000", "--heartbeat_seconds=4"]
     first, second = start_pair(flags, flags)

@@ -95,6 +95,7 @@ def test_both_stages_of_s2m2_learn_and_resume(command, tmp_path, monkeypatch, ca
     np.testing.assert_equal(*(vars(load_checkpoint(tmp_path / run)) for run in ("broken", "whole")))
 
 
+@pytest.mark.slow
 def test_a_killed_run_on_two_devices_ends_as_an_unbroken_one(command, tmp_path):
     arguments = command("tiered_resnet18", "--validate_every=0", "--learning_rate=0.001")
     program, devices = ["-m", "hubjax", *arguments], {"JAX_NUM_CPU_DEVICES": "2"}
@@ -120,6 +121,52 @@ for run in "broken", "whole": assert cli.main([*sys.argv[1:], f"--output_dir={ru
     broken, whole, single = (tensors_of(load_backbone(None, run).network) for run in runs)
     np.testing.assert_equal(broken, whole)
     np.testing.assert_allclose(single["conv1.0.weight"], whole["conv1.0.weight"], atol=1e-3)
+
+
+# A limit on the size of files stands in for a full disk. The network has many tensors, so that
+# many writes are under way when the first fails.
+FULL_DISK = """
+import resource, sys, time
+from pathlib import Path
+import numpy as np
+from flax import nnx
+from hubjax import cli
+from hubjax.backbones import catalogue, layers
+from hubjax.backbones.checkpoints import has_checkpoint
+from hubjax.training.saving import BackgroundSaver
+
+class ManyTensors(layers.Network):
+    def __init__(self, rngs):
+        self.conv = layers.conv(3, 4, 1, rngs)
+        values = np.random.default_rng(0).random((100, 2**15))
+        self.unused = layers.stack(nnx.BatchStat(row) for row in values.astype(np.float32))
+
+    def groups(self):
+        return self.conv, layers.global_average
+
+def save(saver, fetch, save=BackgroundSaver.save):
+    saver.check(wait=True)
+    if has_checkpoint(Path("run")):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2**15, 2**15))
+    save(saver, fetch)
+
+catalogue.ARCHITECTURES["many"] = catalogue.Architecture(ManyTensors)
+BackgroundSaver.save = save
+status = cli.main()
+time.sleep(1)  # The other writes fail in the background.
+sys.exit(status)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+def test_a_full_disk_keeps_the_last_checkpoint_and_gives_no_traceback(command, tmp_path):
+    flags = ["--backbone=many", "--validate_every=0", "--cache_dir=", "--output_dir=run"]
+    done = run_python("-c", FULL_DISK, *command("mini_resnet18", *flags), cwd=tmp_path)
+    assert done.returncode == 2, done.stderr
+    assert "Make room" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert load_checkpoint(tmp_path / "run").record["step"] == 4
 
 
 @pytest.mark.parametrize(

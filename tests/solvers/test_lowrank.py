@@ -70,6 +70,7 @@ def test_many_ways_at_one_shot_lower_alpha_unless_told_not_to():
     assert not hubjax.NoHub().notes(task)
 
 
+@pytest.mark.slow
 def test_is_as_accurate_as_adam_on_real_episodes(shared):
     solvers = [hubjax.Embedding.named("nohub", solver=name) for name in ("adam", "lowrank")]
     adam, lowrank = hubjax.evaluate(
