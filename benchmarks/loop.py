@@ -90,7 +90,10 @@ def _service() -> None:
 
 
 def _rerun() -> None:
-    """The network is not loaded in a rerun, so a small one only shortens the first."""
+    """Times `predict` on a folder of photos, and again after each of two corrections.
+
+    A rerun does not load the network, so using a small one only shortens the first run.
+    """
     random = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
         names = [f"examples/{i % _CLASSES}/{i}.jpg" for i in range(5 * _CLASSES)]
