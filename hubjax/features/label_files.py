@@ -18,9 +18,16 @@ from hubjax.tables.cells import SAMPLE_ROWS, is_file_name
 from hubjax.tables.labels import case_notes, parse_labels, read_labels
 from hubjax.tables.names import RowMatcher
 from hubjax.tables.reading import OTHER_ENDINGS, TEXT_ENDINGS
-from hubjax.tables.titles import LABEL_TITLE, find_column, plain_title, titled_columns
+from hubjax.tables.titles import (
+    LABEL_TITLE,
+    ROW_NAME_TITLE,
+    find_column,
+    plain_title,
+    titled_columns,
+)
 from hubjax.tables.values import check_quotes
 
+_USUAL_TITLE = f"{ROW_NAME_TITLE.pattern}|{LABEL_TITLE.pattern}"
 _FEATURES_WORD = r"(?<![a-z])(features?|feats?|embeddings?|embs?|vectors?|data|x)(?![a-z])"
 
 
@@ -46,7 +53,12 @@ def _read_label_table(
     path: Path, found: Contents, matcher: RowMatcher, options: ReadOptions
 ) -> Table:
     def names_a_row(cell: str) -> bool:
-        return is_file_name(cell) or (found.row_names is not None and bool(matcher.find(cell)))
+        if is_file_name(cell):
+            return True
+        # Ruling out a title this way is quicker than trying every spelling of every name.
+        if found.row_names is None or titled_columns([cell], _USUAL_TITLE):
+            return False
+        return matcher.find(cell) is not None
 
     title = LABEL_TITLE
     chosen = plain_title(options.label_column or "")
@@ -85,17 +97,16 @@ def _entries_by_row(
     cells: Sequence[str], row_names: Sequence[str], matcher: RowMatcher
 ) -> dict[int, list[int]]:
     """Lists, for each row of features, the cells that name it in the strictest spelling."""
-    matches = {cell: matcher.find(cell) for cell in set(cells) if cell}
     entries: dict[int, list[int]] = {}
     strictest: dict[int, int] = {}
     for entry, cell in enumerate(cells):
-        match = matches.get(cell)
-        if match is None or any(row_names[row] != row_names[match.rows[0]] for row in match.rows):
+        match = matcher.find(cell) if cell else None
+        if match is None or len({row_names[row] for row in match.rows}) > 1:
             continue  # It names no row, or it could mean several.
         for row in match.rows:
             if row not in entries or match.looseness < strictest[row]:
-                entries[row], strictest[row] = [], match.looseness
-            if match.looseness == strictest[row]:
+                entries[row], strictest[row] = [entry], match.looseness
+            elif match.looseness == strictest[row]:
                 entries[row].append(entry)
     return entries
 

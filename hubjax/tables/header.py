@@ -68,15 +68,17 @@ def _has_titles(row: Row, layout: Layout) -> bool:
     return all(titled_columns(row, pattern) for pattern in layout.titles)
 
 
-def _is_titled_header(row: Row, below: Sequence[Row], layout: Layout) -> bool:
-    """Tells whether a row has the expected titles, and no row below has one of them as a label."""
+def _is_titled_header(rows: Sequence[Row], position: int, layout: Layout) -> bool:
+    """Tells whether a row has the expected titles. A word that recurs in its column is a label."""
+    row = rows[position]
     if not _has_titles(row, layout):
         return False
     if len(layout.titles) > 1:
         return True
     column = titled_columns(row, layout.titles[0])[0]
-    others = (other for other in below if len(row) == 1 or other != row)
-    return not any(other[column : column + 1] == [row[column]] for other in others)
+    alike = [other for other in rows if other[column : column + 1] == [row[column]]]
+    is_repeated_header = len(row) > 1 and all(other == row for other in alike)
+    return len(alike) == 1 or is_repeated_header
 
 
 def _count_opening_comments(rows: Sequence[Row], layout: Layout) -> int:
@@ -139,8 +141,7 @@ def _find_header(sheet: Sheet, rows: Sequence[Row], first: int, layout: Layout) 
         half = _filled(rows[values_start]) / 2
         candidates = [row for row in range(first, values_start) if _filled(rows[row]) > half]
     limit = _ROWS_SEARCHED_FOR_SEVERAL if len(layout.titles) > 1 else _ROWS_SEARCHED_FOR_ONE_TITLE
-    titled = (r for r in candidates[:limit] if _is_titled_header(rows[r], rows[r + 1 :], layout))
-    found = next(titled, None)
+    found = next((row for row in candidates[:limit] if _is_titled_header(rows, row, layout)), None)
     if found is None and values_start is not None:
         found = max(candidates, key=lambda row: (_filled(rows[row]), row), default=None)
 

@@ -35,8 +35,8 @@ def bare_letters(label: str) -> str:
 
 def _path_parts(text: str) -> tuple[str, ...]:
     root, *parts = text.casefold().replace("\\", "/").split("/")
-    kept = tuple(part for part in parts if part not in ("", "."))
-    return kept if root == "." else (root, *kept)
+    kept = [part for part in parts if part not in ("", ".")]
+    return tuple(kept) if root == "." else (root, *kept)
 
 
 def _file_name(text: str) -> tuple[str, ...]:
@@ -73,7 +73,7 @@ class RowMatcher:
     def __init__(
         self, row_names: Sequence[str], folder: Path | None = None, *, by_stem: bool = False
     ) -> None:
-        self._row_names = row_names
+        self._row_names = [as_typed(name) for name in row_names]
         # Each step has a spelling for the rows' names, and one for the name that is looked up.
         self._steps: list[tuple[Spelling, Spelling]] = [
             (str, str),
@@ -92,7 +92,7 @@ class RowMatcher:
         if spell not in self._indices:
             index = self._indices[spell] = collections.defaultdict(list)
             for row, name in enumerate(self._row_names):
-                index[spell(as_typed(name))].append(row)
+                index[spell(name)].append(row)
         return self._indices[spell]
 
     def find(self, name: str) -> Match | None:

@@ -33,7 +33,7 @@ def read(tmp_path):
         ("u,v\nr1,1.5,2\nr2,3,4\n", BY_NUMBERS, ["", "u", "v"], [2, 3]),
         ("# u v\n1.5 2\n", BY_NUMBERS, ["u", "v"], [2]),
         ("target\nother\ntarget\n", ONE_COLUMN, [""], [1, 2, 3]),
-        ("kind\nother\ntarget\ntarget\n", ONE_COLUMN._replace(rows=None), [""], [1, 2, 3, 4]),
+        ("kind\ntarget\nother\ntarget\n", ONE_COLUMN._replace(rows=None), [""], [1, 2, 3, 4]),
         ("species\nowl\nowl\nowl\n", ONE_COLUMN, ["species"], [2, 3, 4]),
         ("0\n0\n1\n0\n", ONE_COLUMN._replace(header=True), ["0"], [2, 3, 4]),
     ],
