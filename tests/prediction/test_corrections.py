@@ -63,7 +63,7 @@ def test_supports_are_named_too_and_later_files_overrule(read):
         ("a.jpg,cat\na.jpg,fox", "an earlier line as 'cat'"),
         ("name,label,p(cat)\na.jpg,cat,1", "no `predicted` column"),
         ("name,label\na.jpg,cat,dog", "3 cells, but the table has 2 columns"),
-        ("a.jpg,cat\n007 fox", "Line 2 .* unknown name '007 fox'"),
+        ("a.jpg,cat\ntrip/a.jpg fox", "Line 2 .* unknown name 'trip/a.jpg fox'"),
         ("a.jpg", "not a name and a label"),
     ],
 )

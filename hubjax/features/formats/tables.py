@@ -41,7 +41,7 @@ def _check_no_stray_cells(table: Table) -> None:
 
 
 def _describe_row(table: Table, roles: Roles, row: int) -> str:
-    if roles.row_names is None:
+    if roles.row_names is None or table.is_sheet:  # A sheet's line is easy to find.
         return table.describe_row(row)
     return f"{table.describe_row(row)}, named {as_text(table.columns[roles.row_names][row])!r},"
 
