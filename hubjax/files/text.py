@@ -17,6 +17,8 @@ def _sample(data: bytes) -> bytes:
     """
     if b"\0" in data:  # UTF-16 and UTF-32 cannot be cut into words byte by byte.
         return data
+    if data.isascii():
+        return b""
     words = _NON_ASCII_WORD.findall(data.translate(None, b"0123456789."))
     return b" ".join(dict.fromkeys(words))
 

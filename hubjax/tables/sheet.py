@@ -1,6 +1,7 @@
 """A grid of cells, before it is known which row holds the titles."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -48,23 +49,36 @@ class Sheet:
         return [self.row(row) for row in range(min(len(self), SAMPLE_ROWS))]
 
 
-def fill_sheet(
-    read_rows: Callable[[], NumberedRows], dtype: np.dtype, delimiter: str, path: Path
-) -> Sheet:
-    """Builds a sheet. The rows are read twice, so that they are never all Python objects."""
-    lengths, blank_lines = {}, []
-    for line, row in read_rows():
-        if not all(map(is_blank, row)) and row != _DOS_END_OF_FILE:
-            lengths[line] = len(row)
-        elif delimiter != " " and (len(row) > 1 or row == [""]):
-            blank_lines.append(line)
-    if not lengths:
-        raise InputError(f"{path} has only empty cells. Write it again.")
+def _blank_cells(rows: int, width: int, dtype: np.dtype, path: Path) -> np.ndarray:
+    check_fits_memory(dtype.itemsize * rows * width, path)
+    return np.empty((rows, width), dtype, order="F")  # Each column is in one piece.
 
-    shape = len(lengths), max(lengths.values())
-    check_fits_memory(dtype.itemsize * shape[0] * shape[1], path)
-    cells = np.empty(shape, dtype, order="F")  # Blank, and stored column by column.
-    filled_rows = (row for line, row in read_rows() if line in lengths)
-    for position, row in enumerate(filled_rows):
-        cells[position, : len(row)] = row
-    return Sheet(str(path), delimiter, cells, list(lengths.values()), list(lengths), blank_lines)
+
+def fill_sheet(
+    read_rows: Callable[[], NumberedRows],
+    most_rows: int,
+    dtype: np.dtype,
+    delimiter: str,
+    path: Path,
+) -> Sheet:
+    """Builds a sheet row by row, so that its cells are never all Python objects at once."""
+    width = max((len(row) for _, row in itertools.islice(read_rows(), SAMPLE_ROWS)), default=0)
+    cells = _blank_cells(most_rows, width, dtype, path)
+    lengths, lines, blank_lines = list[int](), list[int](), list[int]()
+    for line, row in read_rows():
+        if all(map(is_blank, row)) or row == _DOS_END_OF_FILE:
+            if delimiter != " " and (len(row) > 1 or row == [""]):
+                blank_lines.append(line)
+            continue
+        if len(row) > cells.shape[1]:  # This is rare, and happens at most once.
+            widest = max(len(other) for _, other in read_rows())
+            narrow, cells = cells, _blank_cells(most_rows, widest, dtype, path)
+            cells[: len(lines), :width] = narrow[: len(lines)]
+        cells[len(lines), : len(row)] = row
+        lengths.append(len(row))
+        lines.append(line)
+    if not lines:
+        raise InputError(f"{path} has only empty cells. Write it again.")
+    return Sheet(
+        str(path), delimiter, cells[: len(lines), : max(lengths)], lengths, lines, blank_lines
+    )

@@ -66,3 +66,8 @@ def test_one_long_line_cannot_fill_the_memory(read, monkeypatch):
     monkeypatch.setattr("hubjax.files.reading.host_bytes", lambda: 2**21)
     with pytest.raises(InputError, match="memory"):
         read("1,2\n" * 1000 + "1," * 1000, BY_NUMBERS)
+
+
+def test_a_longer_row_far_down_keeps_all_its_cells(read):
+    table = read("1,2\n" * 300 + "3,4,5\n6,7,8,9\n", BY_NUMBERS)
+    assert (table.row(0), table.row(301)) == (["1", "2", "", ""], ["6", "7", "8", "9"])

@@ -79,4 +79,5 @@ def read_sheet(path: Path, delimiter_name: str | None, splits_at_spaces: bool) -
         candidates = [DELIMITERS[delimiter_name]]
     delimiter = max(candidates, key=lambda mark: _score(lines[:_SAMPLE_LINES], mark, path))
     text = np.dtypes.StringDType()  # A short cell takes 16 bytes, a quarter of a Python string.
-    return fill_sheet(lambda: _split(lines, delimiter, path), text, delimiter, path)
+    most_rows = sum(line not in (b"\n", b"\r\n", b"\r") for line in lines)
+    return fill_sheet(lambda: _split(lines, delimiter, path), most_rows, text, delimiter, path)

@@ -39,7 +39,7 @@ def _check_size(path: Path) -> None:
 
 
 def _as_sheet(rows: list[list[Any]], path: Path) -> Sheet:
-    return fill_sheet(lambda: enumerate(rows, 1), np.dtype(object), "\t", path)
+    return fill_sheet(lambda: enumerate(rows, 1), len(rows), np.dtype(object), "\t", path)
 
 
 def read_sheets(path: Path) -> dict[str, Sheet]:
