@@ -5,12 +5,22 @@ import struct
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image
 
 from hubjax.errors import InputError
-from hubjax.images.opening import MAX_PIXELS, load_upright
+from hubjax.images.opening import load_upright
 
-_ERRORS = (OSError, SyntaxError, ValueError, EOFError, struct.error, RuntimeError, TypeError)
+# What Pillow raises for a damaged file, or for one that is too large.
+_DECODING_ERRORS = (
+    OSError,
+    SyntaxError,
+    ValueError,
+    EOFError,
+    struct.error,
+    RuntimeError,
+    TypeError,
+    Image.DecompressionBombError,
+)
 # Where the white of 14 bits lands when 16 are scaled to 8.
 _DIM_WHITE = 64
 _BRIGHTEST = "hubjax.brightest"
@@ -38,7 +48,8 @@ def _eight_bits(image: Image.Image) -> Image.Image:
 
 
 def _rgb(image: Image.Image) -> Image.Image:
-    if image.mode[0] in "IF":
+    """Converts any mode to 8-bit RGB on a white background."""
+    if image.mode.startswith(("I", "F")):
         image = _eight_bits(image)
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
@@ -47,8 +58,8 @@ def _rgb(image: Image.Image) -> Image.Image:
 
 
 def _brightest(image: Image.Image) -> float:
-    """The highest value, from 0 to 255, of an image that was stored with 16 bits."""
-    if image.mode[0] == "I":
+    """Finds the highest value, from 0 to 255, of an image that was stored with 16 bits."""
+    if image.mode.startswith("I"):
         return float(np.asarray(image).max()) / 257
     return float(np.asarray(image.convert("RGB")).max())
 
@@ -56,17 +67,13 @@ def _brightest(image: Image.Image) -> float:
 def open_rgb(path: Path, least_side: int | None = None) -> Image.Image:
     """Opens an image as a viewer shows it. What is transparent becomes white."""
     try:
-        stored, deep = load_upright(path, least_side)
+        stored, has_sixteen_bits = load_upright(path, least_side)
         image = _rgb(stored)
-        image.info[_BRIGHTEST] = _brightest(stored) if deep else None
+        image.info[_BRIGHTEST] = _brightest(stored) if has_sixteen_bits else None
         return image
     except InputError:  # A missing decoder is no fault of the image.
         raise
-    except Image.DecompressionBombError:
-        reason = f"it has more than the limit of {MAX_PIXELS // 10**6} megapixels"
-    except UnidentifiedImageError:
-        reason = "it is not an image"
-    except _ERRORS as error:
+    except _DECODING_ERRORS as error:
         reason = str(getattr(error, "strerror", None) or error).strip().rstrip(".")
     raise CorruptImageError(f"Cannot read {path}: {reason}.")
 
@@ -81,7 +88,8 @@ def thumbnail(path: Path) -> bytes:
 
 def dimness_note(image: Image.Image, path: Path) -> str | None:
     """Warns if `open_rgb` read a 16-bit file that uses 14 bits or fewer."""
-    if (brightest := image.info.get(_BRIGHTEST)) is None or brightest > _DIM_WHITE:
+    brightest = image.info.get(_BRIGHTEST)
+    if brightest is None or brightest > _DIM_WHITE:
         return None
     return (
         f"{path} is a 16-bit image that comes out dark: its brightest value is {brightest:.0f} of "

@@ -12,7 +12,7 @@ from hubjax.runtime.machine import usable_cores
 from hubjax.runtime.threads import map_ahead
 from hubjax.runtime.workers import map_in_processes, worker_count
 
-# Threads finish fewer images before processes have paid for their start.
+# With fewer images, threads finish before worker processes have made up for their slow start.
 _MANY_IMAGES = 2000
 
 
@@ -37,6 +37,7 @@ class Decoded(NamedTuple):
 
 
 def _decode(piece: Piece) -> Decoded:
+    """Reads and transforms each image of a piece."""
     images, transform, side = piece
     decoded = Decoded(np.zeros((len(images), side, side, 3), np.uint8), [], {}, [])
     for row in range(len(images)):
@@ -53,7 +54,7 @@ def _decode(piece: Piece) -> Decoded:
     return decoded
 
 
-def _processes_pay(count: int, platform: str | None) -> bool:
+def _is_faster_in_processes(count: int, platform: str | None) -> bool:
     # A network on the CPU needs the cores itself, and is slower than decoding in threads.
     return platform != "cpu" and count >= _MANY_IMAGES and worker_count() > 1
 
@@ -62,6 +63,6 @@ def decode_ahead(
     pieces: Iterable[Piece], count: int, platform: str | None = None
 ) -> Generator[Decoded, None, None]:
     """Decodes pieces in order: `count` images in all, for a network on `platform` or for none."""
-    if _processes_pay(count, platform):
+    if _is_faster_in_processes(count, platform):
         return map_in_processes(_decode, pieces)
     return map_ahead(_decode, pieces, usable_cores())

@@ -1,38 +1,38 @@
-"""Loads an image file's pixels upright, within a size limit and whatever its EXIF tags hold."""
+"""Loads an image file's pixels upright, within a size limit and whatever its EXIF tags hold.
+
+Pillow's own size limit is below a phone's 200 megapixels, and it is one setting for the whole
+process. So this module leaves it alone: it calls Pillow's readers without `Image.open`, which
+enforces that limit, and checks `MAX_PIXELS` itself before any pixel is decoded.
+"""
 
 import contextlib
-import functools
 import io
 import re
+import struct
 from pathlib import Path
+from typing import IO
 
-from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, TiffImagePlugin, UnidentifiedImageError
 
 from hubjax.errors import import_extra
 
 # Raster formats only: Pillow would hand PostScript to an interpreter.
-_SUFFIXES = {
-    "JPEG": "jpg jpeg jpe jfif",
-    "PNG": "png",
-    "BMP": "bmp",
-    "GIF": "gif",
-    "TIFF": "tif tiff",
-    "WEBP": "webp",
-    "PPM": "ppm pgm pbm pnm",
-    "AVIF": "avif",
-    "JPEG2000": "jp2",
-}
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000")
 IMAGE_SUFFIXES = frozenset(
-    f".{s}" for s in " ".join([*_SUFFIXES.values(), "heic heif hif"]).split()
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
+    | {".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".jp2", ".heic", ".heif", ".hif"}
 )
 
 MAX_PIXELS = 250_000_000
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS  # Pillow's own limit is below a phone's 200 megapixels.
+# A larger JPEG is decoded at a quarter of its width and height.
 _FULL_SIZE_PIXELS = 179_000_000
 
+# What Pillow's readers raise for a file that is not of their format.
+_WRONG_FORMAT = (SyntaxError, IndexError, TypeError, struct.error)
 _HEIF_BRAND = re.compile(rb"ftyp(he[iv].|m[is]f1(?!.*avi[fs]))", re.DOTALL)
-_EXIF_MARK = b"Exif\0\0"
-_TURNS = {
+_JPEG_MARK, _EXIF_MARK = b"\xff\xd8", b"Exif\0\0"
+_MAX_EXIF_BYTES = 2**16
+_TRANSPOSE_FOR_ORIENTATION = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -43,36 +43,57 @@ _TURNS = {
 }
 
 
-@functools.cache
-def _register_heif() -> None:
-    import_extra("pillow_heif", "An image is in the HEIC format").register_heif_opener()
-
-
-def _open(path: Path) -> ImageFile.ImageFile:
-    with path.open("rb") as file:
-        head = file.read(64)
+def _read_header(file: IO[bytes]) -> ImageFile.ImageFile | None:
+    """Opens a file with the reader that its first bytes call for. Returns None if none can."""
+    head = file.read(64)
     if _HEIF_BRAND.match(head, 4):
-        _register_heif()
-        return Image.open(path, formats=["HEIF"])
-    try:
-        return Image.open(path, formats=list(_SUFFIXES))
-    except UnidentifiedImageError:
-        if (
-            not head.startswith(b"\xff\xd8")
-            or (at := (data := path.read_bytes()).find(_EXIF_MARK)) < 0
-        ):
-            raise
-    # Pillow disowns a JPEG for some resolution tags, so it gets the tags only once it is open.
-    image = Image.open(io.BytesIO(data.replace(_EXIF_MARK, b"Skip\0\0", 1)), formats=["JPEG"])
-    image.info["exif"] = data[at : at + 2**16]
+        readers = [import_extra("pillow_heif", "An image is in the HEIC format").HeifImageFile]
+    else:
+        Image.init()
+        known = [Image.OPEN[name] for name in _FORMATS if name in Image.OPEN]
+        # A reader whose decoder is not installed answers with a message in place of True.
+        readers = [reader for reader, accepts in known if accepts and accepts(head) is True]
+    for reader in readers:
+        file.seek(0)
+        with contextlib.suppress(*_WRONG_FORMAT):
+            return reader(file, "")
+    return None
+
+
+def _read_header_past_exif(file: IO[bytes]) -> ImageFile.ImageFile | None:
+    """Opens a JPEG that Pillow rejects for its resolution tags, by hiding them until it is open."""
+    file.seek(0)
+    if file.read(len(_JPEG_MARK)) != _JPEG_MARK:
+        return None
+    data = _JPEG_MARK + file.read()
+    start = data.find(_EXIF_MARK)
+    if start < 0:
+        return None
+    image = _read_header(io.BytesIO(data.replace(_EXIF_MARK, b"Skip\0\0", 1)))
+    if image:
+        image.info["exif"] = data[start : start + _MAX_EXIF_BYTES]
     return image
 
 
-def _turn(image: Image.Image) -> Image.Transpose | None:
-    """Only reads the tags: `ImageOps.exif_transpose` also writes them, and fails on odd ones."""
-    with contextlib.suppress(Exception):  # Viewers, too, pass over tags that they cannot read.
-        return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+def _allocate_tiff(image: TiffImagePlugin.TiffImageFile) -> None:
+    """Makes room for a TIFF's pixels. Left to do that itself, Pillow would apply its own limit."""
+    tags = image.tag_v2  # They give the size before any rotation.
+    size = tags[TiffImagePlugin.IMAGEWIDTH], tags[TiffImagePlugin.IMAGELENGTH]
+    image.im = Image.new(image.mode, size, None).im
+
+
+def _transpose_for(image: Image.Image) -> Image.Transpose | None:
+    """Reads the orientation. `ImageOps.exif_transpose` also writes tags, and fails on odd ones."""
+    with contextlib.suppress(Exception):  # Viewers, too, ignore tags that they cannot read.
+        return _TRANSPOSE_FOR_ORIENTATION.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     return None
+
+
+def _has_sixteen_bits(image: ImageFile.ImageFile) -> bool:
+    """Tells the depth of a file. Call it before loading, which reduces colour to 8 bits."""
+    if image.mode.startswith("I"):
+        return True
+    return image.format in ("PNG", "TIFF") and any(";16" in str(tile[3]) for tile in image.tile)
 
 
 def load_upright(path: Path, least_side: int | None = None) -> tuple[Image.Image, bool]:
@@ -80,16 +101,21 @@ def load_upright(path: Path, least_side: int | None = None) -> tuple[Image.Image
 
     Given a `least_side`, a JPEG may be decoded smaller, which is much quicker.
     """
-    with _open(path) as stored:
-        if (pixels := stored.width * stored.height) > MAX_PIXELS:
-            raise Image.DecompressionBombError
+    with path.open("rb") as file:
+        stored = _read_header(file) or _read_header_past_exif(file)
+        if stored is None:
+            raise UnidentifiedImageError("it is not an image")
+        pixels = stored.width * stored.height
+        if pixels > MAX_PIXELS:
+            raise ValueError(f"it has more than the limit of {MAX_PIXELS // 10**6} megapixels")
         if least_side:
             stored.draft(None, (least_side, least_side))
-        elif pixels > _FULL_SIZE_PIXELS:  # A JPEG then decodes in a sixteenth of the memory.
+        elif pixels > _FULL_SIZE_PIXELS:
             stored.draft(None, (stored.width // 4, stored.height // 4))
-        deep = stored.mode[0] == "I" or (
-            stored.format in ("PNG", "TIFF") and any(";16" in str(t[3]) for t in stored.tile)
-        )
+        if isinstance(stored, TiffImagePlugin.TiffImageFile):
+            _allocate_tiff(stored)
+        has_sixteen_bits = _has_sixteen_bits(stored)
         stored.load()
-        turn = _turn(stored)
-        return stored.copy() if turn is None else stored.transpose(turn), deep
+        transpose = _transpose_for(stored)
+        upright = stored.copy() if transpose is None else stored.transpose(transpose)
+    return upright, has_sixteen_bits

@@ -17,6 +17,16 @@ SMALLEST_SIDE, LARGEST_SIDE = 16, 2048
 _MAX_ASPECT = 50
 
 
+def cropped(image: Image.Image, box: tuple[int, int, int, int]) -> Image.Image:
+    """Cuts out (left, top, right, bottom). `Image.crop` would apply Pillow's own size limit."""
+    left, top, right, bottom = box
+    if box == (0, 0, *image.size):
+        return image
+    part = Image.new(image.mode, (right - left, bottom - top), None)
+    part.paste(image, (-left, -top))
+    return part
+
+
 class Preprocessing(Configurable):
     """A resize and a centre crop. The default is that of noHub, LaplacianShot and TIM."""
 
@@ -39,9 +49,13 @@ class Preprocessing(Configurable):
             )
 
     def _centre(self, image: Image.Image, width: int, height: int) -> Image.Image:
-        margins = (image.width - width, image.height - height)
-        left, top = (round(m / 2) if self.odd_margin == "even" else m // 2 for m in margins)
-        return image.crop((left, top, left + width, top + height))
+        """Cuts out the middle of an image."""
+        across, down = image.width - width, image.height - height
+        if self.odd_margin == "even":
+            left, top = round(across / 2), round(down / 2)
+        else:
+            left, top = across // 2, down // 2
+        return cropped(image, (left, top, left + width, top + height))
 
     def __call__(self, image: Image.Image) -> np.ndarray:
         """Resizes and crops an image to (crop, crop, 3) bytes."""
@@ -49,13 +63,14 @@ class Preprocessing(Configurable):
         if self.keep_aspect:
             shorter = min(image.size)
             # A thin strip would be enlarged to gigabytes, only to be cropped.
-            image = self._centre(image, *(min(side, _MAX_ASPECT * shorter) for side in image.size))
+            longest = _MAX_ASPECT * shorter
+            image = self._centre(image, min(image.width, longest), min(image.height, longest))
             width, height = (self.resize * side // shorter for side in image.size)
         resized = image.resize((width, height), Image.Resampling[self.interpolation.upper()])
         return np.asarray(self._centre(resized, self.crop, self.crop))
 
 
 def standardise(pixels: "Array") -> "Array":
-    """(..., 3) bytes -> float32 with ImageNet's mean and deviation taken out."""
+    """Standardises (..., 3) bytes with ImageNet's mean and deviation, as float32."""
     mean, deviation = np.array([MEAN, DEVIATION], np.float32)
     return (pixels / np.float32(255) - mean) / deviation

@@ -10,10 +10,12 @@ from PIL import Image, ImageOps
 
 from hubjax import InputError
 from hubjax.files.spreadsheets import xlsx_bytes
-from hubjax.images import opening
+from hubjax.images.augmentation import augment
 from hubjax.images.decoding import CorruptImageError, dimness_note, open_rgb
 from hubjax.images.image_set import unlabelled_images
+from hubjax.images.preprocessing import Preprocessing
 from hubjax.training.batches import readable
+from tests.helpers import run_python
 
 RAMP = np.linspace(0, 1, 16 * 24).reshape(16, 24)
 PICTURE = Image.fromarray(np.uint8(255 * RAMP)).convert("RGB")
@@ -62,13 +64,12 @@ def test_so_are_few_bits_of_colour(tmp_path, value, dark):
 def test_heic_is_known_by_its_content_and_needs_the_extra(tmp_path, monkeypatch):
     pytest.importorskip("pillow_heif").from_pillow(PICTURE).save(tmp_path / "x.jpg", quality=95)
     assert np.abs(np.array(open_rgb(tmp_path / "x.jpg"), int) - PICTURE).max() < 8
-    opening._register_heif.cache_clear()
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     with pytest.raises(InputError, match="`formats` extra"):
         readable(unlabelled_images(tmp_path), skip_corrupt=True)
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings("error")
 def test_a_phone_photo_is_within_the_limit(tmp_path):
     def declaring(width, height):
         PICTURE.save(path := tmp_path / "x.jpg")
@@ -82,6 +83,39 @@ def test_a_phone_photo_is_within_the_limit(tmp_path):
     for side in (16000, 60000):
         with pytest.raises(CorruptImageError, match="limit of 250 megapixels"):
             open_rgb(declaring(side, side))
+
+
+def test_pillows_globals_are_left_as_they_were(tmp_path):
+    pytest.importorskip("pillow_heif").from_pillow(PICTURE).save(tmp_path / "x.heic")
+    script = """
+import pathlib
+from PIL import Image
+Image.init()
+before = Image.MAX_IMAGE_PIXELS, set(Image.OPEN)
+from hubjax.images.decoding import open_rgb
+print(open_rgb(pathlib.Path("x.heic")).size, before == (Image.MAX_IMAGE_PIXELS, set(Image.OPEN)))
+"""
+    assert run_python("-c", script, cwd=tmp_path).stdout == "(24, 16) True\n"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "bmp", "gif", "ppm", "jp2"])
+def test_pillows_own_limit_does_not_apply(tmp_path, monkeypatch, suffix):
+    PICTURE.save(tmp_path / f"x.{suffix}")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    image = open_rgb(tmp_path / f"x.{suffix}")
+    assert Preprocessing()(image).shape == (84, 84, 3)
+    assert augment(image, 16, 0.0, np.random.default_rng(0)).shape == (16, 16, 3)
+    assert Image.MAX_IMAGE_PIXELS == 10
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+def test_our_limit_holds_where_pillows_is_off(tmp_path, monkeypatch, suffix):
+    PICTURE.save(tmp_path / f"x.{suffix}")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", None)
+    monkeypatch.setattr("hubjax.images.opening.MAX_PIXELS", 16 * 24 - 1)
+    with pytest.raises(CorruptImageError, match="more than the limit"):
+        open_rgb(tmp_path / f"x.{suffix}")
 
 
 def test_a_name_that_is_not_utf8_is_spelled_out_in_a_workbook():
