@@ -5,7 +5,13 @@ import importlib.abc
 import importlib.machinery
 import sys
 import types
-from typing import Any
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import numpy as np
 
 NEW_NAMES = {
     "hubjax.context": "hubjax.core.context",
@@ -50,3 +56,56 @@ def split_contents(stored: dict[str, Any]) -> tuple[dict[str, Any], dict[str, An
     for dropped in ("some_labels", "class_features", "class_labels"):
         fields.pop(dropped, None)
     return fields, origin
+
+
+# Results of `evaluate`, and features of `extract`.
+
+
+def saved_precision(settings: Mapping[str, Any]) -> str:
+    """Reads the precision of saved results or features. Before it was saved, all were exact."""
+    return settings.get("precision", "exact")
+
+
+def first_revisions(method_names: Iterable[str]) -> dict[str, int | str]:
+    """Returns the revisions of results that were saved without any: each was the first."""
+    return dict.fromkeys(method_names, 1)
+
+
+def with_added_parameters(saved: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    """Completes a saved row's hyper-parameters. A field that was added since had its default."""
+    return defaults | saved
+
+
+def unknown_true_probabilities(episodes: int) -> "np.ndarray":
+    """Returns NaN for each episode of a row that was saved without `true_probability`."""
+    import numpy as np  # `import hubjax` loads this module, and should stay quick.
+
+    return np.full(episodes, np.nan, np.float32)
+
+
+def take_partial_features(
+    folder: Path, split: str, network: str, precision: str, dimensions: int
+) -> Iterator[dict[bytes, "np.ndarray"]]:
+    """Reads the `.partial` file that an interrupted `extract` left, if any, and then deletes it.
+
+    Each of its rows is an image's stamp, its features, and a checksum of both.
+
+    Yields:
+        The undamaged features by stamp, a few rows at a time.
+    """
+    import numpy as np
+
+    suffix = "" if precision == "exact" else f"-{precision}"
+    path = folder / f".{split}-{network}{suffix}.partial"
+    if not path.exists():
+        return
+    layout = np.dtype([("stamp", "V8"), ("features", "<f4", (dimensions,)), ("checksum", "<u4")])
+    with path.open("rb") as file:
+        while data := file.read(1024 * layout.itemsize):
+            rows = np.frombuffer(data, layout, len(data) // layout.itemsize)
+            yield {
+                row["stamp"].tobytes(): row["features"]
+                for row in rows
+                if zlib.crc32(row.tobytes()[:-4]) == row["checksum"]
+            }
+    path.unlink()

@@ -1,6 +1,7 @@
 """`hubjax evaluate`."""
 
 import contextlib
+import functools
 import importlib
 import re
 import shlex
@@ -19,7 +20,7 @@ from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError, MissingDataError
 from hubjax.evaluation.from_images import MissingFeatures
 from hubjax.evaluation.results import Results
-from hubjax.evaluation.saving import ResultsFolder
+from hubjax.evaluation.saved.folder import ResultsFolder, notes_of
 from hubjax.evaluation.settings import Settings
 from hubjax.evaluation.study import Study
 from hubjax.extraction.choice import BackboneChoice
@@ -77,6 +78,7 @@ def flag_set() -> FlagSet:
 
 
 def _keywords(line: CommandLine) -> dict[str, Any]:
+    """Returns the flags as the settings of `hubjax.evaluate`. An empty path counts as unset."""
     keywords = line.values_for(Settings) | {"parameters": line.parameters}
     return keywords | {name: None for name in _DATA_FLAGS if keywords.get(name) == ""}
 
@@ -95,14 +97,17 @@ def _on_digits(line: CommandLine) -> list[str]:
 
 
 def _how_to_get_data(line: CommandLine) -> str:
-    advice = (
-        "hubjax ships no benchmark features. To extract them, add --images=DIR, --backbone=NAME "
-        "and --weights=FILE. Your own can be an .npz with the arrays `features` and `labels`.\n"
-    )
-    return (
-        f"{'' if line.values.get('images') else advice}To try it on the built-in digits now:\n"
-        f"  {line.program} {shlex.join(_on_digits(line))}"
-    )
+    """Says how to get the features that are missing, and what can be run without them."""
+    lines = []
+    if not line.values.get("images"):
+        lines.append(
+            "hubjax ships no benchmark features. To extract them, add --images=DIR, "
+            "--backbone=NAME and --weights=FILE. Your own can be an .npz with the arrays "
+            "`features` and `labels`."
+        )
+    lines.append("To try it on the built-in digits now:")
+    lines.append(f"  {line.program} {shlex.join(_on_digits(line))}")
+    return "\n".join(lines)
 
 
 def _extract(missing: MissingFeatures) -> None:
@@ -111,9 +116,8 @@ def _extract(missing: MissingFeatures) -> None:
         print(printable(f"Read {split}: {images.describe()}"), flush=True)
         print_notes(images.notes)
     print(printable(missing.forecast()), flush=True)
-    for split, images in missing.splits.items():
-        with showing_batches(images, desc=split) as show:
-            missing.extract(split, show)
+    for split in missing.splits:
+        missing.extract(split, functools.partial(showing_batches, desc=split))
 
 
 def _print_results(study: Study, results: Results) -> None:
@@ -125,8 +129,8 @@ def _print_results(study: Study, results: Results) -> None:
 
 def _claim(stack: contextlib.ExitStack, study: Study) -> ResultsFolder | None:
     """Claims the folder to save to. If the user chose none, a failure is only a note."""
-    if (chosen := study.settings.output_dir) is not None:
-        return stack.enter_context(evaluation.claim_folder(chosen, study))
+    if study.settings.output_dir is not None:
+        return stack.enter_context(evaluation.claim_folder(study.settings.output_dir, study))
     data_name = re.sub(r"[^\w-]+", "_", Path(str(study.settings.features)).resolve().stem)
     try:
         folder = Path("results", f"{data_name}-{study.fingerprint[:8]}")
@@ -136,14 +140,33 @@ def _claim(stack: contextlib.ExitStack, study: Study) -> ResultsFolder | None:
         return None
 
 
-def _describe_start(folder: ResultsFolder | None) -> None:
-    if folder and folder.unfinished.exists():
+def _print_start(study: Study, folder: ResultsFolder | None) -> None:
+    """Says what will be computed, and what is taken from the folder."""
+    contents = study.plans[0].data.features.contents
+    if contents.origin.column_roles:
+        print(f"Read {describe_input(contents)}")
+    print(format_study(study, notes_of(study, folder)), flush=True)
+    if folder is None:
+        return
+    reused = len(folder.saved_work.finished_rows)
+    if folder.is_resumed:
         print(f"Resuming the unfinished run in {folder.path}", flush=True)
-    elif folder and folder.saved and folder.saved.reused and not folder.is_finished:
-        print(f"Reusing {folder.saved.reused} of the rows in {folder.path}", flush=True)
+    elif reused and not folder.is_finished:
+        print(f"Reusing {reused} of the rows in {folder.path}", flush=True)
 
 
-def _leave_page(folder: Path) -> None:
+def _run_with_progress(study: Study, folder: ResultsFolder | None) -> Results:
+    if folder and folder.is_finished:
+        return evaluation.run(study, None, folder)
+    with progress_bar(study.episodes, "episodes") as bar:
+        return evaluation.run(study, bar.update, folder)
+
+
+def _lacks_page(folder: ResultsFolder) -> bool:
+    return not (folder.is_finished and (folder.path / "report.html").exists())
+
+
+def _write_page(folder: Path) -> None:
     from hubjax.reports import write_report  # matplotlib is slow to import.
 
     try:
@@ -164,27 +187,19 @@ def run(line: CommandLine) -> None:
         return
     with contextlib.ExitStack() as stack:
         folder = _claim(stack, study)
-        if (found := study.plans[0].protocol.data.contents).origin.column_roles:
-            print(f"Read {describe_input(found)}")
-        print(format_study(study), flush=True)
-        _describe_start(folder)
-        finished = bool(folder and folder.is_finished)
-        needs_page = folder and not (finished and (folder.path / "report.html").exists())
-        if needs_page := needs_page and line.build(Page).report:
-            # matplotlib loads while the devices compute.
+        _print_start(study, folder)
+        needs_page = folder is not None and line.build(Page).report and _lacks_page(folder)
+        if needs_page:  # matplotlib loads while the devices compute.
             threading.Thread(target=importlib.import_module, args=["hubjax.reports"]).start()
-        with (
-            contextlib.nullcontext()
-            if finished
-            else progress_bar(study.episodes, "episodes") as bar
-        ):
-            results = evaluation.run(study, None if bar is None else bar.update, folder)
+        results = _run_with_progress(study, folder)
         try:
             _print_results(study, results)
-        finally:
+        finally:  # A closed pipe must not cost the results.
             if folder:
                 folder.save(results)
         if folder:
-            print(f"\n{'Read from' if finished else 'Saved to'} {folder.path}", flush=True)
+            print(
+                f"\n{'Read from' if folder.is_finished else 'Saved to'} {folder.path}", flush=True
+            )
             if needs_page:
-                _leave_page(folder.path)
+                _write_page(folder.path)

@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 
 
 def printable(value: object) -> str:
-    """Users' text with its control characters spelled out, so that it cannot drive a terminal."""
+    """Spells out the control characters in users' text, so that it cannot drive a terminal."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
 
 
 def progress_bar(total: int, unit: str, **options: Any) -> tqdm.tqdm:
-    """A live bar on a terminal; a line now and then in a log file."""
+    """Makes a bar that is live on a terminal, and writes a line now and then to a log file."""
     interval = 0.1 if sys.stderr.isatty() else 30
     return tqdm.tqdm(total=total, unit=f" {unit}", mininterval=interval, **options)
 
@@ -33,14 +33,18 @@ def print_notes(notes: Iterable[str]) -> None:
 
 @contextlib.contextmanager
 def showing_batches(images: ImageSet, **options: Any) -> Iterator[Callable[["Batch"], None]]:
-    """Yields what advances a bar, and names each corrupt image and the first few dark ones."""
+    """Shows a bar for some images, and yields the function to call with each finished batch.
+
+    That function also names each corrupt image, and the first few dark ones.
+    """
     warned = 0
 
     def show(batch: "Batch") -> None:
         nonlocal warned
-        print_notes([*batch.notes, *batch.warnings[: max(SHOWN_WARNINGS - warned, 0)]])
+        still_to_show = max(SHOWN_WARNINGS - warned, 0)
+        print_notes([*batch.notes, *batch.warnings[:still_to_show]])
         warned += len(batch.warnings)
-        bar.update(batch.rows.stop - bar.n)
+        bar.update(len(batch.rows))
 
     with progress_bar(len(images), "images", **options) as bar:
         yield show

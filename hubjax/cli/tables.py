@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from hubjax.evaluation.results import DETECTION_TITLES, Results, Row
 from hubjax.evaluation.study import Study
 from hubjax.evaluation.variants import make_id
@@ -16,12 +18,12 @@ _HUBNESS_TITLES = ("Skewness", "Hubs", "Antihubs", "Robin Hood")
 
 def align(columns: Mapping[str, Sequence[str]]) -> str:
     """Lays out titled columns, the first to the left and the others to the right."""
-    laid_out: list[list[str]] = []
+    aligned: list[list[str]] = []
     for title, cells in columns.items():
         width = max(map(len, [title, *cells]))
-        justify = str.rjust if laid_out else str.ljust
-        laid_out.append([justify(cell, width) for cell in (title, "-" * width, *cells)])
-    return "\n".join("  ".join(line) for line in zip(*laid_out, strict=True))
+        justify = str.rjust if aligned else str.ljust
+        aligned.append([justify(cell, width) for cell in (title, "-" * width, *cells)])
+    return "\n".join("  ".join(line) for line in zip(*aligned, strict=True))
 
 
 def _describe_data(summary: dict[str, Any]) -> str:
@@ -35,32 +37,40 @@ def _describe_data(summary: dict[str, Any]) -> str:
 def _describe_base(summary: dict[str, Any] | None) -> str:
     if summary is None:
         return "none used"
-    parts = [f"{summary['rows']:,} rows"] * bool(summary["rows"])
-    return f"{summary['source']} ({', '.join(parts + ['a stored mean'] * summary['stored_mean'])})"
+    parts = []
+    if summary["rows"]:
+        parts.append(f"{summary['rows']:,} rows")
+    if summary["stored_mean"]:
+        parts.append("a stored mean")
+    return f"{summary['source']} ({', '.join(parts)})"
 
 
 def _describe_grid(grid: Mapping[str, Sequence[Any]]) -> str:
     return " ".join(f"{name}={','.join(map(str, values))}" for name, values in grid.items())
 
 
-def format_study(study: Study) -> str:
+def format_study(study: Study, notes: Sequence[str]) -> str:
     """Shows the data, the protocol, every hyper-parameter and the notes."""
     plan, varied = study.plans[0], study.sweep | study.tune
     entries = [
-        ("Features", _describe_data(plan.data_summary)),
-        ("Base", _describe_base(plan.data_summary["base"])),
+        ("Features", _describe_data(plan.data.summary)),
+        ("Base", _describe_base(plan.data.summary["base"])),
         *(("Protocol", each.protocol.describe()) for each in study.plans),
     ]
     for method in plan.methods:
         settings = method.settings() if plan.shape else method.settings_for(plan.task)
         fixed = {k: v for k, v in settings.items() if f"{method.name}.{k}" not in varied}
-        if values := [f"{name}={value}" for name, value in fixed.items() if value is not None]:
+        values = [f"{name}={value}" for name, value in fixed.items() if value is not None]
+        if values:
             entries.append((method.name, " ".join(values)))
-    entries += [("Sweep", _describe_grid(study.sweep))] * bool(study.sweep)
-    if search := next(filter(None, study.searches), None):
-        where = f"{search.protocol.count:,} episodes of {search.protocol.data.source}"
+    if study.sweep:
+        entries.append(("Sweep", _describe_grid(study.sweep)))
+    searches = [search.plan for search in study.searches if search]
+    if searches:
+        where = f"{searches[0].protocol.count:,} episodes of {searches[0].data.features.source}"
         entries.append(("Tune", f"{_describe_grid(study.tune)}, on {where}"))
-    entries = list(dict.fromkeys([*entries, *(("Note", note) for note in study.notes)]))
+    entries += [("Note", note) for note in notes]
+    entries = list(dict.fromkeys(entries))
     indent = max(len(title) for title, _ in entries) + 2
     return "\n".join(
         textwrap.fill(
@@ -83,6 +93,12 @@ def _interval(mean: float | None, ci95: float | None, sign: str = "") -> str:
     return f"{mean:{sign}.2f}" + ("" if ci95 is None else f" ± {ci95:.2f}")
 
 
+def _difference(row: Row) -> str:
+    if row.id == row.baseline:
+        return "baseline"
+    return _interval(row.difference, row.difference_ci95, "+")
+
+
 def _row_table(rows: Sequence[Row]) -> str:
     columns = {
         "Method": [row.id for row in rows],
@@ -91,12 +107,7 @@ def _row_table(rows: Sequence[Row]) -> str:
     if any(f"{row.per_class_accuracy:.2f}" != f"{row.accuracy:.2f}" for row in rows):
         columns["Per class %"] = [_number(row.per_class_accuracy, 2) for row in rows]
     if rows[0].baseline and len(rows) > 1:
-        columns["Difference"] = [
-            "baseline"
-            if row.id == row.baseline
-            else _interval(row.difference, row.difference_ci95, "+")
-            for row in rows
-        ]
+        columns["Difference"] = [_difference(row) for row in rows]
     if any(row.tuned for row in rows):
         columns["Tuned"] = [make_id("", row.tuned).strip() for row in rows]
     columns["Seconds"] = [_number(row.seconds, 1) for row in rows]
@@ -132,8 +143,8 @@ def format_published(results: Results, declared: str, split: str) -> str:
     for shape, rows in by_shape(plain).items():
         for table in beside_the_paper(rows, declared, split, shape):
             cells = {c.title: [c.text(label) for label in table.labels] for c in table.columns}
-            laid_out = align({table.corner: table.labels, **cells})
-            parts.append("\n".join([table.title, laid_out, textwrap.fill(table.caption, _WIDTH)]))
+            aligned = align({table.corner: table.labels, **cells})
+            parts.append("\n".join([table.title, aligned, textwrap.fill(table.caption, _WIDTH)]))
     return "\n\n".join(parts)
 
 
@@ -155,6 +166,7 @@ def format_results(results: Results) -> str:
     )
     for rank in results.ranking:
         converged = results.per_episode.get(f"{rank.embedding_id}/converged")
-        if converged is not None and (count := (~converged).sum()):
+        if converged is not None and not converged.all():
+            count = np.count_nonzero(~converged)
             footnotes.append(f"{rank.embedding_id}: {count} episodes ran out of steps.")
     return "\n\n".join([*tables, "\n".join(footnotes)])

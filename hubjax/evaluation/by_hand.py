@@ -18,10 +18,9 @@ from hubjax.episodes import Protocol
 from hubjax.episodes.episode_set import EpisodeSet
 from hubjax.episodes.seeded import Seeded
 from hubjax.errors import InputError, unknown_name
+from hubjax.evaluation.data import load_split
 from hubjax.evaluation.settings import Settings
-from hubjax.evaluation.study import load_data
 from hubjax.features import FeatureSource, ReadOptions, load_base
-from hubjax.features.priors import class_weights
 
 # With those of the protocols and of the readers, these are the settings that decide episodes.
 _EPISODE_SETTINGS = (
@@ -57,12 +56,12 @@ def draw_episodes(
     for name in settings:
         if name not in known:
             raise unknown_name("setting of episodes", name, known)
-    data, data_notes = load_data(given)
+    data, data_notes = load_split(given)
     protocol, protocol_notes = given.make_protocol(data, {})
     for note in data_notes + protocol_notes:
         warnings.warn(note, stacklevel=2)
-    weights = None if given.class_prior is None else class_weights(given.class_prior, data)
-    return EpisodeSet(protocol, np.arange(protocol.count, dtype=np.int32), weights)
+    numbers = np.arange(protocol.count, dtype=np.int32)
+    return EpisodeSet(protocol, numbers, given.class_weights(data))
 
 
 def pipeline(

@@ -1,196 +1,159 @@
-"""Computes one batch of episodes with every pipeline of a plan.
-
-The two halves of `Pipeline.run` are compiled apart, so that an embedding is computed once for all
-classifiers, and a classifier is compiled once for all embeddings.
-"""
+"""Draws one batch of a plan's episodes, and runs every row's pipeline on it."""
 
 import dataclasses
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hubjax.core.context import Context
-from hubjax.core.methods import Classifier, Embedding
-from hubjax.core.pipeline import Episode, classify_episode, embed_episode
+from hubjax.core.methods import Method
+from hubjax.core.pipeline import Episode
 from hubjax.episodes import EpisodeBatch
-from hubjax.errors import InputError
+from hubjax.evaluation import stages
 from hubjax.evaluation.measurements import Measurements
 from hubjax.evaluation.plan import Plan, hubness_bytes
-from hubjax.hubness import measure_hubness
-from hubjax.math.statistics import detection, per_class_accuracy
+from hubjax.evaluation.scoring import EmbeddingOutput, RowOutput, score_embedding, score_row
+from hubjax.evaluation.variants import EmbeddingId, RowId
 from hubjax.runtime.devices import Batching
 from hubjax.runtime.programs import Program, Stage, program_for
 
+# The points of the first episode are kept for a figure, unless there are more than this.
 _MAX_GRAM_POINTS = 1000
 
 
-def embed_stage(shared: tuple[Embedding, Context, Array], episode: Episode) -> tuple[Any, Any]:
-    """Gathers an episode's rows and class features on the device, and embeds them.
+class _BoundProgram(NamedTuple):
+    """A compiled stage, with the arguments that all episodes share."""
 
-    The episode holds positions: in the feature table, and in the context's class features.
-    """
-    embedding, context, table = shared
-    names = (
-        None if context.class_features is None else context.class_features[episode.class_features]
-    )
-    x = table.at[episode.points].get(mode="promise_in_bounds")
-    episode = episode._replace(points=x, class_features=names)
-    embedded, diagnostics = embed_episode(embedding, context, episode)
-    return (embedded.points, embedded.class_features), diagnostics._asdict()
+    program: Program
+    shared: Any
 
 
-def measure_stage(_: tuple[()], points: Array) -> dict[str, Array]:
-    """Measures the hubness of an episode's points."""
-    return {**measure_hubness(points)._asdict(), "finite": jnp.isfinite(points.sum())}
+@dataclasses.dataclass(frozen=True)
+class _EmbeddingPrograms:
+    """The programs of one embedding, and of the rows that use its points."""
 
-
-def open_set_stage(shared: tuple[Classifier, Context], own: tuple[Episode, Array]) -> Any:
-    """Labels an episode's queries and scores their novelty, and only then looks at the truth."""
-    (classifier, context), (episode, truth) = shared, own
-    result, novelty = classify_episode(classifier, context, episode)
-    members = truth == jnp.arange(context.ways)[:, None]
-    return result.labels, {
-        **result.diagnostics._asdict(),
-        "finite": jnp.isfinite(result.probabilities).all(),
-        "queries": members.sum(1),
-        "hits": jnp.sum(members & (result.labels == truth), axis=1),
-        "true_probability": 100 * jnp.sum(members * result.probabilities.T) / members.sum(),
-        "novelty": novelty,
-    }
-
-
-def classify_stage(shared: tuple[Classifier, Context], own: tuple[Episode, Array]) -> Any:
-    """Does the same without the novelty, which is then never computed."""
-    labels, outputs = open_set_stage(shared, own)
-    return labels, outputs | {"novelty": None}
-
-
-def _rate_novelty(id: str, novelty: np.ndarray, truth: np.ndarray, episodes: range) -> Any:
-    """Rates (E, n_Q) novelty scores against the true classes, in per cent."""
-    if novelty.shape != truth.shape:
-        raise InputError(f"{id}: with_novelty must return one score for each query.")
-    if not (finite := np.isfinite(novelty).all(1)).all():
-        raise InputError(
-            f"{id} gave a NaN or infinite novelty in episode {episodes[int(finite.argmin())]}. "
-            "Use less extreme hyper-parameters, or rescale the features."
-        )
-    rated = detection(novelty.astype(np.float64), truth < 0)
-    return {measure: 100 * values for measure, values in rated._asdict().items()}
+    embed: _BoundProgram
+    hubness: _BoundProgram
+    classify: dict[RowId, _BoundProgram]
 
 
 class Engine:
-    """Holds a plan's data and programs. Threads may call `compute` at the same time."""
+    """Holds a plan's compiled programs. Threads may call `compute` at the same time."""
 
-    def __init__(self, plan: Plan, batching: Batching) -> None:
+    def __init__(self, plan: Plan, features: np.ndarray, batching: Batching) -> None:
+        """Sends the (N, D) features that the episodes index to the devices, and compiles."""
         self._plan, self._batching = plan, batching
-        self._stages: dict[str, tuple[Program, Any]] = {}
-        data = plan.protocol.data
-        table, named = jax.device_put((data.features, data.class_features), batching.replicated)
-        _, episode, truth = self._draw(range(1))
-        classify = open_set_stage if plan.protocol.open_set else classify_stage
+        self._programs: dict[EmbeddingId, _EmbeddingPrograms] = {}
+        table, class_table = jax.device_put(
+            (features, plan.data.features.class_features), batching.replicated
+        )
+        episode, truth = self._to_devices(plan.protocol.batch(range(1)), range(1))
+        classify = stages.open_set_stage if plan.protocol.open_set else stages.classify_stage
         for variant in plan.variants:
-            pipeline = variant.bind(plan.base, plan.task.ways, history=True)
-            first = dataclasses.replace(pipeline.embedding_context, class_features=named)
-            id = variant.embedding_id
-            (points, names), _ = self._add(
-                id, embed_stage, (pipeline.embedding, first, table), episode
+            pipeline = variant.bind(plan.data.base, plan.task.ways, history=True)
+            if variant.embedding_id not in self._programs:
+                context = dataclasses.replace(
+                    pipeline.embedding_context, class_features=class_table
+                )
+                shared = pipeline.embedding, context, table
+                self._programs[variant.embedding_id] = self._compile_embedding(shared, episode)
+            programs = self._programs[variant.embedding_id]
+            points, class_features, _ = programs.embed.program.outputs
+            programs.classify[variant.id] = self._compile(
+                classify,
+                pipeline.classifier,
+                (pipeline.classifier, pipeline.classifier_context),
+                (episode._replace(points=points, class_features=class_features), truth),
             )
-            self._add(f"{id}/hubness", measure_stage, (), points)
-            own = (episode._replace(points=points, class_features=names), truth)
-            self._add(variant.id, classify, (pipeline.classifier, pipeline.classifier_context), own)
-        for program, _ in self._stages.values():
-            program.compiled.result()  # Compiling is no part of any stage's time.
+        # The programs compile side by side. Wait for all, so that no stage's time includes that.
+        for programs in self._programs.values():
+            for bound in (programs.embed, programs.hubness, *programs.classify.values()):
+                bound.program.compiled.result()
 
-    def _add(self, id: str, stage: Stage, shared: tuple[Any, ...], own: Any) -> Any:
-        """Starts compiling a stage, unless it is there, and returns the shapes of its outputs."""
-        if id not in self._stages:
-            batching, task = self._batching, self._plan.task
-            block = batching.block(shared[0].working_bytes(task) if shared else hubness_bytes(task))
-            if shared and "directions" in shared[0].base_statistics():
-                block = batching.per_device  # All read the whole base set, best in one pass.
-            shared = jax.tree.map(lambda x: np.float32(x) if type(x) is float else x, shared)
-            shared = jax.device_put(shared, batching.replicated)
-            # A user's method may read weights while it is traced, so its program serves one plan.
-            scope = self._plan.identity if shared and not shared[0].is_built_in() else None
-            precision = self._plan.settings.precision
-            program = program_for(stage, (shared, own), batching, block, precision, scope)
-            self._stages[id] = program, shared
-        return self._stages[id][0].outputs
+    def _compile_embedding(self, shared: tuple[Any, ...], episode: Episode) -> _EmbeddingPrograms:
+        embed = self._compile(stages.embed_stage, shared[0], shared, episode)
+        points, _, _ = embed.program.outputs
+        return _EmbeddingPrograms(embed, self._compile(stages.measure_stage, None, (), points), {})
 
-    def _draw(self, episodes: range) -> tuple[EpisodeBatch, Episode, Array]:
-        """Draws episodes, and sends what methods may know, and the true classes, to the devices."""
-        batch, prior = self._plan.protocol.batch(episodes), self._plan.prior
-        shares = None if prior is None else batch.shares(prior)
-        seed = self._plan.protocol.seeds(np.arange(episodes.start, episodes.stop))
-        named = batch.classes.astype(np.int32) if self._plan.task.has_names else None
-        inputs = Episode(batch.rows, batch.support_labels, shares, seed, named), batch.query_labels
+    def _block(self, method: Method | None) -> int:
+        """Chooses how many episodes a method, or else the hubness measures, get at once."""
+        if method is None:
+            return self._batching.block(hubness_bytes(self._plan.task))
+        if "directions" in method.base_statistics():
+            return self._batching.per_device  # All read the whole base set, best in one pass.
+        return self._batching.block(method.working_bytes(self._plan.task))
+
+    def _compile(self, stage: Stage, method: Method | None, shared: Any, own: Any) -> _BoundProgram:
+        """Starts compiling a stage for arguments like these."""
+        plan, batching = self._plan, self._batching
+        shared = jax.tree.map(lambda x: np.float32(x) if type(x) is float else x, shared)
+        shared = jax.device_put(shared, batching.replicated)
+        # A user's method may read weights while it is traced, so its program serves one plan.
+        scope = None if method is None or method.is_built_in() else plan.identity
+        block = self._block(method)
+        program = program_for(stage, (shared, own), batching, block, plan.precision, scope)
+        return _BoundProgram(program, shared)
+
+    def _to_devices(self, batch: EpisodeBatch, episodes: range) -> tuple[Episode, Array]:
+        """Sends what methods may know of some episodes, and apart from it their true classes."""
+        plan = self._plan
+        shares = None if plan.prior is None else batch.shares(plan.prior)
+        seeds = plan.protocol.seeds(np.arange(episodes.start, episodes.stop))
+        classes = batch.classes.astype(np.int32) if plan.task.has_names else None
+        episode = Episode(batch.rows, batch.support_labels, shares, seeds, classes)
+        inputs = episode, batch.query_labels
         if len(episodes) < self._batching.batch:  # Repeats keep the shape that was compiled.
             padded = np.minimum(np.arange(self._batching.batch), len(episodes) - 1)
             inputs = jax.tree.map(lambda values: values[padded], inputs)
-        episode, truth = jax.device_put(inputs, self._batching.split)
-        return batch, episode, truth
+        return jax.device_put(inputs, self._batching.split)
+
+    def _timed(self, bound: _BoundProgram, own: Any) -> tuple[Any, float]:
+        """Runs a program, and returns its result and its share of the wall time."""
+        start = time.perf_counter()
+        result = bound.program(bound.shared, own)
+        return result, (time.perf_counter() - start) / self._batching.at_once
+
+    def _run(
+        self, episode: Episode, truth: Array, *, keeps_first_points: bool
+    ) -> tuple[dict[EmbeddingId, EmbeddingOutput], dict[RowId, RowOutput]]:
+        """Runs each embedding, its hubness measures and its classifiers on the devices."""
+        embeddings, rows = {}, {}
+        for embedding_id, programs in self._programs.items():
+            (points, class_features, diagnostics), seconds = self._timed(programs.embed, episode)
+            (hubness, is_finite), hubness_seconds = self._timed(programs.hubness, points)
+            first_points = points.addressable_data(0)[:1] if keeps_first_points else None
+            embeddings[embedding_id] = EmbeddingOutput(
+                hubness, is_finite, diagnostics, first_points, seconds, hubness_seconds
+            )
+            embedded = episode._replace(points=points, class_features=class_features)
+            for row_id, classify in programs.classify.items():
+                scores, seconds = self._timed(classify, (embedded, truth))
+                if not self._plan.keeps_predictions:
+                    scores = scores._replace(labels=None)  # They need not leave the device.
+                rows[row_id] = RowOutput(scores, seconds)
+        return embeddings, rows
 
     def compute(self, episodes: range) -> Measurements:
         """Measures at most one batch of consecutive episodes."""
-        plan, found = self._plan, Measurements()
-        batch, episode, truth = self._draw(episodes)
-        outputs: dict[str, dict[str, Any]] = {}
-
-        def run(id: str, own: Any) -> Any:
-            (program, shared), start = self._stages[id], time.perf_counter()
-            result = program(shared, own)
-            found.seconds[id] = (time.perf_counter() - start) / self._batching.at_once
-            return result
-
+        plan = self._plan
+        batch = plan.protocol.batch(episodes)
+        episode, truth = self._to_devices(batch, episodes)
+        keeps_first_points = episodes.start == 0 and plan.task.points <= _MAX_GRAM_POINTS
         with self._batching.turn():
-            for id in dict.fromkeys(variant.embedding_id for variant in plan.variants):
-                (points, names), outputs[id] = run(id, episode)
-                outputs[id] |= run(f"{id}/hubness", points)
-                if episodes.start == 0 and plan.task.points <= _MAX_GRAM_POINTS:
-                    outputs[id]["first_points"] = points.addressable_data(0)[:1]
-                own = (episode._replace(points=points, class_features=names), truth)
-                for row in (variant.id for variant in plan.variants if variant.embedding_id == id):
-                    labels, outputs[row] = run(row, own)
-                    outputs[row]["labels"] = labels if plan.settings.save_predictions else None
-        for id, values in jax.device_get(outputs).items():
-            known = {name: v[: len(episodes)] for name, v in values.items() if v is not None}
-            self._record(found, id, known, batch, episodes)
-        return found
+            outputs = self._run(episode, truth, keeps_first_points=keeps_first_points)
+        embeddings, rows = _fetch(outputs, len(episodes))
+        return Measurements(
+            {id: score_embedding(id, embeddings[id], plan, batch, episodes) for id in outputs[0]},
+            {id: score_row(id, rows[id], plan, batch, episodes) for id in outputs[1]},
+        )
 
-    def _record(
-        self, found: Measurements, id: str, values: Any, batch: EpisodeBatch, episodes: range
-    ) -> None:
-        """Turns what the devices returned for an embedding or a row into measurements."""
-        data = self._plan.protocol.data
-        if not (finite := values.pop("finite")).all():
-            raise InputError(
-                f"{id} gave NaN or infinite values in episode {episodes[int(finite.argmin())]}. "
-                "Use less extreme hyper-parameters, or rescale the features."
-            )
-        if (hits := values.pop("hits", None)) is not None:
-            queries = values.pop("queries")
-            values["accuracy"] = 100 * (hits.sum(1) / queries.sum(1))
-            if not self._plan.protocol.balanced:
-                values["per_class_accuracy"] = 100 * per_class_accuracy(hits, queries)
-        if (novelty := values.pop("novelty", None)) is not None:
-            values |= _rate_novelty(id, novelty, batch.query_labels, episodes)
-        if (labels := values.pop("labels", None)) is not None:
-            classes = np.take_along_axis(batch.classes, labels, 1)
-            restored = np.take_along_axis(classes, batch.query_order.argsort(1), 1)
-            found.predictions[id] = restored.astype(np.min_scalar_type(len(data.classes)))
-        if (history := values.pop("history", None)) is not None:
-            change = history.astype(np.float64) - history[:, :1]
-            found.descents[id] = np.stack([change.sum(0), (change**2).sum(0)])
-            if episodes.start == 0:
-                found.diagnostics[f"{id}/history"] = history[0].copy()
-        if (points := values.pop("first_points", None)) is not None:
-            supports = self._plan.task.supports  # They go back to the order of the episode file.
-            order = np.r_[:supports, supports + batch.query_order[0].argsort()]
-            titles = map(data.class_title, data.class_index[batch.rows[0, order]])
-            found.diagnostics[f"{id}/gram"] = points[0, order] @ points[0, order].T
-            found.diagnostics[f"{id}/classes"] = np.array(list(titles))
-        found.per_episode.update({f"{id}/{name}": array for name, array in values.items()})
+
+def _fetch(outputs: Any, count: int) -> Any:
+    """Brings a batch's arrays to the host in one transfer, and drops the padding after `count`."""
+
+    def unpadded(leaf: Any) -> Any:
+        return leaf[:count] if np.ndim(leaf) else float(leaf)  # Only the seconds are scalars.
+
+    return jax.tree.map(unpadded, jax.device_get(outputs))

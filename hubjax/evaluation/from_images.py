@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ from hubjax.errors import InputError, MissingDataError
 from hubjax.evaluation.published.downloads import download_at
 from hubjax.evaluation.settings import Settings
 from hubjax.extraction.choice import BackboneChoice, NetworkChoice
+from hubjax.extraction.resumable import Watcher
 from hubjax.features import FeatureSet
 from hubjax.features.loading import DIGITS
 from hubjax.features.splits import SPLIT_NAMES, is_feature_file_name, split_files
@@ -50,7 +51,7 @@ class MissingFeatures:
         """Times the network on a few images, and says how long all will take."""
         extractor, skip_corrupt = self.network.extractor, self.skip_corrupt
         left = sum(
-            len(images) - self.folder.saved_rows(split, images, extractor, skip_corrupt)
+            self.folder.count_missing(split, images, extractor, skip_corrupt=skip_corrupt)
             for split, images in self.splits.items()
         )
         largest = max(self.splits.values(), key=len)
@@ -61,11 +62,11 @@ class MissingFeatures:
             "After an interruption, the same command goes on from where it was."
         )
 
-    def extract(self, split: str, progress: Callable[["Batch"], object]) -> list[str]:
+    def extract(self, split: str, watch: Watcher) -> list[str]:
         """Writes one split, and returns the names of any images that were skipped."""
         images, extractor = self.splits[split], self.network.extractor
         return self.folder.extract(
-            split, images, extractor, skip_corrupt=self.skip_corrupt, progress=progress
+            split, images, extractor, skip_corrupt=self.skip_corrupt, watch=watch
         )
 
 
@@ -76,10 +77,13 @@ def extract_with_warnings(missing: MissingFeatures) -> None:
         for note in notes:
             warnings.warn(note, stacklevel=2)
 
+    def warn_of_batch(batch: "Batch") -> None:
+        warn([*batch.notes, *batch.warnings])
+
     warn([missing.forecast()])
     for split, images in missing.splits.items():
         warn(images.notes)
-        missing.extract(split, lambda batch: warn([*batch.notes, *batch.warnings]))
+        missing.extract(split, lambda _: contextlib.nullcontext(warn_of_batch))
 
 
 def _place_to_fill(settings: Settings) -> Path | None:
@@ -98,13 +102,20 @@ def _place_to_fill(settings: Settings) -> Path | None:
             f"{place} does not exist, and images are extracted into a folder, not a file. Pass one "
             f"such as --features={place.with_suffix('')}."
         )
-    for split in SPLIT_NAMES if place.is_dir() else ():
-        if others := [path for path in split_files(place, split) if path.name != f"{split}.npz"]:
-            raise InputError(
-                f"{place} has no {settings.split} split, and {others[0]} was not extracted from "
-                "these images. Choose another --features."
-            )
+    if place.is_dir():
+        _check_no_foreign_splits(place, settings.split)
     return place
+
+
+def _check_no_foreign_splits(place: Path, wanted: str) -> None:
+    """Fails if the folder has a split in a file that extraction would not have written."""
+    for split in SPLIT_NAMES:
+        foreign = [path for path in split_files(place, split) if path.name != f"{split}.npz"]
+        if foreign:
+            raise InputError(
+                f"{place} has no {wanted} split, and {foreign[0]} was not extracted from these "
+                "images. Choose another --features."
+            )
 
 
 def _check_downloads(settings: Settings, place: Path) -> None:
@@ -131,6 +142,7 @@ def _check_downloads(settings: Settings, place: Path) -> None:
 
 
 def _labelled_splits(settings: Settings) -> dict[str, ImageSet]:
+    """Lists the images of each split, and checks that the evaluated one is there with labels."""
     splits = settings.splits()
     if settings.split not in splits:
         raise InputError(
@@ -164,7 +176,7 @@ def missing_features(settings: Settings) -> Iterator[MissingFeatures | None]:
     network = NetworkChoice(**{name: getattr(settings, name) for name in BackboneChoice.flags()})
     folder = FeatureFolder(place, network.provenance, flag="--features", can_overwrite=False)
     with locked(place, "--features"):
-        folder.check_companions(splits, [images.root for images in splits.values()])
+        folder.check_other_splits(splits, [images.root for images in splits.values()])
         skip_corrupt = settings.skip_corrupt
         lacking = {
             split: images
@@ -177,22 +189,29 @@ def missing_features(settings: Settings) -> Iterator[MissingFeatures | None]:
         yield missing if lacking else None
 
 
+def _is_same_path(given: str, saved: object) -> bool:
+    return user_path(given).resolve() == Path(str(saved)).resolve()
+
+
 def origin_notes(settings: Settings, data: FeatureSet) -> list[str]:
     """Warns if the features that were there came from other images or weights than are named."""
     if not settings.images:
-        idle = [name for name in ("split_dir", "backbone", "weights") if getattr(settings, name)]
-        return [f"{', '.join(idle)}: no effect without images."] if idle else []
-    if not (made := data.contents.provenance) or "images" not in made:
+        unused = [name for name in ("split_dir", "backbone", "weights") if getattr(settings, name)]
+        return [f"{', '.join(unused)}: no effect without images."] if unused else []
+    provenance = data.contents.provenance or {}
+    if "images" not in provenance:
         return []
-    is_same = Path(made["images"]).is_relative_to(user_path(settings.images).resolve())
-    weights = made.get("weights_path") or made.get("weights")
-    if settings.weights and settings.weights != weights:
-        is_same &= user_path(settings.weights).resolve() == Path(str(weights)).resolve()
-    if not settings.weights and settings.backbone not in (None, made.get("backbone")):
-        is_same &= user_path(str(settings.backbone)).resolve() == Path(str(weights)).resolve()
-    if is_same:
+    images = provenance["images"]
+    weights = provenance.get("weights_path") or provenance.get("weights")
+    same_images = Path(images).is_relative_to(user_path(settings.images).resolve())
+    same_network = True
+    if settings.weights:
+        same_network = settings.weights == weights or _is_same_path(settings.weights, weights)
+    elif settings.backbone and settings.backbone != provenance.get("backbone"):
+        same_network = _is_same_path(settings.backbone, weights)  # It may be a model's folder.
+    if same_images and same_network:
         return []
     return [
-        f"{data.source} is used as it is, though it came from {made['images']} with the weights "
+        f"{data.source} is used as it is, though it came from {images} with the weights "
         f"{weights}. To extract those that this run names, choose another --features."
     ]

@@ -11,6 +11,7 @@ from hubjax.core.parameters import Parameter, parameters_of
 from hubjax.errors import InputError, unknown_name
 
 M = TypeVar("M", bound=Method)
+# The values to try, by `METHOD.FIELD` or by a setting of the episodes.
 Grid = dict[str, list[Any]]
 
 _WORDS = {"true": True, "false": False, "none": None}
@@ -20,8 +21,9 @@ def _entries(given: Any, flag: str) -> dict[str, Any]:
     """Splits NAME=VALUES entries. The last of a name counts; an empty one cancels all so far."""
     if isinstance(given, Mapping):
         return dict(given)
+    texts = given if isinstance(given, list | tuple) else [given or ""]
     entries: dict[str, Any] = {}
-    for text in given if isinstance(given, list | tuple) else [given or ""]:
+    for text in texts:
         name, equals, values = str(text).partition("=")
         if not text:
             entries.clear()
@@ -36,11 +38,14 @@ def _entries(given: Any, flag: str) -> dict[str, Any]:
 
 
 def _value(item: Any, spec: Parameter, label: str) -> Any:
-    if isinstance(item, str) and (item := item.strip()) not in spec.choices:
+    """Checks one value. Text from the command line is first converted to the field's type."""
+    if isinstance(item, str):
+        item = item.strip()
+    if isinstance(item, str) and item not in spec.choices:
         if item.lower() in _WORDS:
             item = _WORDS[item.lower()]
         elif spec.kind in (int, float):
-            with contextlib.suppress(ValueError):  # The check words the error.
+            with contextlib.suppress(ValueError):  # The check below gives the message.
                 item = spec.kind(item)
     return spec.check(item, label)
 
@@ -59,19 +64,21 @@ def parse_grid(
             method = str(name).partition(".")[0]
             own = [known for known in specs if known.startswith(f"{method}.")]
             raise unknown_name(f"name to {flag}", str(name), own or [*others, "METHOD.FIELD"])
-        items = values.split(",") if isinstance(values, str) else values
-        if not isinstance(items, Iterable) or not (items := list(items)):
+        if isinstance(values, str):
+            values = values.split(",")
+        items = list(values) if isinstance(values, Iterable) else []
+        if not items:
             raise InputError(f"{flag} lists no values for {name}. Give some.")
         grid[name] = list(dict.fromkeys(_value(item, specs[name], name) for item in items))
     return grid
 
 
-def points(grid: Grid) -> list[dict[str, Any]]:
+def combinations(grid: Grid) -> list[dict[str, Any]]:
     """Lists every combination of the values, the last name changing fastest."""
     return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
 
 
-def part_for(grid: Mapping[str, Any], *methods: Method) -> dict[str, Any]:
+def entries_for(grid: Mapping[str, Any], *methods: Method) -> dict[str, Any]:
     """Picks the entries that concern these methods."""
     names = {method.name for method in methods}
     return {key: value for key, value in grid.items() if key.rpartition(".")[0] in names}
@@ -79,22 +86,27 @@ def part_for(grid: Mapping[str, Any], *methods: Method) -> dict[str, Any]:
 
 def with_values(method: M, values: Mapping[str, Any]) -> M:
     """Gives a method those of the `METHOD.FIELD` values that are its own."""
-    own = {key.rpartition(".")[2]: value for key, value in part_for(values, method).items()}
+    own = {key.rpartition(".")[2]: value for key, value in entries_for(values, method).items()}
     return dataclasses.replace(method, **own)
 
 
 def expand(methods: Sequence[M], grid: Grid) -> list[M]:
     """Makes each method at every combination of its own values."""
-    variants = [with_values(m, point) for m in methods for point in points(part_for(grid, m))]
-    return [method for i, method in enumerate(variants) if method not in variants[:i]]
+    expanded: list[M] = []
+    for method in methods:
+        for values in combinations(entries_for(grid, method)):
+            variant = with_values(method, values)
+            if variant not in expanded:
+                expanded.append(variant)
+    return expanded
 
 
-def idle_notes(grid: Grid, flag: str, methods: Sequence[Method]) -> list[str]:
-    """Names the entries that concern no method of the run. It is an error if all do not."""
-    idle = [key for key in grid if "." in key and key not in part_for(grid, *methods)]
-    if idle and len(idle) == len(grid):
+def unused_entries(grid: Grid, flag: str, methods: Sequence[Method]) -> list[str]:
+    """Warns of the entries that concern no method of the run. It is an error if none does."""
+    unused = [key for key in grid if "." in key and key not in entries_for(grid, *methods)]
+    if unused and len(unused) == len(grid):
         raise InputError(
-            f"{flag} has {idle[0]}, but the run has no such method. Add it to the embeddings or "
+            f"{flag} has {unused[0]}, but the run has no such method. Add it to the embeddings or "
             f"classifiers, or pass an empty --{flag}=."
         )
-    return [f"{flag}: {', '.join(idle)} has no effect on this run's methods."] if idle else []
+    return [f"{flag}: {', '.join(unused)} has no effect on this run's methods."] if unused else []

@@ -1,59 +1,72 @@
-"""Pipelines on episodes of one shape, checked so that bad input fails before anything compiles."""
+"""Rows on episodes of one shape, checked so that bad input fails before anything compiles."""
 
 import dataclasses
 import functools
 import hashlib
 import json
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
 
 import numpy as np
 
-from hubjax.core.base import BaseSet
 from hubjax.core.context import Task, too_few_queries
 from hubjax.core.method_pair import too_large
 from hubjax.core.methods import Classifier, Embedding, Method
 from hubjax.core.selection import drop_unsupported
 from hubjax.episodes import Protocol
 from hubjax.errors import InputError, unknown_name
+from hubjax.evaluation.data import Data
 from hubjax.evaluation.settings import Settings
-from hubjax.evaluation.variants import Variant, make_id, make_variants
-from hubjax.features import FeatureSet
-from hubjax.features.priors import class_weights
+from hubjax.evaluation.variants import RowId, Variant, make_id, make_variants
 from hubjax.math.geometry import distance_block_rows
 from hubjax.math.statistics import class_counts
+from hubjax.runtime.compiling import Precision
 from hubjax.runtime.devices import memory_limit
 
 _USUAL_BASELINES = ("cl2/simpleshot", "l2/zero_shot")
-_EPISODES_CHECKED = 100
+_EPISODES_CHECKED_FOR_BALANCE = 100
 
 
-def digest(deciding: Any) -> str:
+def digest(values: Any) -> str:
     """Hashes plain values."""
-    return hashlib.sha256(json.dumps(deciding, default=repr).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(values, default=repr).encode()).hexdigest()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Plan:
-    """Pipelines on shared episodes.
+    """Rows to measure on shared episodes. It holds all that computing them needs.
 
     Attributes:
+        protocol: Draws the episodes from the data.
+        prior: (C,) how common each class of the data is among the queries, if that was given.
+        task: The sizes of an episode.
+        variants: The rows.
         shape: The swept values that decide the episodes, such as the ways and the seed.
-        baseline: The id of the row that the others are compared with, if any.
+        baseline: The row that the others are compared with, if any.
+        memory: The bytes that methods may work in.
+        batch_size: Episodes on each device at a time, if the user chose that.
+        keeps_predictions: Whether the predicted labels are among the measurements.
         notes: What the user should be told first.
-        identity: Shared with its copies, and with no other plan.
+        identity: An object that its copies share, and no other plan does.
     """
 
-    settings: Settings
+    data: Data
     protocol: Protocol
-    base: BaseSet
     prior: np.ndarray | None
     task: Task
     variants: list[Variant]
     shape: Mapping[str, Any]
-    baseline: str | None
+    baseline: RowId | None
+    precision: Precision
+    memory: int
+    batch_size: int | None
+    keeps_predictions: bool = False
     notes: list[str]
     identity: object = dataclasses.field(default_factory=object)
+
+    def with_variants(self, variants: Iterable[Variant]) -> Self:
+        """Returns the plan of other rows on the same episodes."""
+        return dataclasses.replace(self, variants=list(variants))
 
     @property
     def methods(self) -> list[Method]:
@@ -62,40 +75,41 @@ class Plan:
         return [*embeddings.values(), *dict.fromkeys(v.classifier for v in self.variants)]
 
     @property
-    def named_prior(self) -> dict[str, float] | None:
+    def prior_by_label(self) -> dict[str, float] | None:
         """The classes' weights by label, as they are saved."""
-        labels = map(str, self.protocol.data.classes)
-        return None if self.prior is None else dict(zip(labels, self.prior.tolist(), strict=True))
+        if self.prior is None:
+            return None
+        return dict(zip(map(str, self.data.features.classes), self.prior.tolist(), strict=True))
 
     def record(self, episodes: int | None = None) -> dict[str, Any]:
         """Returns all that decides its episodes, or the first so many, with a plugin's source."""
         protocol = self.protocol
         if episodes not in (None, protocol.count):
             protocol = dataclasses.replace(protocol, episodes=episodes)
-        source = protocol.source_fingerprint
-        return protocol.record() | ({"source": source} if source else {})
-
-    @functools.cached_property
-    def data_summary(self) -> dict[str, Any]:
-        """The features' summary, with that of the base features under `base`."""
-        return {**self.protocol.data.summary(), "base": self.base.summary()}
+        if protocol.source_fingerprint:
+            return protocol.record() | {"source": protocol.source_fingerprint}
+        return protocol.record()
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """A hash of the settings and data that decide the figures, but not of the revisions."""
-        rows = ([v.id, *(m.fingerprinted_settings() for m in v.methods)] for v in self.variants)
-        return digest(
-            [
-                self.data_summary["fingerprint"],
-                self.data_summary["base"] and self.data_summary["base"]["fingerprint"],
-                self.record(),
-                self.protocol.seed,
-                self.baseline,
-                None if self.prior is None else self.prior.tolist(),
-                sorted(rows),
-                *({self.settings.precision} - {"exact"}),
-            ]
-        )
+        """A hash of the settings and data that decide the figures, but not of the revisions.
+
+        Saved runs are found by it, so it must stay the same from release to release.
+        """
+        base = self.data.summary["base"]
+        rows = [[v.id, *(m.fingerprinted_settings() for m in v.methods)] for v in self.variants]
+        values = [
+            self.data.summary["fingerprint"],
+            base["fingerprint"] if base else None,
+            self.record(),
+            self.protocol.seed,
+            self.baseline,
+            None if self.prior is None else self.prior.tolist(),
+            sorted(rows),
+        ]
+        if self.precision != "exact":
+            values.append(self.precision)
+        return digest(values)
 
 
 def hubness_bytes(task: Task) -> int:
@@ -109,73 +123,95 @@ def _prior_notes(
     """Warns of class shares that are not as assumed. The true counts never go to a method."""
     if prior is not None and not any(classifier.takes_prior for classifier in classifiers):
         return ["class_prior has no effect on this run's classifiers."]
-    names = ", ".join(dict.fromkeys(c.name for c in classifiers if c.assumes_balance))
+    balancing = ", ".join(dict.fromkeys(c.name for c in classifiers if c.assumes_balance))
     ways, _, queries = protocol.shape
-    if not names or too_few_queries(queries, ways):
+    if not balancing or too_few_queries(queries, ways):
         return []
-    batch = protocol.batch(range(min(protocol.count, _EPISODES_CHECKED)))
+    notes = []
+    if protocol.open_set:
+        notes.append(f"{balancing}: counts the outliers towards the classes' shares.")
+    batch = protocol.batch(range(min(protocol.count, _EPISODES_CHECKED_FOR_BALANCE)))
     shares = batch.shares(np.ones(len(protocol.data.classes)) if prior is None else prior)
     counts = class_counts(batch.query_labels, ways)
-    notes = [f"{names}: counts the outliers towards the classes' shares."] * protocol.open_set
-    if np.abs(counts - counts.sum(1, keepdims=True) * shares).max() < 0.999:
-        return notes  # Rounding explains so much.
-    assumed = "balanced queries" if prior is None else "the shares of class_prior"
-    return [
-        *notes,
-        f"{names}: assumes {assumed}, which these episodes do not have, so expect lower accuracy.",
-    ]
-
-
-def _baseline(wanted: str | None, variants: list[Variant], shape: Mapping[str, Any]) -> str | None:
-    known = [variant.id for variant in variants]
-    ids = [make_id(name, shape) for name in ([wanted] if wanted else _USUAL_BASELINES)]
-    id = next((id for id in ids if id in known), None)
-    if wanted and id not in known:
-        raise unknown_name("baseline", wanted, [k.removesuffix(make_id("", shape)) for k in known])
-    return id if wanted != "" else None
-
-
-def _task(protocol: Protocol, base: BaseSet) -> Task:
-    data, supported = protocol.data, protocol.classes(range(1)) is None
-    if not supported and not data.named.all():
-        raise InputError(
-            f"Class {data.name_class(int(data.named.argmin()))} of {data.source} has neither "
-            "supports nor class features. Give class_features for every class, or raise shots."
+    expected = counts.sum(1, keepdims=True) * shares
+    if np.abs(counts - expected).max() >= 0.999:  # Rounding explains less than one query.
+        assumed = "balanced queries" if prior is None else "the shares of class_prior"
+        notes.append(
+            f"{balancing}: assumes {assumed}, which these episodes do not have, so expect lower "
+            "accuracy."
         )
-    named = {"has_names": bool(data.named.any()), "all_named": bool(data.named.all())}
-    return base.task(*protocol.shape, data.features, all_supported=supported, **named)
+    return notes
+
+
+def _baseline(
+    wanted: str | None, variants: list[Variant], shape: Mapping[str, Any]
+) -> RowId | None:
+    """Finds the row that `wanted` names. None asks for a usual one, and "" for no baseline."""
+    shape_suffix = make_id("", shape)
+    rows = {variant.id.removesuffix(shape_suffix): variant.id for variant in variants}
+    if wanted is None:
+        return next((rows[name] for name in _USUAL_BASELINES if name in rows), None)
+    if wanted and wanted not in rows:
+        raise unknown_name("baseline", wanted, rows)
+    return rows.get(wanted)
+
+
+def _task(protocol: Protocol, data: Data) -> Task:
+    """Describes the protocol's episodes to the methods."""
+    features = data.features
+    all_supported = protocol.classes(range(1)) is None
+    if not all_supported and not features.named.all():
+        raise InputError(
+            f"Class {features.name_class(int(features.named.argmin()))} of {features.source} has "
+            "neither supports nor class features. Give class_features for every class, or raise "
+            "shots."
+        )
+    return data.base.task(
+        *protocol.shape,
+        features.features,
+        all_supported=all_supported,
+        has_names=bool(features.named.any()),
+        all_named=bool(features.named.all()),
+    )
 
 
 def make_plan(
     settings: Settings,
-    data: FeatureSet,
-    base: BaseSet,
+    data: Data,
     embeddings: list[Embedding],
     classifiers: list[Classifier],
     shape: Mapping[str, Any],
 ) -> Plan:
     """Checks the settings, with `shape` in place of their own, against the data."""
-    protocol, protocol_notes = settings.make_protocol(data, shape)
-    prior = None if settings.class_prior is None else class_weights(settings.class_prior, data)
-    task, memory = _task(protocol, base), memory_limit(settings.memory_gib)
+    protocol, protocol_notes = settings.make_protocol(data.features, shape)
+    prior = settings.class_weights(data.features)
+    task, memory = _task(protocol, data), memory_limit(settings.memory_gib)
 
-    embeddings, notes = drop_unsupported(embeddings, settings.embeddings, task, memory)
-    classifiers, skipped = drop_unsupported(classifiers, settings.classifiers, task, memory)
-    for variant in (variants := make_variants(embeddings, classifiers, shape)):
+    embeddings, embedding_notes = drop_unsupported(embeddings, settings.embeddings, task, memory)
+    classifiers, classifier_notes = drop_unsupported(
+        classifiers, settings.classifiers, task, memory
+    )
+    variants = make_variants(embeddings, classifiers, shape)
+    for variant in variants:
         variant.check(task, memory)
-    if (needed := hubness_bytes(task)) > memory:
-        raise InputError(f"Hubness cannot be measured: {too_large(task, needed, memory)}")
-    notes += skipped + [note for variant in variants for note in variant.notes(task)]
+    if hubness_bytes(task) > memory:
+        reason = too_large(task, hubness_bytes(task), memory)
+        raise InputError(f"Hubness cannot be measured: {reason}")
+
+    notes = embedding_notes + classifier_notes
+    notes += [note for variant in variants for note in variant.notes(task)]
     if task.has_names and not any(classifier.takes_names for classifier in classifiers):
         notes.append("class_features has no effect on this run's classifiers.")
     return Plan(
-        settings=settings,
+        data=data,
         protocol=protocol,
-        base=base,
         prior=prior,
         task=task,
         variants=variants,
         shape=shape,
         baseline=_baseline(settings.baseline, variants, shape),
+        precision=settings.precision,
+        memory=memory,
+        batch_size=settings.batch_size,
         notes=notes + _prior_notes(classifiers, prior, protocol) + protocol_notes,
     )

@@ -1,19 +1,13 @@
-"""The outcome of a run."""
+"""The outcome of a run. Users' pickles name these classes by this module."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from hubjax.errors import import_extra
-from hubjax.evaluation.journal import revision_of
-from hubjax.evaluation.measurements import Measurements
-from hubjax.evaluation.plan import Plan
 from hubjax.evaluation.tuning import Choice
-from hubjax.evaluation.variants import Variant
-from hubjax.hubness import Hubness
-from hubjax.math.statistics import Detection, Estimate, estimate, interval_factor, ranking_scores
+from hubjax.math.statistics import Detection
 
 DETECTION_TITLES = dict(
     zip(Detection._fields, ("AUROC", "AUPR", "Precision at 90% recall"), strict=True)
@@ -142,92 +136,3 @@ class Results:
             line |= {f"{measure}_ci95": value for measure, value in row.hubness_ci95.items()}
             lines.append(line | row.protocol | row.swept | row.parameters)
         return import_extra("pandas", "to_frame makes a DataFrame").DataFrame(lines)
-
-
-def _make_row(plan: Plan, found: Measurements, variant: Variant) -> Row:
-    embedding_id, id = variant.embedding_id, variant.id
-    accuracies = found.per_episode[f"{id}/accuracy"]
-    by_class = found.per_episode.get(f"{id}/per_class_accuracy", accuracies)
-    difference = Estimate(None, None, 0)
-    if plan.baseline:
-        difference = estimate(accuracies - found.per_episode[f"{plan.baseline}/accuracy"])
-    hubness = {m: estimate(found.per_episode[f"{embedding_id}/{m}"]) for m in Hubness._fields}
-    means: dict[str, Any] = {measure: value.mean for measure, value in hubness.items()}
-    for measure in Detection._fields if plan.protocol.open_set else ():
-        means[measure], means[f"{measure}_ci95"], _ = estimate(found.per_episode[f"{id}/{measure}"])
-    return Row(
-        id=id,
-        embedding=variant.asked_embedding,
-        classifier=variant.classifier.name,
-        embedding_id=embedding_id,
-        swept=variant.swept,
-        tuned=variant.tuned,
-        protocol=plan.record(),
-        parameters=variant.parameters(plan.task),
-        accuracy=float(accuracies.mean()),
-        ci95=estimate(accuracies).ci95,
-        per_class_accuracy=float(by_class.mean()),
-        baseline=plan.baseline,
-        difference=difference.mean,
-        difference_ci95=difference.ci95,
-        **means,
-        hubness_ci95={measure: value.ci95 for measure, value in hubness.items()},
-        undefined={measure: v.undefined for measure, v in hubness.items() if v.undefined},
-        seconds=sum(found.seconds[key] for key in (embedding_id, f"{embedding_id}/hubness", id)),
-        embedding_revision=str(revision_of(variant.embedding)),
-        classifier_revision=str(revision_of(variant.classifier)),
-    )
-
-
-def _rank(plan: Plan, found: Measurements) -> list[Rank]:
-    groups = list(dict.fromkeys(variant.group for variant in plan.variants))
-    accuracies = np.reshape(
-        [found.per_episode[f"{variant.id}/accuracy"] for variant in plan.variants],
-        (len(groups), -1, plan.protocol.count),
-    )
-    return [
-        Rank(
-            embedding_id=group,
-            accuracy=float(own.mean()),
-            score=float(score) if plan.protocol.count > 1 else None,
-        )
-        for group, own, score in zip(groups, accuracies, ranking_scores(accuracies), strict=True)
-    ]
-
-
-def _mean_descents(plan: Plan, found: Measurements) -> Iterator[tuple[str, np.ndarray]]:
-    count = plan.protocol.count
-    for id, sums in found.descents.items():
-        mean, mean_square = sums / count
-        deviation = np.sqrt(np.maximum(mean_square - mean**2, 0))
-        ci95 = deviation * (interval_factor(count) if count > 1 else 0)
-        yield f"{id}/descent", np.array([mean, ci95], np.float32)
-
-
-def descent_sums(descent: np.ndarray, count: int) -> np.ndarray:
-    """Undoes the averaging of a saved descent over `count` episodes."""
-    mean, ci95 = descent.astype(np.float64)
-    variance = (ci95 / interval_factor(count)) ** 2 if count > 1 else 0
-    return count * np.stack([mean, mean**2 + variance])
-
-
-def summarise(
-    outcomes: Sequence[tuple[Plan, Measurements]],
-    tuning: list[Choice],
-    device: dict[str, Any],
-    notes: list[str],
-) -> Results:
-    """Averages the measurements of each plan's episodes."""
-    first, whole = outcomes[0][0], Measurements.join([found for _, found in outcomes])
-    return Results(
-        rows=[_make_row(plan, found, row) for plan, found in outcomes for row in plan.variants],
-        ranking=[rank for outcome in outcomes for rank in _rank(*outcome)],
-        tuning=tuning,
-        data=first.data_summary,
-        device=device,
-        notes=notes,
-        seconds=whole.seconds,
-        per_episode=whole.per_episode,
-        predictions={id: first.protocol.data.classes[p] for id, p in whole.predictions.items()},
-        diagnostics=whole.diagnostics | dict(d for o in outcomes for d in _mean_descents(*o)),
-    )

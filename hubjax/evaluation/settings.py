@@ -5,21 +5,45 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Self
 
+import numpy as np
+
 from hubjax.core.methods import Classifier, Embedding
 from hubjax.core.parameters import Parameter, parameter, parameters_of
 from hubjax.core.plugins import PLUGIN_HELP, load_plugin
 from hubjax.episodes.protocol import DEFAULT_EPISODES, Protocol
 from hubjax.episodes.replay import Replay
 from hubjax.errors import unknown_name
+from hubjax.evaluation.published import check_declaration
 from hubjax.extraction.choice import BackboneChoice
 from hubjax.features import FeatureSet, FeatureSource, ReadOptions
+from hubjax.features.priors import class_weights
 from hubjax.files.paths import user_path
 from hubjax.images.splits import ImageSource
 from hubjax.runtime.compiling import PRECISION_HELP, Precision
 
 _EPISODES_CHECKED_FIRST = 100
 _PATHS = ("images", "split_dir", "backbone", "weights")
-_METHODS_FOR_NAMES = {"embeddings": "l2", "classifiers": "zero_shot,transclip,anchored"}
+_METHODS_FOR_CLASS_FEATURES = {"embeddings": "l2", "classifiers": "zero_shot,transclip,anchored"}
+
+
+def _load_plugins(given: Any) -> None:
+    """Runs one plugin, or each of a list."""
+    paths = given if isinstance(given, list | tuple) else [given]
+    for path in paths:
+        if path:
+            load_plugin(path)
+
+
+def _in_plain_form(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Replaces a protocol's class by its name, and path objects by text where a field is text."""
+    plain = dict(keywords)
+    protocol = plain.get("protocol")
+    if isinstance(protocol, type) and issubclass(protocol, Protocol):
+        plain["protocol"] = protocol.name
+    for name in _PATHS:
+        if isinstance(plain.get(name), os.PathLike):
+            plain[name] = os.fspath(plain[name])
+    return plain
 
 
 class Settings(ReadOptions, ImageSource, BackboneChoice):
@@ -123,34 +147,33 @@ class Settings(ReadOptions, ImageSource, BackboneChoice):
     @classmethod
     def flags(cls) -> dict[str, Parameter]:
         """Lists all that a run can be told: these fields, and those of the protocols."""
-        protocols, specs = Protocol.registered(), list(parameters_of(cls).values())
-        at = [spec.name for spec in specs].index("protocol")
-        meanings = " ".join(f"{name}: {owner.summary()}" for name, owner in protocols.items())
-        choice = dataclasses.replace(specs[at], choices=tuple(protocols), help=meanings)
-        specs[at : at + 2] = choice, *Protocol.flags().values()
-        return {spec.name: spec for spec in specs}
+        protocols = Protocol.registered()
+        specs: dict[str, Parameter] = {}
+        for name, spec in parameters_of(cls).items():
+            if name == "protocol":
+                meanings = " ".join(f"{key}: {kind.summary()}" for key, kind in protocols.items())
+                specs[name] = dataclasses.replace(spec, choices=tuple(protocols), help=meanings)
+            elif name == "protocol_settings":
+                specs |= Protocol.flags()
+            else:
+                specs[name] = spec
+        return specs
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
         """Checks values for any of the `flags`, to which plugins may add."""
-        plugins = keywords.get("plugin") or []
-        for path in filter(None, plugins if isinstance(plugins, list | tuple) else [plugins]):
-            load_plugin(path)
+        _load_plugins(keywords.get("plugin"))
         specs = cls.flags()
-        for name in keywords.keys() - specs.keys():
-            raise unknown_name("setting", name, specs)
-        if keywords.get("class_features") is not None:
-            keywords = {**_METHODS_FOR_NAMES, **keywords}
-        if isinstance(protocol := keywords.get("protocol"), type) and issubclass(
-            protocol, Protocol
-        ):
-            keywords = {**keywords, "protocol": protocol.name}
-        paths = {k: v for k, v in keywords.items() if k in _PATHS and isinstance(v, os.PathLike)}
-        keywords = {**keywords, **{name: os.fspath(path) for name, path in paths.items()}}
-        values = {k: spec.check(keywords.get(k, spec.default), k) for k, spec in specs.items()}
-        return cls(
-            protocol_settings={name: values.pop(name) for name in Protocol.flags()}, **values
-        )
+        unknown = [name for name in keywords if name not in specs]
+        if unknown:
+            raise unknown_name("setting", unknown[0], specs)
+        given = _in_plain_form(keywords)
+        if given.get("class_features") is not None:
+            given = _METHODS_FOR_CLASS_FEATURES | given
+        values = {k: spec.check(given.get(k, spec.default), k) for k, spec in specs.items()}
+        protocol_settings = {name: values.pop(name) for name in Protocol.flags()}
+        check_declaration(values["published"])
+        return cls(protocol_settings=protocol_settings, **values)
 
     def keywords(self) -> dict[str, Any]:
         """Undoes `from_keywords`."""
@@ -161,6 +184,10 @@ class Settings(ReadOptions, ImageSource, BackboneChoice):
     def protocol_class(self) -> type[Protocol]:
         """The kind of protocol that draws or replays the episodes."""
         return Replay if self.episode_file else Protocol.registered()[self.protocol]
+
+    def class_weights(self, data: FeatureSet) -> np.ndarray | None:
+        """Returns the (C,) weights that `class_prior` gives to the data's classes, if it is set."""
+        return None if self.class_prior is None else class_weights(self.class_prior, data)
 
     def make_protocol(
         self, data: FeatureSet, swept: Mapping[str, Any]
@@ -174,9 +201,10 @@ class Settings(ReadOptions, ImageSource, BackboneChoice):
         # An unsound protocol of the user's should fail before anything is compiled.
         protocol.checked_draw(range(min(protocol.count, _EPISODES_CHECKED_FIRST)))
         used, specs, notes = protocol.record(), self.flags(), []
-        changed = (k for k in ("protocol", *Protocol.flags()) if values[k] != specs[k].default)
-        if idle := [name for name in changed if values[name] != used.get(name)]:
-            notes.append(f"{', '.join(idle)}: no effect under protocol={used['protocol']}.")
+        changed = [k for k in ("protocol", *Protocol.flags()) if values[k] != specs[k].default]
+        ignored = [name for name in changed if values[name] != used.get(name)]
+        if ignored:
+            notes.append(f"{', '.join(ignored)}: no effect under protocol={used['protocol']}.")
         if (self.episodes or 0) > protocol.count:
             notes.append(f"{self.episodes} episodes were asked for; there are {protocol.count}.")
         return protocol, notes

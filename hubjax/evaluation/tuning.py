@@ -1,19 +1,15 @@
 """Chooses hyper-parameters on episodes of the validation classes."""
 
 import dataclasses
-import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from hubjax.errors import InputError
 from hubjax.evaluation import grids
+from hubjax.evaluation.data import Data
 from hubjax.evaluation.measurements import Measurements
 from hubjax.evaluation.plan import Plan, make_plan
 from hubjax.evaluation.settings import Settings
-from hubjax.evaluation.variants import Variant, make_id
-from hubjax.features import Contents, FeatureSet, read_labelled
-from hubjax.features.class_features import NAMES_ENDING, read_class_features, with_class_features
-from hubjax.files.paths import user_path
+from hubjax.evaluation.variants import EmbeddingId, RowId, Variant, make_id
 from hubjax.math.statistics import estimate
 
 
@@ -29,108 +25,108 @@ class Choice:
         data: The source and fingerprint of the validation features.
     """
 
-    id: str
+    id: RowId
     chosen: dict[str, Any]
     candidates: list[dict[str, Any]]
     protocol: dict[str, Any]
     data: dict[str, Any]
 
 
-def _validation_names(settings: Settings) -> Contents:
-    """The val classes' features, from beside the others' if those are a split's own file."""
-    source = settings.class_features
-    if isinstance(source, str | os.PathLike) and str(source).endswith(NAMES_ENDING):
-        source = user_path(source).parent
-    assert source is not None
-    return read_class_features(source, "val")
+@dataclasses.dataclass(frozen=True)
+class Search:
+    """The tuning of one plan.
 
+    Attributes:
+        trials: For each row that is tuned, that row at every combination of its values.
+        plan: All trials, on shared validation episodes.
+    """
 
-def validation_set(settings: Settings, data: FeatureSet) -> FeatureSet:
-    """Loads the val split beside the features that are evaluated."""
-    if "val" not in data.contents.origin.splits or isinstance(settings.features, FeatureSet):
-        raise InputError(
-            f"tune needs a val split, and {data.source} has none beside it. Pass a folder "
-            "with val.npz, of other classes, or an empty --tune= to use the values as they are."
+    trials: dict[RowId, list[Variant]]
+    plan: Plan
+
+    def plan_without(self, known: Collection[RowId]) -> Plan:
+        """Returns the plan without the trials of the rows whose choice is already known."""
+        return self.plan.with_variants(
+            trial for id, trials in self.trials.items() if id not in known for trial in trials
         )
-    for name in ("episode_file", "class_prior"):
-        if getattr(settings, name):
-            raise InputError(f"{name} does not apply to the val classes. Drop it, or drop tune.")
-    found = read_labelled(settings.features, "val", settings).contents
-    held_out = FeatureSet.from_contents(dataclasses.replace(found, features=data.align(found)))
-    if settings.class_features is not None:
-        held_out = with_class_features(held_out, _validation_names(settings))
-    if held_out.summary()["fingerprint"] == data.summary()["fingerprint"]:
-        raise InputError("tune would choose on the very rows that it reports on. Use split=test.")
-    return held_out
+
+    def choose(self, found: Measurements, known: Mapping[RowId, Choice]) -> list[Choice]:
+        """Returns each row's choice: the known one, or else the best of its measured trials."""
+        return [known.get(id) or self._best(id, found) for id in self.trials]
+
+    def _best(self, id: RowId, found: Measurements) -> Choice:
+        candidates: list[dict[str, Any]] = []
+        for trial in self.trials[id]:
+            mean, ci95, _ = estimate(found.rows[trial.id].accuracy)
+            candidates.append({"values": trial.tuned, "accuracy": mean, "ci95": ci95})
+        # Rounded, so that the order of a sum does not break a tie.
+        best = max(candidates, key=lambda candidate: round(candidate["accuracy"], 9))
+        return Choice(
+            id=id,
+            chosen=best["values"],
+            candidates=candidates,
+            protocol=self.plan.record(),
+            data={key: self.plan.data.summary[key] for key in ("source", "fingerprint")},
+        )
 
 
-def with_values(row: Variant, values: dict[str, Any], *, new_points: bool) -> Variant:
-    """Gives a row's methods these values. With `new_points`, its embedding gets its own id."""
-    own = grids.part_for(values, row.embedding) if new_points else {}
+def with_values(row: Variant, values: dict[str, Any]) -> Variant:
+    """Gives a row's methods these tuned values. Its ids stay as they are."""
     return dataclasses.replace(
         row,
         embedding=grids.with_values(row.embedding, values),
         classifier=grids.with_values(row.classifier, values),
-        embedding_id=make_id(row.embedding_id, own),
         tuned=values,
     )
 
 
-def candidates(row: Variant, grid: grids.Grid) -> list[Variant]:
+def _with_own_embedding_id(row: Variant) -> Variant:
+    """Adds the embedding's tuned values to its id, so that other rows do not share its points."""
+    own_values = grids.entries_for(row.tuned, row.embedding)
+    return dataclasses.replace(row, embedding_id=EmbeddingId(make_id(row.embedding_id, own_values)))
+
+
+def _trials(row: Variant, grid: grids.Grid) -> list[Variant]:
     """Makes the row at each combination of the values that concern it."""
-    own = grids.part_for(grid, row.embedding, row.classifier)
-    tried = [with_values(row, values, new_points=True) for values in grids.points(own) if values]
-    return [dataclasses.replace(trial, id=make_id(row.id, trial.tuned)) for trial in tried]
+    own_grid = grids.entries_for(grid, row.embedding, row.classifier)
+    if not own_grid:
+        return []
+    trials = []
+    for values in grids.combinations(own_grid):
+        trial = _with_own_embedding_id(with_values(row, values))
+        trials.append(dataclasses.replace(trial, id=RowId(make_id(row.id, values))))
+    return trials
 
 
-def search_plan(plan: Plan, grid: grids.Grid, held_out: FeatureSet) -> Plan | None:
-    """Plans every candidate of every row that has any, on shared validation episodes."""
-    if not (trials := [trial for row in plan.variants for trial in candidates(row, grid)]):
+def plan_search(
+    settings: Settings, plan: Plan, grid: grids.Grid, validation: Data | None
+) -> Search | None:
+    """Plans the trials of a plan's rows. Returns None if it has nothing to tune."""
+    trials = {row.id: own for row in plan.variants if (own := _trials(row, grid))}
+    if not trials or validation is None:
         return None
-    embeddings = list(dict.fromkeys(trial.embedding for trial in trials))
-    classifiers = list(dict.fromkeys(trial.classifier for trial in trials))
-    settings = dataclasses.replace(
-        plan.settings,
+    all_trials = [trial for own in trials.values() for trial in own]
+    embeddings = list(dict.fromkeys(trial.embedding for trial in all_trials))
+    classifiers = list(dict.fromkeys(trial.classifier for trial in all_trials))
+    # Listed as objects, a method that cannot run on the validation episodes is an error.
+    for_validation = dataclasses.replace(
+        settings,
         embeddings=embeddings,
         classifiers=classifiers,
-        episodes=plan.settings.tune_episodes,
+        episodes=settings.tune_episodes,
         baseline="",
-        save_predictions=False,
     )
-    checked = make_plan(settings, held_out, plan.base, embeddings, classifiers, plan.shape)
-    return dataclasses.replace(checked, variants=trials)
+    checked = make_plan(for_validation, validation, embeddings, classifiers, plan.shape)
+    return Search(trials, checked.with_variants(all_trials))
 
 
-def remaining(search: Plan, plan: Plan, grid: grids.Grid, known: Collection[str]) -> Plan:
-    """Leaves out the candidates of the rows whose choice is known."""
-    rows = (row for row in plan.variants if row.id not in known)
-    return dataclasses.replace(search, variants=[t for row in rows for t in candidates(row, grid)])
-
-
-def choice_for(row: Variant, grid: grids.Grid, search: Plan, found: Measurements) -> Choice:
-    """Picks a row's best values from the measurements of its candidates."""
-    tried: list[dict[str, Any]] = []
-    for trial in candidates(row, grid):
-        mean, ci95, _ = estimate(found.per_episode[f"{trial.id}/accuracy"])
-        tried.append({"values": trial.tuned, "accuracy": mean, "ci95": ci95})
-    return Choice(
-        id=row.id,
-        # Rounded, so that the order of a sum does not break a tie.
-        chosen=max(tried, key=lambda c: round(c["accuracy"], 9))["values"],
-        candidates=tried,
-        protocol=search.record(),
-        data={key: search.data_summary[key] for key in ("source", "fingerprint")},
-    )
-
-
-def tuned(plan: Plan, choices: Sequence[Choice]) -> Plan:
+def with_choices(plan: Plan, choices: Sequence[Choice]) -> Plan:
     """Returns the plan with each row at its chosen values."""
     chosen = {choice.id: choice.chosen for choice in choices}
-    values = {row.id: chosen.get(row.id, {}) for row in plan.variants}
-
-    def at_best(row: Variant) -> Variant:
-        peers = (other for other in plan.variants if other.group == row.group)
-        variants = {grids.with_values(other.embedding, values[other.id]) for other in peers}
-        return with_values(row, values[row.id], new_points=len(variants) > 1)
-
-    return dataclasses.replace(plan, variants=list(map(at_best, plan.variants)))
+    tuned = [with_values(row, chosen.get(row.id, {})) for row in plan.variants]
+    rows = []
+    for row in tuned:
+        # The classifiers after one embedding may each have chosen other values for it.
+        embeddings = {other.embedding for other in tuned if other.group == row.group}
+        rows.append(_with_own_embedding_id(row) if len(embeddings) > 1 else row)
+    return plan.with_variants(rows)

@@ -2,12 +2,16 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NewType
 
 from hubjax.core.context import Task
 from hubjax.core.method_pair import MethodPair
 from hubjax.core.methods import Classifier, Embedding, Method
 from hubjax.errors import InputError
+
+# The names under which users see a row and an embedding: `cl2/simpleshot shots=5`, `cl2 shots=5`.
+RowId = NewType("RowId", str)
+EmbeddingId = NewType("EmbeddingId", str)
 
 
 def make_id(name: str, values: Mapping[str, Any]) -> str:
@@ -27,8 +31,8 @@ class Variant(MethodPair):
         tuned: The values that were chosen for it on validation episodes.
     """
 
-    id: str
-    embedding_id: str
+    id: RowId
+    embedding_id: EmbeddingId
     group: str
     swept: dict[str, Any]
     tuned: dict[str, Any] = dataclasses.field(default_factory=dict)
@@ -47,15 +51,15 @@ class Variant(MethodPair):
         }
 
 
-def _distinguishing(method: Method, among: Sequence[Method]) -> dict[str, Any]:
+def _distinguishing_values(method: Method, among: Sequence[Method]) -> dict[str, Any]:
     """Finds the `METHOD.FIELD` values in which methods of the same name differ."""
-    namesakes = [other for other in among if other.name == method.name]
-    if any(type(other) is not type(method) for other in namesakes):
+    same_name = [other for other in among if other.name == method.name]
+    if any(type(other) is not type(method) for other in same_name):
         raise InputError(f"Two different methods are called {method.name}; rename one.")
     return {
         f"{method.name}.{field}": value
         for field, value in method.settings().items()
-        if any(getattr(other, field) != value for other in namesakes)
+        if any(getattr(other, field) != value for other in same_name)
     }
 
 
@@ -65,12 +69,12 @@ def make_variants(
     """Pairs every embedding with every classifier. `shape` has the protocol's swept values."""
     variants, methods = [], [*embeddings, *classifiers]
     for embedding in embeddings:
-        own = _distinguishing(embedding, methods)
-        group = make_id(embedding.name, {**own, **shape})
+        embedding_values = _distinguishing_values(embedding, methods)
+        group = make_id(embedding.name, {**embedding_values, **shape})
         for classifier in classifiers:
-            swept = {**own, **_distinguishing(classifier, methods), **shape}
-            id = make_id(f"{embedding.name}/{classifier.name}", swept)
-            used = embedding.before(classifier)
-            points = group if used is embedding else make_id(group, {"as": used.name})
-            variants.append(Variant(used, classifier, id, points, group, swept))
+            swept = {**embedding_values, **_distinguishing_values(classifier, methods), **shape}
+            id = RowId(make_id(f"{embedding.name}/{classifier.name}", swept))
+            used = embedding.before(classifier)  # `auto` stands for another embedding here.
+            embedding_id = group if used is embedding else make_id(group, {"as": used.name})
+            variants.append(Variant(used, classifier, id, EmbeddingId(embedding_id), group, swept))
     return variants

@@ -1,20 +1,23 @@
-"""Features of images and names, and thumbnails, each computed only once."""
+"""Features of images and class names, and thumbnails, through the user's cache."""
 
 import contextlib
 import functools
 import hashlib
 import json
 import os
+import stat
+import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError
 from hubjax.extraction.choice import DEFAULT_FOR_NAMES, NetworkChoice
+from hubjax.extraction.resumable import Extraction, Watcher, corruption_note
 from hubjax.features import Contents, Origin
 from hubjax.features.class_features import one_per_class
 from hubjax.features.class_names import prompted
@@ -22,7 +25,7 @@ from hubjax.features.contents import network_id
 from hubjax.files.paths import cache_folder, user_path
 from hubjax.files.store import Store
 from hubjax.files.writing import write_errors
-from hubjax.images.decoding import CorruptImageError, open_rgb, thumbnail
+from hubjax.images.decoding import thumbnail
 from hubjax.images.image_set import ImageSet
 from hubjax.runtime.machine import usable_cores
 from hubjax.runtime.threads import chunks, map_ahead
@@ -31,12 +34,31 @@ from hubjax.version import __version__
 if TYPE_CHECKING:
     from hubjax.extraction.extractor import Batch
 
-# Is given the images that must be computed, and yields what is told of each finished batch.
-Watcher: TypeAlias = Callable[[ImageSet], contextlib.AbstractContextManager[Callable[..., None]]]
-
 _FILE = "images-1.sqlite"
-_CORRUPT = b"corrupt"
-_THUMBNAILS_PER_SAVE = 64
+_THUMBNAILS_PER_SAVE, _DIGESTS_PER_SAVE = 64, 4096
+
+
+def _can_write(path: Path) -> bool:
+    """Tells whether a file can be written and have a journal beside it. Makes its folder."""
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError:
+        return False
+    return not path.exists() or os.access(path, os.W_OK)
+
+
+def _temporary_cache() -> Path | None:
+    """Returns this user's cache file among the temporary files; None if it would not be private."""
+    user = os.getuid() if os.name == "posix" else 0  # On Windows, each user has their own folder.
+    try:
+        folder = Path(tempfile.gettempdir(), f"hubjax-{user}")
+        folder.mkdir(mode=0o700, exist_ok=True)
+        status = folder.lstat()
+    except OSError:
+        return None
+    is_private = status.st_uid == user and status.st_mode == stat.S_IFDIR | 0o700
+    return folder / _FILE if is_private or os.name != "posix" else None
 
 
 class ImageCache(Configurable):
@@ -49,9 +71,19 @@ class ImageCache(Configurable):
     clear_cache: bool = parameter(default=False, help="Delete the cached features and thumbnails.")
 
     @property
-    def path(self) -> Path | None:
-        """The cache's file; None if there is to be none."""
+    def _chosen_path(self) -> Path | None:
         return None if self.cache_dir == "" else cache_folder(self.cache_dir) / _FILE
+
+    @functools.cached_property
+    def path(self) -> Path | None:
+        """The cache's file; None if there is to be none.
+
+        If the cache's folder cannot be written, it is a temporary file, so that runs still resume.
+        """
+        chosen = self._chosen_path
+        if chosen is None or _can_write(chosen):
+            return chosen
+        return _temporary_cache() or chosen
 
     def clear(self) -> None:
         """Deletes the cache."""
@@ -59,9 +91,15 @@ class ImageCache(Configurable):
             with write_errors(self.path, "--cache_dir"):
                 self.path.unlink(missing_ok=True)
 
-    def open(self) -> "contextlib.closing[Store]":
-        """Opens the cache for the length of a `with` block."""
-        return contextlib.closing(Store(self.path, self.cache_gib * 2**30))
+    def open(self) -> Store:
+        """Opens the cache, for a `with` block."""
+        if self.path != self._chosen_path:
+            warnings.warn(
+                f"The cache {self._chosen_path} cannot be written, so {self.path} is used. Choose "
+                "another place with --cache_dir.",
+                stacklevel=2,
+            )
+        return Store(self.path, self.cache_gib * 2**30)
 
 
 class Identity(NamedTuple):
@@ -76,13 +114,36 @@ def _key(*parts: object) -> bytes:
     return hashlib.blake2b(ascii((__version__, *parts)).encode(), digest_size=16).digest()
 
 
-def _state(path: Path | str) -> list[object]:
-    """What changes when a file does, and can be known without reading it."""
+def _file_state(path: Path | str) -> list[object]:
+    """Returns what changes when a file does, and can be known without reading it."""
+    path = Path(path).absolute()
     try:
-        status = (path := Path(path).absolute()).stat()
+        status = path.stat()
     except OSError:
         return [str(path)]
     return [str(path), status.st_size, status.st_mtime_ns]
+
+
+def _cached(
+    store: Store,
+    keys: Sequence[bytes],
+    compute: Callable[[list[int]], Sequence[bytes]],
+    rows_per_save: int,
+) -> list[bytes]:
+    """Returns the value of each key. `compute` makes those of the rows that the store lacks."""
+    values = store.get(keys)
+    missing = sorted({key: row for row, key in enumerate(keys) if key not in values}.values())
+    for rows in chunks(missing, rows_per_save):
+        new = {keys[row]: value for row, value in zip(rows, compute(rows), strict=True)}
+        store.put(new)
+        values |= new
+    return [values[key] for key in keys]
+
+
+def _in_threads(
+    function: Callable[[Path], bytes], images: ImageSet, rows: list[int]
+) -> list[bytes]:
+    return list(map_ahead(function, map(images.path, rows), usable_cores()))
 
 
 def _digest(path: Path) -> bytes:
@@ -95,141 +156,117 @@ def _digest(path: Path) -> bytes:
 
 def _digests(images: ImageSet, store: Store) -> list[bytes]:
     """Hashes each image's content, unless its size and time are those of an earlier run."""
-    keys = [_key(*_state(images.path(row))) for row in range(len(images))]
-    known = store.get(keys)
-    rows = [row for row, key in enumerate(keys) if key not in known]
-    hashed = map_ahead(_digest, map(images.path, rows), usable_cores())
-    store.put(new := {keys[row]: digest for row, digest in zip(rows, hashed, strict=True)})
-    known |= new
-    return [known[key] for key in keys]
-
-
-def _lacking(keys: Sequence[bytes], known: dict[bytes, bytes]) -> list[int]:
-    """One row for each distinct key that is not known."""
-    return sorted({key: row for row, key in enumerate(keys) if key not in known}.values())
+    keys = [_key(*_file_state(images.path(row))) for row in range(len(images))]
+    return _cached(store, keys, functools.partial(_in_threads, _digest, images), _DIGESTS_PER_SAVE)
 
 
 def thumbnails(images: ImageSet, store: Store) -> dict[str, bytes]:
     """Returns a small WebP picture of each image, by name."""
     keys = [_key("thumbnail", digest) for digest in _digests(images, store)]
-    known = store.get(keys)
-    for rows in chunks(_lacking(keys, known), _THUMBNAILS_PER_SAVE):
-        made = map_ahead(thumbnail, map(images.path, rows), usable_cores())
-        store.put(new := {keys[row]: picture for row, picture in zip(rows, made, strict=True)})
-        known |= new
-    return {name: known[key] for name, key in zip(images.names, keys, strict=True)}
+    make = functools.partial(_in_threads, thumbnail, images)
+    return dict(zip(images.names, _cached(store, keys, make, _THUMBNAILS_PER_SAVE), strict=True))
 
 
 @contextlib.contextmanager
-def _warning(_: ImageSet) -> Iterator[Callable[["Batch"], None]]:
+def _warn_of_dark_images(_: ImageSet) -> Iterator[Callable[["Batch"], None]]:
     def warn(batch: "Batch") -> None:
-        for note in batch.warnings[:1]:
-            warnings.warn(note, stacklevel=1)
+        if batch.warnings:
+            warnings.warn(batch.warnings[0], stacklevel=1)
 
     yield warn
 
 
 class Encoder:
-    """Gives the features of images and names. It loads the network only if the cache lacks some."""
+    """Gives the features of images and class names. It loads the network only when it must."""
 
-    def __init__(self, choice: NetworkChoice, store: Store, watch: Watcher = _warning) -> None:
+    def __init__(
+        self, choice: NetworkChoice, store: Store, watch: Watcher = _warn_of_dark_images
+    ) -> None:
         self._choice, self._store, self._watch = choice, store, watch
         places = (user_path(name) for name in (choice.backbone, choice.weights) if name)
-        found = [str(place.absolute()) for place in places if place.exists()]
-        self._key = _key(choice.settings(), found)
+        local_paths = [str(place.absolute()) for place in places if place.exists()]
+        self._identity_key = _key(choice.settings(), local_paths)
 
     @functools.cached_property
     def identity(self) -> Identity:
-        """The network's, as the cache remembers it while its files are unchanged."""
-        for saved in self._store.get([self._key]).values():
-            found = Identity(*json.loads(saved))
-            if all(_state(state[0]) == state for state in found.files):
-                return found
+        """The network's identity, as the cache remembers it while its files are unchanged."""
+        saved = self._store.get([self._identity_key]).get(self._identity_key)
+        if saved:
+            identity = Identity(*json.loads(saved))
+            if all(_file_state(state[0]) == state for state in identity.files):
+                return identity
         return self._loaded_identity
 
     @functools.cached_property
     def _loaded_identity(self) -> Identity:
         choice = self._choice
-        files = list(map(_state, choice.loaded.files))
-        found = Identity(choice.provenance, choice.extractor.dimensions, files)
-        self._store.put({self._key: json.dumps(found).encode()})
-        return found
+        files = [_file_state(path) for path in choice.loaded.files]
+        identity = Identity(choice.provenance, choice.extractor.dimensions, files)
+        self._store.put({self._identity_key: json.dumps(identity).encode()})
+        return identity
 
-    def class_features(self, names: Sequence[str], prompts: Sequence[str]) -> Contents:
-        """Encodes each name under each prompt, and averages."""
-        texts = prompted(names, prompts)
-        known = self._store.get(keys := [_key(self.identity.files, text) for text in texts])
-        if rows := _lacking(keys, known):
-            if (encode := self._choice.loaded.text) is None:
-                raise InputError(
-                    f"{self._choice.loaded.name} has no text tower to read class names with. Use "
-                    f"--backbone={DEFAULT_FOR_NAMES}, or give --class_features."
-                )
-            values = encode([texts[row] for row in rows]).astype("<f4")
-            self._store.put(
-                new := {keys[r]: v.tobytes() for r, v in zip(rows, values, strict=True)}
+    def _encode_texts(self, texts: Sequence[str], rows: list[int]) -> list[bytes]:
+        backbone = self._choice.loaded
+        if backbone.text is None:
+            raise InputError(
+                f"{backbone.name} has no text tower to read class names with. Use "
+                f"--backbone={DEFAULT_FOR_NAMES}, or give --class_features."
             )
-            known |= new
+        features = backbone.text([texts[row] for row in rows])
+        return [vector.tobytes() for vector in features.astype("<f4")]
+
+    def class_features(self, class_names: Sequence[str], prompts: Sequence[str]) -> Contents:
+        """Encodes each class name under each prompt, and averages over the prompts."""
+        texts = prompted(class_names, prompts)
+        keys = [_key(self.identity.files, text) for text in texts]
+        encode = functools.partial(self._encode_texts, texts)
+        values = _cached(self._store, keys, encode, len(texts))
         found = Contents(
-            features=np.stack([np.frombuffer(known[key], "<f4") for key in keys]),
-            labels=np.repeat(names, len(prompts)),
+            features=np.stack([np.frombuffer(value, "<f4") for value in values]),
+            labels=np.repeat(class_names, len(prompts)),
             provenance=self.identity.provenance | {"prompts": list(prompts)},
             origin=Origin("the class names"),
         )
         return one_per_class(found)
 
-    def _keys(self, digests: Sequence[bytes]) -> list[bytes]:
-        network = network_id(self.identity.provenance), self._choice.precision
-        return [_key(*network, digest) for digest in digests]
+    @contextlib.contextmanager
+    def _watch_without_notes(self, images: ImageSet) -> Iterator[Callable[["Batch"], None]]:
+        """Shows progress but not the corrupt images, which `features` returns as notes."""
+        with self._watch(images) as show:
+            yield lambda batch: show(batch._replace(notes=[]))
 
-    def _compute(
-        self, images: ImageSet, keys: Sequence[bytes], stamps: Sequence[bytes], skip_corrupt: bool
-    ) -> dict[bytes, bytes]:
-        """Runs the network, and saves as it goes, so that an interruption loses little."""
-        found: dict[bytes, bytes] = {}
-        batches = self._choice.extractor.batches(images, skip_corrupt=skip_corrupt)
-        with contextlib.closing(batches), self._watch(images) as show:
-            for batch in batches:
-                for row, values in zip(batch.rows, batch.features, strict=True):
-                    corrupt = np.isnan(values[0])
-                    found[keys[row]] = _CORRUPT if corrupt else values.astype("<f4").tobytes()
-                # A file that changed since it was hashed must not be kept under that hash.
-                still = (r for r, s in zip(batch.rows, batch.stamps, strict=True) if s == stamps[r])
-                self._store.put({keys[row]: found[keys[row]] for row in still})
-                show(batch._replace(notes=[]))
-        return found
+    def _extract(self, images: ImageSet, skip_corrupt: bool) -> Extraction:
+        """Finds the images' features in the cache by their content, and computes the rest."""
+        stamps = [images.stamp(row) for row in range(len(images))]
+        digests = _digests(images, self._store)
+
+        def look_up() -> Extraction:
+            network = network_id(self.identity.provenance)
+            keys = [_key(network, self._choice.precision, digest) for digest in digests]
+            return Extraction(images, self._store, keys, stamps, skip_corrupt=skip_corrupt)
+
+        extraction = look_up()
+        if extraction.missing:
+            # The weights that load now may be a newer revision than the cache remembers.
+            remembered, self.identity = self.identity, self._loaded_identity
+            if network_id(remembered.provenance) != network_id(self.identity.provenance):
+                extraction = look_up()
+            extraction.compute(self._choice.extractor, self._watch_without_notes)
+        return extraction
 
     def features(self, images: ImageSet, *, skip_corrupt: bool = False) -> Contents:
         """Returns the features of the images that can be read, with notes on the others."""
-        stamps = [images.stamp(row) for row in range(len(images))]
-        digests = _digests(images, self._store)
-        known = self._store.get(keys := self._keys(digests))
-        for row, key in enumerate(keys):
-            if known.get(key) == _CORRUPT and not _why_corrupt(images.path(row), skip_corrupt):
-                del known[key]
-        if _lacking(keys, known):
-            self.identity = self._loaded_identity  # The hub's cache may have a newer revision.
-            keys = self._keys(digests)
-            rows = _lacking(keys, known)
-            own = [keys[row] for row in rows], [stamps[row] for row in rows]
-            known |= self._compute(images.part(rows), *own, skip_corrupt)
-        kept = np.array([known[key] != _CORRUPT for key in keys])
-        if not kept.any():
-            raise InputError(f"None of the images in {images.root} can be read.")
-        values = b"".join(known[key] for key in keys if known[key] != _CORRUPT)
-        skipped = (_why_corrupt(images.path(int(row)), True) for row in np.flatnonzero(~kept))
+        extraction = self._extract(images, skip_corrupt)
+        readable = extraction.readable()
+        values = bytearray()
+        for piece in extraction.feature_bytes():
+            values += piece
+        skipped = [images.path(int(row)) for row in np.flatnonzero(~readable)]
+        notes = [corruption_note(path, skip_corrupt=True) for path in skipped]
         return Contents(
-            features=np.frombuffer(values, "<f4").reshape(kept.sum(), -1).copy(),
-            labels=None if images.labels is None else np.array(images.labels)[kept],
-            row_names=np.array(images.names)[kept],
+            features=np.frombuffer(values, "<f4").reshape(readable.sum(), -1),
+            labels=None if images.labels is None else np.array(images.labels)[readable],
+            row_names=np.array(images.names)[readable],
             provenance=self.identity.provenance,
-            origin=Origin(str(images.root), notes=tuple(filter(None, skipped))),
+            origin=Origin(str(images.root), notes=tuple(note for note in notes if note)),
         )
-
-
-def _why_corrupt(path: Path, skip_corrupt: bool) -> str | None:
-    try:
-        open_rgb(path)
-    except CorruptImageError as error:
-        return error.skip_or_raise(skip_corrupt)
-    return None

@@ -35,14 +35,19 @@ class Naming(Configurable):
     @functools.cached_property
     def prompts(self) -> list[str]:
         """The prompts, checked."""
-        given = [self.prompt] if isinstance(self.prompt, str) else list(self.prompt or ())
-        prompted([], prompts := given or [DEFAULT_PROMPT])
+        if isinstance(self.prompt, str):
+            prompts = [self.prompt]
+        else:
+            prompts = list(self.prompt or [DEFAULT_PROMPT])
+        prompted([], prompts)  # Raises if a prompt has no place for the name.
         return prompts
 
     @functools.cached_property
-    def names(self) -> list[str]:
-        """The names; none if there are no `classes`."""
-        return [] if self.classes is None or self.classes == "" else read_class_names(self.classes)
+    def class_names(self) -> list[str]:
+        """The names that `classes` gives; empty if it is unset."""
+        if self.classes is None or self.classes == "":
+            return []
+        return read_class_names(self.classes)
 
 
 class BackboneChoice(Configurable):
@@ -76,16 +81,23 @@ class NetworkChoice(BackboneChoice):
     batch_size: int | None = parameter(
         default=None, at_least=1, help="Images on each device at a time. If unset, it is sized."
     )
-    precision: Precision = parameter(default="exact", help=PRECISION_HELP, added=True)
+    precision: Precision = parameter(default="exact", help=PRECISION_HELP)
 
-    def or_else(self, provenance: dict[str, Any] | None, *, names: bool = False) -> Self:
-        """Unless it names a network, chooses the one that made some features, or the default."""
+    def with_default(
+        self, provenance: dict[str, Any] | None = None, *, needs_text: bool = False
+    ) -> Self:
+        """Fills in a network, if the user chose none.
+
+        Args:
+            provenance: That of features which the new ones must match. Their network is taken.
+            needs_text: Whether class names are to be encoded, so that the default backbone must
+                have a text tower.
+        """
         if self.backbone or self.weights:
             return self
         if not provenance:
-            return dataclasses.replace(
-                self, backbone=DEFAULT_FOR_NAMES if names else DEFAULT_BACKBONE
-            )
+            backbone = DEFAULT_FOR_NAMES if needs_text else DEFAULT_BACKBONE
+            return dataclasses.replace(self, backbone=backbone)
         sizes = provenance.get("preprocessing") or {}
         unset: Any = {name: sizes.get(name) for name in _SIZES if getattr(self, name) is None}
         weights = str(provenance.get("weights_path") or provenance.get("weights"))
@@ -112,7 +124,8 @@ class NetworkChoice(BackboneChoice):
     def provenance(self) -> dict[str, Any]:
         """What is saved with the features about how they were made."""
         found = {**self.loaded.provenance, "precision": self.precision}
-        if (path := user_path(self.weights or self.backbone or "")).exists() and self.loaded.files:
+        path = user_path(self.weights or self.backbone or "")
+        if path.exists() and self.loaded.files:
             found |= {"weights_path": str(path.absolute()), "checkpoint": self.checkpoint}
         return found
 

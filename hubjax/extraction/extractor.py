@@ -122,13 +122,15 @@ class Extractor:
 
     def _forward(self, pixels: np.ndarray, batching: Batching) -> np.ndarray:
         program, size = self._compiled(batching), batching.batch
-        if missing := -len(pixels) % size:
-            pixels = np.concatenate([pixels, np.zeros((missing, *pixels.shape[1:]), np.uint8)])
+        padding = -len(pixels) % size  # Black images keep the shape that was compiled.
+        if padding:
+            pixels = np.concatenate([pixels, np.zeros((padding, *pixels.shape[1:]), np.uint8)])
         return np.concatenate([program(self._weights, part) for part in chunks(pixels, size)])
 
     def _compute(
         self, images: ImageSet, skip_corrupt: bool, work: tuple[range, list[Decoded]]
     ) -> Batch:
+        """Runs the network on the decoded pieces of some rows."""
         rows, pieces = work
         corrupt = {
             number * _IMAGES_PER_PIECE + position: error.skip_or_raise(skip_corrupt)
@@ -137,7 +139,8 @@ class Extractor:
         }
         pixels = np.concatenate([piece.pixels for piece in pieces])
         features = self._within_memory(functools.partial(self._forward, pixels))[: len(rows)]
-        if not (finite := np.isfinite(features).all(1)).all():
+        finite = np.isfinite(features).all(1)
+        if not finite.all():
             raise InputError(
                 f"The network gives NaN or infinite features for "
                 f"{images.path(rows[finite.argmin()])}. Use other weights."
@@ -148,17 +151,17 @@ class Extractor:
         return Batch(rows, features, stamps, list(corrupt.values()), warnings)
 
     def batches(
-        self, images: ImageSet, *, start: int = 0, skip_corrupt: bool = False
+        self, images: ImageSet, *, skip_corrupt: bool = False
     ) -> Generator[Batch, None, None]:
-        """The features of the images from row `start` on, in order."""
-        batches = list(chunks(range(start, len(images)), self._batching.batch))
+        """Computes the features of the images, and yields them in order."""
+        batches = list(chunks(range(len(images)), self._batching.batch))
         pieces = (
             Piece(images.part(part), self._preprocessing, self._preprocessing.crop)
             for rows in batches
             for part in chunks(rows, _IMAGES_PER_PIECE)
         )
         compute = functools.partial(self._compute, images, skip_corrupt)
-        with contextlib.closing(decode_ahead(pieces, len(images) - start, self._platform)) as ready:
+        with contextlib.closing(decode_ahead(pieces, len(images), self._platform)) as ready:
             self._within_memory(self._compiled)  # Meanwhile, the workers start.
             work = ((rows, [next(ready) for _ in rows[::_IMAGES_PER_PIECE]]) for rows in batches)
             yield from map_ahead(compute, work, self._batching.threads)
@@ -169,7 +172,7 @@ class Extractor:
         start, done = time.perf_counter(), 0
         with contextlib.closing(self.batches(images, skip_corrupt=skip_corrupt)) as batches:
             for batch in batches:
-                if not batch.rows.start and batch.rows.stop < len(images):
+                if batch.rows.start == 0 and batch.rows.stop < len(images):
                     start = time.perf_counter()  # The first batch waits for the workers to start.
                     continue
                 done += len(batch.rows)

@@ -4,27 +4,25 @@ import contextlib
 import itertools
 import json
 import zipfile
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hubjax import legacy
 from hubjax.errors import InputError
-from hubjax.extraction.extractor import Batch, Extractor
-from hubjax.extraction.partial import PartialFeatures
+from hubjax.extraction.extractor import Extractor
+from hubjax.extraction.resumable import Extraction, Watcher, stored_form
 from hubjax.features.class_features import NAMES_ENDING
 from hubjax.features.contents import Contents, network_id
 from hubjax.features.formats.objects import FEATURES_FORMAT_VERSION, read_provenance
 from hubjax.features.splits import SPLIT_NAMES
 from hubjax.files.numpy_files import NpzFile
+from hubjax.files.store import PrivateStore
 from hubjax.files.writing import npz_entry, replacing, write_errors
 from hubjax.images.image_set import ImageSet
 from hubjax.version import __version__
-
-
-def _precision(provenance: dict[str, Any]) -> str:
-    return provenance.get("precision", "exact")  # Files that do not say are exact.
 
 
 def _save(path: Path, provenance: dict[str, Any], **arrays: Any) -> None:
@@ -47,98 +45,135 @@ class FeatureFolder:
         can_overwrite: bool = True,
     ) -> None:
         self.location, self._provenance, self._flag = location, provenance, flag
-        self._network, self._precision = network_id(provenance), _precision(provenance)
-        self._replace = "pass --overwrite to replace it" if can_overwrite else "move it away"
+        self._network, self._precision = network_id(provenance), provenance["precision"]
+        self._how_to_replace = "pass --overwrite to replace it" if can_overwrite else "move it away"
 
     def path(self, split: str) -> Path:
-        """Where a split's features go."""
+        """Returns the file for a split's features."""
         return self.location / f"{split}.npz"
 
     def _saved_provenance(self, path: Path, *, overwrite: bool = False) -> dict[str, Any]:
         """Reads a split's provenance; empty if hubjax did not extract the file."""
+        if not path.exists():
+            return {}
         try:
-            return (read_provenance(NpzFile(path), path) if path.exists() else None) or {}
+            return read_provenance(NpzFile(path), path) or {}
         except InputError as error:
             if overwrite:
                 return {}
             raise InputError(f"{error} Or move it away, or choose another {self._flag}.") from None
 
-    def save_names(self, split: str, names: Contents, *, overwrite: bool) -> Path:
-        """Writes a split's class features. Others that are there need `overwrite`."""
-        path, made = self.location / f"{split}{NAMES_ENDING}", names.provenance or {}
+    def save_class_features(self, split: str, class_features: Contents, *, overwrite: bool) -> Path:
+        """Writes a split's class features. Replacing different ones needs `overwrite`."""
+        path = self.location / f"{split}{NAMES_ENDING}"
+        provenance, class_names = class_features.provenance or {}, class_features.labels
         if path.exists() and not overwrite:
             saved = self._saved_provenance(path)
-            same = network_id(saved) == self._network and saved.get("prompts") == made["prompts"]
-            if not same or NpzFile(path)["labels"].tolist() != names.labels.tolist():
+            is_same = (
+                network_id(saved) == self._network
+                and saved.get("prompts") == provenance["prompts"]
+                and NpzFile(path)["labels"].tolist() == class_names.tolist()
+            )
+            if not is_same:
                 raise InputError(
                     f"{path} is from other names, prompts or another network. Choose another "
                     "--output_dir, or pass --overwrite to replace it. No image is read again."
                 )
         with replacing(path, self._flag) as scratch:
-            _save(scratch, made, features=names.features, labels=names.labels)
+            _save(scratch, provenance, features=class_features.features, labels=class_names)
         return path
 
-    def check_companions(self, written: Collection[str], roots: Collection[Path]) -> None:
+    def check_other_splits(self, written: Collection[str], roots: Collection[Path]) -> None:
         """Fails if a split that is not `written` is of another network, or from other `roots`."""
-        for path in (self.path(split) for split in SPLIT_NAMES if split not in written):
+        for split in SPLIT_NAMES:
+            path = self.path(split)
+            if split in written or not path.exists():
+                continue
             saved = self._saved_provenance(path)
             same_images = saved.get("images") in [str(root.resolve()) for root in roots]
-            if path.exists() and not (same_images and network_id(saved) == self._network):
+            if not same_images or network_id(saved) != self._network:
                 raise InputError(
                     f"{path} is from other images or another network, and would be used with "
                     f"these. Move it away, or choose another {self._flag}."
                 )
 
     def is_done(self, split: str, images: ImageSet, *, skip_corrupt: bool, overwrite: bool) -> bool:
-        """Whether the split is there. Fails if something else is, unless it may `overwrite`."""
-        saved = self._saved_provenance(self.path(split), overwrite=overwrite)
-        same = network_id(saved) == self._network
-        if same and saved.get("images_fingerprint") == images.fingerprint():
-            if _precision(saved) == self._precision:
-                return not saved.get("skipped") or (skip_corrupt and not overwrite)
-            if not overwrite:
-                raise InputError(
-                    f"{self.path(split)} was extracted with --precision={_precision(saved)}. Pass "
-                    f"that to `hubjax extract` to keep it, or {self._replace}."
-                )
-        if self.path(split).exists() and not overwrite:
-            raise InputError(
-                f"{self.path(split)} is from {'other images' if same else 'another network'}. "
-                f"Choose another {self._flag}, or {self._replace}."
+        """Tells whether the split is there. Fails if another is, unless it may `overwrite`."""
+        path = self.path(split)
+        if not path.exists():
+            return False
+        saved = self._saved_provenance(path, overwrite=overwrite)
+        advice = f"Choose another {self._flag}, or {self._how_to_replace}."
+        precision = legacy.saved_precision(saved)
+        if network_id(saved) != self._network:
+            conflict = f"{path} is from another network. {advice}"
+        elif saved.get("images_fingerprint") != images.fingerprint():
+            conflict = f"{path} is from other images. {advice}"
+        elif precision != self._precision:
+            conflict = (
+                f"{path} was extracted with --precision={precision}. Pass that to `hubjax extract` "
+                f"to keep it, or {self._how_to_replace}."
             )
+        elif saved.get("skipped"):
+            return skip_corrupt and not overwrite  # Otherwise the skipped images are tried again.
+        else:
+            return True
+        if not overwrite:
+            raise InputError(conflict)
         return False
 
-    def _partial_path(self, split: str) -> Path:
-        kind = "" if self._precision == "exact" else f"-{self._precision}"
-        return self.location / f".{split}-{self._network}{kind}.partial"
+    def _store_path(self, split: str) -> Path:
+        return self.location / f".{split}-{self._network}-{self._precision}.sqlite"
 
-    def saved_rows(
-        self, split: str, images: ImageSet, extractor: Extractor, skip_corrupt: bool
+    @contextlib.contextmanager
+    def _extraction(
+        self, split: str, images: ImageSet, dimensions: int, skip_corrupt: bool
+    ) -> Iterator[Extraction]:
+        """Opens a split's extraction, with all that an interrupted run has saved.
+
+        Its store lies in this folder and not in the user's cache, which may be small, read-only or
+        on another machine by the time the run resumes. Stamps serve as keys, so that no image has
+        to be read twice.
+        """
+        stamps = [images.stamp(row) for row in range(len(images))]
+        with (
+            write_errors(self.location, self._flag),
+            contextlib.closing(PrivateStore(self._store_path(split))) as store,
+        ):
+            for rows in legacy.take_partial_features(
+                self.location, split, self._network, self._precision, dimensions
+            ):
+                store.put({stamp: stored_form(features) for stamp, features in rows.items()})
+            yield Extraction(images, store, stamps, stamps, skip_corrupt=skip_corrupt)
+
+    def count_missing(
+        self, split: str, images: ImageSet, extractor: Extractor, *, skip_corrupt: bool
     ) -> int:
-        """Counts the images of a split that an interrupted run has done."""
-        partial = PartialFeatures(self._partial_path(split), images, extractor.dimensions)
-        return partial.valid_rows(keep_corrupt=skip_corrupt)
+        """Counts the images of a split that are still to be computed."""
+        with self._extraction(split, images, extractor.dimensions, skip_corrupt) as extraction:
+            return len(extraction.missing)
 
     def _write(
-        self, path: Path, images: ImageSet, partial: PartialFeatures, dimensions: int
+        self, path: Path, images: ImageSet, extraction: Extraction, dimensions: int
     ) -> list[str]:
-        kept = np.concatenate([~np.isnan(piece[:, 0]) for piece in partial.features()])
-        if not kept.any():
-            raise InputError(f"None of the images in {images.root} can be read.")
-        skipped = list(itertools.compress(images.names, ~kept))
+        """Writes a finished extraction as a feature file, and returns the skipped images."""
+        readable = extraction.readable()
+        skipped = list(itertools.compress(images.names, ~readable))
         provenance = {
             **self._provenance,
             "images": str(images.root.resolve()),
-            "images_fingerprint": images.fingerprint(partial.stamps()),
+            "images_fingerprint": images.fingerprint(extraction.stamps),
             "skipped": skipped,
         }
-        lists = {"names": images.names, "labels": images.labels}
-        arrays: Any = {key: np.array(texts)[kept] for key, texts in lists.items() if texts}
+        arrays = {"names": np.array(images.names)[readable]}
+        if images.labels:
+            arrays["labels"] = np.array(images.labels)[readable]
         _save(path, provenance, **arrays)
-        shape = (int(kept.sum()), dimensions)
+        # The features are appended a piece at a time, since all of them may not fit in memory.
+        shape = (int(readable.sum()), dimensions)
         with zipfile.ZipFile(path, "a") as file, npz_entry(file, "features", "<f4", shape) as out:
-            for piece in partial.features():
-                out.write(piece[~np.isnan(piece[:, 0])].tobytes())
+            for piece in extraction.feature_bytes():
+                out.write(piece)
         return skipped
 
     def extract(
@@ -148,18 +183,13 @@ class FeatureFolder:
         extractor: Extractor,
         *,
         skip_corrupt: bool,
-        progress: Callable[[Batch], object],
+        watch: Watcher,
     ) -> list[str]:
         """Writes a split, going on from an interrupted run. Returns the skipped images."""
-        path = self._partial_path(split)
-        partial = PartialFeatures(path, images, extractor.dimensions)
-        with write_errors(self.location, self._flag):
-            start = partial.resume(keep_corrupt=skip_corrupt)
-            batches = extractor.batches(images, start=start, skip_corrupt=skip_corrupt)
-            with contextlib.closing(batches):
-                for batch in partial.extend(batches):
-                    progress(batch)
+        with self._extraction(split, images, extractor.dimensions, skip_corrupt) as extraction:
+            extraction.compute(extractor, watch)
             with replacing(self.path(split), self._flag) as scratch:
-                skipped = self._write(scratch, images, partial, extractor.dimensions)
-            path.unlink()
+                skipped = self._write(scratch, images, extraction, extractor.dimensions)
+        with write_errors(self.location, self._flag):
+            self._store_path(split).unlink()
         return skipped

@@ -44,8 +44,11 @@ class ImageFeatures:
 
 
 def _choice(network: dict[str, Any]) -> NetworkChoice:
-    for name in network.keys() - parameters_of(NetworkChoice).keys():
-        raise unknown_name("option", name, parameters_of(NetworkChoice))
+    """Checks the keywords that choose a network."""
+    known = parameters_of(NetworkChoice)
+    unknown = [name for name in network if name not in known]
+    if unknown:
+        raise unknown_name("option", unknown[0], known)
     return NetworkChoice(**network)
 
 
@@ -65,8 +68,9 @@ def encode_names(
     """
     naming = Naming(classes=read_class_names(classes), prompt=prompts)
     with ImageCache(cache_dir=cache_dir).open() as store:
-        encoder = Encoder(_choice(network).or_else(None, names=True), store)
-        return FeatureSet.from_contents(encoder.class_features(naming.names, naming.prompts))
+        encoder = Encoder(_choice(network).with_default(needs_text=True), store)
+        class_features = encoder.class_features(naming.class_names, naming.prompts)
+    return FeatureSet.from_contents(class_features)
 
 
 def read_images(
@@ -86,11 +90,12 @@ def read_images(
         cache_dir: The cache's folder, if not ~/.cache/hubjax; "" for no cache.
         **network: `backbone`, `weights` and the other flags that choose a network.
     """
-    images = (labelled_images if labelled else unlabelled_images)(user_path(folder))
+    path = user_path(folder)
+    images = labelled_images(path) if labelled else unlabelled_images(path)
     cache = ImageCache(cache_dir=cache_dir)
     with cache.open() as store:
-        reader = Encoder(_choice(network).or_else(None), store)
-        found = reader.features(images, skip_corrupt=skip_corrupt)
+        encoder = Encoder(_choice(network).with_default(), store)
+        found = encoder.features(images, skip_corrupt=skip_corrupt)
     for note in (*images.notes, *found.origin.notes):
         warnings.warn(note, stacklevel=2)
     read = ImageSet(images.root, found.row_names.tolist())

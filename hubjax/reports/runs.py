@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hubjax.evaluation.results import Rank, Row
-from hubjax.evaluation.summary_file import read_summary
+from hubjax.evaluation.saved.summary_file import read_summary
 from hubjax.evaluation.tuning import Choice
 from hubjax.evaluation.variants import make_id
 from hubjax.features.splits import SPLIT_NAMES

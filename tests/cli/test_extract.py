@@ -58,14 +58,13 @@ def test_a_corrupt_image_is_named_and_the_run_goes_on_from_it(images, opened, ca
     (images / "test 3/0.png").write_bytes(b"\x89PNG")
     assert cli.main(COMMAND) == 2
     assert "test 3/0.png: it is not an image. Replace it, or pass" in capsys.readouterr().err
-    with next(images.parent.glob("out/.test-*")).open("ab") as journal:
-        journal.write(b"half a row, as a kill leaves it")
     opened.clear()
     assert cli.main([*COMMAND, "--skip_corrupt"]) == 0
     assert len(opened) == 8
     found, whole = hubjax.load_features("out"), hubjax.load_features("whole")
     np.testing.assert_allclose(found.features, np.delete(whole.features, 24, 0), atol=1e-5)
     assert found.contents.provenance["skipped"] == ["test 3/0.png"]
+    assert list(images.parent.glob("out/.test-*")) == []
 
 
 def test_finished_features_are_neither_redone_nor_replaced(images, opened, tmp_path, capsys):

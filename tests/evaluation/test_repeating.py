@@ -5,9 +5,9 @@ import pytest
 
 import hubjax
 from hubjax import InputError
-from hubjax.evaluation import make_study
-from hubjax.evaluation.measurements import Measurements
-from hubjax.evaluation.repeating import episodes_to_repeat, first_change
+from hubjax.evaluation import make_study, runner
+from hubjax.evaluation.measurements import Measurements, RowMeasurements
+from hubjax.evaluation.saved.repeating import episodes_to_repeat, first_change
 
 pytestmark = pytest.mark.usefixtures("own_registry")
 
@@ -104,15 +104,21 @@ def test_results_without_true_probabilities_grow(run, tmp_path):
         ([4] * 16, 1, True),
     ],
 )
-def test_what_rounding_explains_is_no_change(feature_dir, changes, by_rounding, is_refused):
+def test_what_rounding_explains_is_no_change(
+    feature_dir, monkeypatch, changes, by_rounding, is_refused
+):
     (plan,) = make_study(features=feature_dir, embeddings="l2", classifiers="simpleshot").plans
 
-    def compute(asked, _):
-        is_nudged = (asked.protocol.data.features != plan.protocol.data.features).all()
-        return Measurements({"l2/simpleshot/accuracy": np.add(changes, by_rounding * is_nudged)})
+    def measured(accuracy):
+        row = RowMeasurements(accuracy=accuracy, true_probability=np.zeros(16))
+        return Measurements(rows={"l2/simpleshot": row})
 
-    saved = Measurements({"l2/simpleshot/accuracy": np.zeros(16)})
-    assert bool(first_change(plan, saved, 16, compute)) == is_refused
+    def compute(_, features, __):
+        is_nudged = (features != plan.data.features.features).all()
+        return measured(np.add(changes, by_rounding * is_nudged))
+
+    monkeypatch.setattr(runner, "compute_locally", compute)
+    assert bool(first_change(plan, measured(np.zeros(16)))) == is_refused
 
 
 def test_few_large_episodes_are_repeated():

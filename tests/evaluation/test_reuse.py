@@ -21,7 +21,7 @@ def run(feature_dir, tmp_path, monkeypatch):
         return compute(engine, episodes)
 
     monkeypatch.setattr(Engine, "compute", watched)
-    monkeypatch.setattr("hubjax.evaluation.runner._first_change", lambda *_: None)  # Not new work.
+    monkeypatch.setattr("hubjax.evaluation.resuming.first_change", lambda *_: None)  # Not new work.
 
     def run(**changes):
         computed.clear()

@@ -1,5 +1,6 @@
 import errno
 import json
+import re
 import subprocess
 import sys
 import time
@@ -9,7 +10,7 @@ import pytest
 
 import hubjax
 from hubjax import InputError
-from hubjax.evaluation import runner
+from hubjax.evaluation import resuming
 from hubjax.evaluation.engine import Engine
 from tests.helpers import environment
 
@@ -95,7 +96,7 @@ def test_an_interrupted_run_goes_on_and_ends_with_the_same_figures(
     with pytest.raises(InputError, match="other settings or other data"):
         run(**settings, seed=1)
     computed.clear()
-    monkeypatch.setattr(runner, "_first_change", lambda *_: None)  # Only new work is counted.
+    monkeypatch.setattr(resuming, "first_change", lambda *_: None)  # Only new work is counted.
     resumed = run(**settings)
     assert 0 < len(computed) < 16
     assert [path.name for path in tmp_path.glob(".*") if path.is_dir()] == []
@@ -104,6 +105,7 @@ def test_an_interrupted_run_goes_on_and_ends_with_the_same_figures(
         np.testing.assert_equal(getattr(resumed, part), getattr(unbroken, part))
 
 
+@pytest.mark.slow
 def test_a_killed_run_goes_on_and_keeps_others_out_meanwhile(tmp_path):
     flags = ["--embeddings=l2", "--classifiers=simpleshot", "--episodes=15000", "--noreport"]
     command = ["evaluate", *flags, "--queries=2", "--batch_size=4", f"--output_dir={tmp_path}"]
@@ -123,7 +125,17 @@ def test_a_killed_run_goes_on_and_keeps_others_out_meanwhile(tmp_path):
     np.testing.assert_equal(resumed.per_episode[key], hubjax.evaluate(**settings).per_episode[key])
 
 
-def test_only_the_rows_of_a_revised_method_are_computed_again(run, tmp_path, monkeypatch):
+def upgrade(monkeypatch):
+    """Changes the release's number in every module, since each holds its own reference to it."""
+    released = hubjax.__version__
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] == "hubjax":
+            for attribute, value in list(vars(module).items()):
+                if value is released:
+                    monkeypatch.setattr(module, attribute, "9.0")
+
+
+def test_an_upgrade_computes_only_the_rows_of_a_revised_method_again(run, tmp_path, monkeypatch):
     settings = {"classifiers": "simpleshot,laplacianshot", "episodes": 8, "batch_size": 2}
     with pytest.raises(ZeroDivisionError):
         run(progress=lambda _: 1 / 0, **settings)
@@ -133,10 +145,11 @@ def test_only_the_rows_of_a_revised_method_are_computed_again(run, tmp_path, mon
     marked["per_episode/cl2/laplacianshot/accuracy"] *= -1
     np.savez(piece, **marked)
 
-    monkeypatch.setattr("hubjax.version.__version__", "9.0")
+    upgrade(monkeypatch)
     monkeypatch.setattr(hubjax.Classifier.registered()["laplacianshot"], "revision", 2)
     with pytest.warns(UserWarning, match="laplacianshot: its figures .* another revision"):
         found = run(**settings)
+    assert json.loads(contents(tmp_path)["results.json"])["versions"]["hubjax"] == "9.0"
     assert found["cl2/simpleshot"].seconds > 1000
     fresh = run(**settings, overwrite=True)
     assert fresh.notes == []
@@ -161,3 +174,59 @@ def test_a_truncated_summary_is_named_as_such(run, tmp_path):
         run()
     run(overwrite=True)
     assert json.loads(summary.read_text())["results"]
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda saved: saved["results"][0].update(accuracy="high"), "$.results[0].accuracy"),
+        (lambda saved: saved["results"][0].pop("ci95"), "missing required field `ci95`"),
+        (lambda saved: saved["data"].pop("fingerprint"), "missing required field `fingerprint`"),
+        (lambda saved: saved.update(results=[]), "$.results"),
+    ],
+)
+def test_an_edited_summary_is_refused_with_the_place_of_the_fault(run, tmp_path, damage, message):
+    run()
+    saved = json.loads((tmp_path / "results.json").read_text())
+    damage(saved)
+    (tmp_path / "results.json").write_text(json.dumps(saved))
+    with pytest.raises(InputError, match=rf"truncated or damaged.*{re.escape(message)}"):
+        hubjax.load_results(tmp_path)
+
+
+def test_a_path_that_is_not_utf8_is_read_back(run, tmp_path):
+    run()
+    saved = json.loads((tmp_path / "results.json").read_text())
+    saved["data"]["source"] = saved["settings"]["features"] = "n\udcfc.npz"
+    (tmp_path / "results.json").write_text(json.dumps(saved))
+    assert hubjax.load_results(tmp_path).data["source"] == "n\udcfc.npz"
+
+
+def test_damaged_arrays_are_computed_again(run, tmp_path):
+    expected = run().per_episode
+    (tmp_path / "per_episode.npz").write_bytes(b"PK")
+    with pytest.warns(UserWarning, match="The saved rows are computed again"):
+        run()
+    np.testing.assert_equal(hubjax.load_results(tmp_path).per_episode, expected)
+
+
+def test_an_interruption_while_new_rows_catch_up_loses_neither_kind(run, tmp_path):
+    settings = {"episodes": 8, "batch_size": 2}
+    first = run(**settings)
+    both = {"classifiers": "simpleshot,laplacianshot", **settings}
+    with pytest.raises(ZeroDivisionError):
+        run(progress=lambda _: 1 / 0, **both)
+    (piece,) = tmp_path.glob(".unfinished-*/*.npz")
+    np.savez(piece, **{**np.load(piece), "seconds/cl2/simpleshot": 1000.0})
+    resumed = run(**both)
+    assert resumed.seconds["cl2/simpleshot"] > 1000
+    assert resumed.seconds["cl2/laplacianshot"] == first.seconds["cl2/laplacianshot"]
+    np.testing.assert_equal(resumed.per_episode, run(overwrite=True, **both).per_episode)
+
+
+def test_a_second_run_is_kept_out_of_the_folder(run):
+    def intrude(_):
+        run(overwrite=True)
+
+    with pytest.raises(InputError, match="Another run is writing"):
+        run(progress=intrude)

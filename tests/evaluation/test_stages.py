@@ -6,7 +6,7 @@ from hubjax import Classifier, Embedding
 from hubjax.core.context import Task
 from hubjax.core.methods import Method
 from hubjax.core.pipeline import Episode
-from hubjax.evaluation import engine
+from hubjax.evaluation import stages
 from hubjax.runtime.devices import Batching
 from hubjax.runtime.programs import batched
 from tests.helpers import context
@@ -25,11 +25,11 @@ def program(method, batch, supports, queries):
     episode = Episode(points, rows[:, :supports], None, (rows[:, 0], rows[:, 0]), names)
     shared = (method, context(5, history=True))
     if isinstance(method, Embedding):
-        stage, arguments = engine.embed_stage, ((*shared, points[0]), episode._replace(points=rows))
+        stage, arguments = stages.embed_stage, ((*shared, points[0]), episode._replace(points=rows))
     elif isinstance(method, Classifier):
-        stage, arguments = engine.classify_stage, (shared, (episode, rows[:, supports:]))
+        stage, arguments = stages.classify_stage, (shared, (episode, rows[:, supports:]))
     else:
-        stage, arguments = engine.measure_stage, ((), points)
+        stage, arguments = stages.measure_stage, ((), points)
     return batched(stage, Batching(tuple(jax.devices()[:1]), 1, batch), batch), arguments
 
 

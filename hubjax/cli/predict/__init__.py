@@ -131,7 +131,7 @@ def _list_inputs(line: CommandLine, saved: Model | None) -> Sources:
     sources = find_sources(
         inputs, queries, options, saved and saved.support, only_supports=only_supports
     )
-    has_classes = sources.support or sources.names or line.build(Naming).names
+    has_classes = sources.support or sources.names or line.build(Naming).class_names
     can_start = has_classes or inputs.corrections or outputs.suggest
     if not can_start or not (sources.query or (has_classes and only_supports)):
         raise InputError(
@@ -183,12 +183,14 @@ def run(line: CommandLine) -> None:
     settings, sources = _settings(line, saved), _list_inputs(line, saved)
     files: list[Path] = [user_path(path) for path in inputs.corrections or () if path]
     saved_classes = saved.support.plain_classes if saved else []
-    corrections = sources.corrections(files, [settings.unknown, *naming.names, *saved_classes])
-    if naming.prompts != Naming().prompts and not naming.names:
+    corrections = sources.corrections(
+        files, [settings.unknown, *naming.class_names, *saved_classes]
+    )
+    if naming.prompts != Naming().prompts and not naming.class_names:
         print_notes(["There are no --classes, so --prompt has no effect."])
     line.build(Cache).start()
 
-    encodes = naming.names or any(isinstance(part, ImageSet) for part in sources)
+    encodes = naming.class_names or any(isinstance(part, ImageSet) for part in sources)
     with (cache if encodes else ImageCache(cache_dir="")).open() as store:
         encoder = sources.encoder(line.build(NetworkChoice), naming, store)
         added = set(corrections.queries.values()) - {str(settings.unknown)}

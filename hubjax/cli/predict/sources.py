@@ -62,12 +62,12 @@ class Sources(NamedTuple):
     def encoder(self, choice: NetworkChoice, naming: Naming, store: Store) -> Encoder:
         """Chooses the network of any features, and checks that its own will go with them."""
         known = [p for p in self if isinstance(p, Contents) and p.features is not None]
-        is_needed = bool(naming.names) or any(isinstance(part, ImageSet) for part in self)
+        is_needed = bool(naming.class_names) or any(isinstance(part, ImageSet) for part in self)
         if not is_needed and (choice.backbone or choice.weights):
             print_notes(["There are no images, so the backbone has no effect."])
         provenance = next(filter(None, (part.provenance for part in known)), None)
-        names = bool(naming.names or self.names)
-        encoder = Encoder(choice.or_else(provenance, names=names), store, showing_batches)
+        names = bool(naming.class_names or self.names)
+        encoder = Encoder(choice.with_default(provenance, needs_text=names), store, showing_batches)
         for part in known if is_needed else ():
             made, dimensions, _ = encoder.identity
             coming = Contents(
@@ -82,10 +82,10 @@ class Sources(NamedTuple):
         self, encoder: Encoder, naming: Naming, added: Iterable[str]
     ) -> Contents | None:
         """Those that were given; or those of the names, and of the supports' and `added` labels."""
-        if not naming.names:
+        if not naming.class_names:
             return self.names
         others = [label for label in (*_classes(self.support), *added) if isinstance(label, str)]
-        spelt = {bare_letters(label): label for label in (*others, *naming.names)}
+        spelt = {bare_letters(label): label for label in (*others, *naming.class_names)}
         return encoder.class_features(list(spelt.values()), naming.prompts)
 
     def features(self, encoder: Encoder, *, skip_corrupt: bool) -> list[Contents | None]:

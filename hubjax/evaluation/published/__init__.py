@@ -18,25 +18,25 @@ def _lines(paper: str) -> list[dict[str, str]]:
 
 
 def declarations() -> list[str]:
-    """The PAPER/FEATURES that a run can declare."""
+    """Lists the PAPER/FEATURES that a run can declare."""
     return list(dict.fromkeys(f"{p}/{line['features']}" for p in PAPERS for line in _lines(p)))
 
 
 def check_declaration(declared: str | None) -> None:
-    """Refuses one that no paper has figures for."""
+    """Refuses a declaration that no paper has figures for."""
     if declared and declared not in declarations():
         raise unknown_name("published features", declared, declarations())
 
 
 def find_line(declared: str, **columns: object) -> dict[str, str] | None:
-    """The published line for these features that has the given values, if there is one."""
+    """Finds the published line for these features that has the given values, if there is one."""
     paper, _, features = declared.partition("/")
     wanted = {name: str(value) for name, value in {"features": features, **columns}.items()}
     return next((line for line in _lines(paper) if wanted.items() <= line.items()), None)
 
 
 def has_figures(declared: str | None, protocol: Mapping[str, Any], split: str) -> bool:
-    """Whether the paper reports on these features under this protocol."""
+    """Tells whether the paper reports on these features under this protocol."""
     if not declared or declared not in declarations() or split != "test":
         return False
     if protocol.get("open_set"):
@@ -48,6 +48,7 @@ def has_figures(declared: str | None, protocol: Mapping[str, Any], split: str) -
 
 
 def _nohub_s(features: str, shots: int) -> tuple[float, ...]:
+    """Returns the perplexity, α, κ and ε with which the noHub authors ran noHub-S."""
     if shots == 1:
         return (40, 0.25, 0.5, 5) if features.startswith("tiered") else (45, 0.3, 0.5, 8)
     if features.endswith("resnet18"):
@@ -56,7 +57,7 @@ def _nohub_s(features: str, shots: int) -> tuple[float, ...]:
 
 
 def published_parameters(declared: str, shots: int) -> dict[str, Any]:
-    """The paper's hyper-parameters where our defaults differ or are unset; Ellipsis if tuned."""
+    """Lists the paper's hyper-parameters where our defaults differ. Ellipsis marks a tuned one."""
     paper, _, features = declared.partition("/")
     if paper == "nohub":
         names = (f"nohub_s.{field}" for field in ("perplexity", "alpha", "kappa", "epsilon"))

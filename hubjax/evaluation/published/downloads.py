@@ -91,18 +91,19 @@ class Recipe:
         """All that must be fetched."""
         return self.data.images, self.data.lists, self.weights
 
-    def gave(self, features: Mapping[str, Any]) -> bool:
+    def produced(self, features: Mapping[str, Any]) -> bool:
         """Tells from a test split's summary whether it was extracted by this recipe.
 
         No checksums of the downloads are published, so their places and sizes must stand in.
         """
-        made = features["provenance"] or {}
-        sizes = made.get("preprocessing") or {}
-        images = Path(str(made.get("images")))
+        provenance = features["provenance"] or {}
+        sizes = provenance.get("preprocessing") or {}
+        images = Path(str(provenance.get("images")))
         return (
             images.is_relative_to(Path(self.data.images.path).resolve())
-            and Path(str(made.get("weights_path"))).resolve() == Path(self.weights.path).resolve()
-            and made.get("backbone") == self.backbone
+            and Path(str(provenance.get("weights_path"))).resolve()
+            == Path(self.weights.path).resolve()
+            and provenance.get("backbone") == self.backbone
             and all(sizes.get(k) == getattr(self, k) for k in ("resize", "crop", "keep_aspect"))
             and features["classes"] == self.data.test_classes
             and self.data.test_images in (None, features["rows"])
@@ -134,7 +135,7 @@ def recipes() -> Iterator[Recipe]:
 
 def recognise(features: Mapping[str, Any]) -> str | None:
     """Names the paper's features that a test split's summary describes, if it does."""
-    return next((recipe.name for recipe in recipes() if recipe.gave(features)), None)
+    return next((recipe.name for recipe in recipes() if recipe.produced(features)), None)
 
 
 def download_at(path: str) -> Download | None:
