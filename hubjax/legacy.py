@@ -84,14 +84,14 @@ def unknown_true_probabilities(episodes: int) -> "np.ndarray":
 
 
 def take_partial_features(
-    folder: Path, split: str, network: str, precision: str, dimensions: int
-) -> Iterator[dict[bytes, "np.ndarray"]]:
+    folder: Path, split: str, network: str, precision: str, image_names: list[str], dimensions: int
+) -> Iterator[list[tuple[str, bytes, "np.ndarray"]]]:
     """Reads the `.partial` file that an interrupted `extract` left, if any, and then deletes it.
 
-    Each of its rows is an image's stamp, its features, and a checksum of both.
+    It has a row for each of the first images: its stamp, its features, and a checksum of both.
 
     Yields:
-        The undamaged features by stamp, a few rows at a time.
+        The name, stamp and features of each undamaged row, a few rows at a time.
     """
     import numpy as np
 
@@ -100,12 +100,13 @@ def take_partial_features(
     if not path.exists():
         return
     layout = np.dtype([("stamp", "V8"), ("features", "<f4", (dimensions,)), ("checksum", "<u4")])
+    names_left = iter(image_names)
     with path.open("rb") as file:
         while data := file.read(1024 * layout.itemsize):
             rows = np.frombuffer(data, layout, len(data) // layout.itemsize)
-            yield {
-                row["stamp"].tobytes(): row["features"]
-                for row in rows
+            yield [
+                (name, row["stamp"].tobytes(), row["features"])
+                for row, name in zip(rows, names_left, strict=False)
                 if zlib.crc32(row.tobytes()[:-4]) == row["checksum"]
-            }
+            ]
     path.unlink()

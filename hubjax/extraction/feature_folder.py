@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import os
 import zipfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -23,6 +24,11 @@ from hubjax.files.store import PrivateStore
 from hubjax.files.writing import npz_entry, replacing, write_errors
 from hubjax.images.image_set import ImageSet
 from hubjax.version import __version__
+
+
+def _key(image_name: str, stamp: bytes) -> bytes:
+    """Makes an image's key. The name comes first, so that the store's index grows in order."""
+    return os.fsencode(image_name) + stamp
 
 
 def _save(path: Path, provenance: dict[str, Any], **arrays: Any) -> None:
@@ -132,8 +138,8 @@ class FeatureFolder:
         """Opens a split's extraction, with all that an interrupted run has saved.
 
         Its store lies in this folder and not in the user's cache, which may be small, read-only or
-        on another machine by the time the run resumes. Stamps serve as keys, so that no image has
-        to be read twice.
+        on another machine by the time the run resumes. Images are known by their stamps and not by
+        their content, so that none has to be read twice.
         """
         stamps = [images.stamp(row) for row in range(len(images))]
         with (
@@ -141,10 +147,11 @@ class FeatureFolder:
             contextlib.closing(PrivateStore(self._store_path(split))) as store,
         ):
             for rows in legacy.take_partial_features(
-                self.location, split, self._network, self._precision, dimensions
+                self.location, split, self._network, self._precision, images.names, dimensions
             ):
-                store.put({stamp: stored_form(features) for stamp, features in rows.items()})
-            yield Extraction(images, store, stamps, stamps, skip_corrupt=skip_corrupt)
+                store.put({_key(name, stamp): stored_form(values) for name, stamp, values in rows})
+            keys = list(map(_key, images.names, stamps))
+            yield Extraction(images, store, keys, stamps, skip_corrupt=skip_corrupt)
 
     def count_missing(
         self, split: str, images: ImageSet, extractor: Extractor, *, skip_corrupt: bool

@@ -4,6 +4,7 @@ This is how every command resumes: run it again on the same store.
 """
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -28,14 +29,14 @@ Watcher: TypeAlias = Callable[
 
 _CORRUPT = b"corrupt"  # It is stored in place of the features of an image that cannot be read.
 # The store is read and written so many rows at a time, which bounds the memory.
-_ROWS_AT_A_TIME = 2048
+_ROWS_AT_A_TIME = 1024
 # A kill loses at most so much work.
 _SECONDS_BETWEEN_SAVES = 2.0
 
 
 def stored_form(features: np.ndarray) -> bytes:
     """Converts an image's (D,) features, which are NaN if it is corrupt, to a store's value."""
-    return _CORRUPT if np.isnan(features[0]) else features.astype("<f4").tobytes()
+    return _CORRUPT if math.isnan(features[0]) else features.astype("<f4", copy=False).tobytes()
 
 
 def corruption_note(path: Path, *, skip_corrupt: bool) -> str | None:
