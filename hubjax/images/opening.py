@@ -46,17 +46,15 @@ _TRANSPOSE_FOR_ORIENTATION = {
 def _read_header(file: IO[bytes]) -> ImageFile.ImageFile | None:
     """Opens a file with the reader that its first bytes call for. Returns None if none can."""
     head = file.read(64)
-    if _HEIF_BRAND.match(head, 4):
-        readers = [import_extra("pillow_heif", "An image is in the HEIC format").HeifImageFile]
-    else:
+    file.seek(0)
+    with contextlib.suppress(*_WRONG_FORMAT):
+        if _HEIF_BRAND.match(head, 4):
+            return import_extra("pillow_heif", "An image is in the HEIC format").HeifImageFile(file)
         Image.init()
-        known = [Image.OPEN[name] for name in _FORMATS if name in Image.OPEN]
-        # A reader whose decoder is not installed answers with a message in place of True.
-        readers = [reader for reader, accepts in known if accepts and accepts(head) is True]
-    for reader in readers:
-        file.seek(0)
-        with contextlib.suppress(*_WRONG_FORMAT):
-            return reader(file, "")
+        for reader, accepts in [Image.OPEN[name] for name in _FORMATS if name in Image.OPEN]:
+            # A reader whose decoder is not installed answers with a message in place of True.
+            if accepts and accepts(head) is True:
+                return reader(file, "")
     return None
 
 

@@ -56,6 +56,19 @@ def test_damage_raises_only_our_error(tmp_path, suffix):
     assert refused > 10
 
 
+@pytest.mark.parametrize(
+    "suffix", ["jpg", "png", "bmp", "gif", "tif", "webp", "ppm", "avif", "jp2"]
+)
+def test_every_format_is_known_by_its_content_and_not_by_a_scrap_of_it(tmp_path, suffix):
+    Image.fromarray(RGB).save(tmp_path / f"x.{suffix}")
+    path = (tmp_path / f"x.{suffix}").rename(tmp_path / "misnamed.png")
+    assert np.abs(np.array(open_rgb(path), int) - RGB).mean() < 4
+    for length in (3, 1, 0):
+        path.write_bytes(path.read_bytes()[:length])
+        with pytest.raises(CorruptImageError):
+            open_rgb(path)
+
+
 def test_postscript_is_not_interpreted(tmp_path):
     Image.fromarray(RGB).save(tmp_path / "x.jpg", "EPS")
     with pytest.raises(CorruptImageError, match="not an image"):
