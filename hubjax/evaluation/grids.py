@@ -80,8 +80,8 @@ def combinations(grid: Grid) -> list[dict[str, Any]]:
 
 def entries_for(grid: Mapping[str, Any], *methods: Method) -> dict[str, Any]:
     """Picks the entries that concern these methods."""
-    names = {method.name for method in methods}
-    return {key: value for key, value in grid.items() if key.rpartition(".")[0] in names}
+    owners = {method.name for method in methods}
+    return {key: value for key, value in grid.items() if key.rpartition(".")[0] in owners}
 
 
 def with_values(method: M, values: Mapping[str, Any]) -> M:

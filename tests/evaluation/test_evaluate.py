@@ -50,9 +50,15 @@ RANDOM_START = {
 }
 
 
-def test_results_do_not_depend_on_batches_devices_or_the_episode_count(feature_dir):
+def test_results_do_not_depend_on_batches_or_the_episode_count(feature_dir):
     expected = hubjax.evaluate(feature_dir, episodes=23, **RANDOM_START).predictions
     shorter = hubjax.evaluate(feature_dir, episodes=7, batch_size=3, **RANDOM_START).predictions
+    assert np.mean(shorter["nohub/laplacianshot"] == expected["nohub/laplacianshot"][:7]) > 0.995
+
+
+@pytest.mark.slow
+def test_results_do_not_depend_on_the_number_of_devices(feature_dir):
+    expected = hubjax.evaluate(feature_dir, episodes=23, **RANDOM_START).predictions
     script = (
         f"import hubjax, json; r = hubjax.evaluate({str(feature_dir)!r}, episodes=23, batch_size=2,"
         f" **{RANDOM_START}); print(json.dumps([r.device, r.predictions.popitem()[1].tolist()]))"
@@ -60,7 +66,6 @@ def test_results_do_not_depend_on_batches_devices_or_the_episode_count(feature_d
     done = run_python("-c", script, JAX_NUM_CPU_DEVICES="3", JAX_PLATFORMS="cpu")
     device, sharded = json.loads(done.stdout)
     assert device["count"] == 3
-    assert np.mean(shorter["nohub/laplacianshot"] == expected["nohub/laplacianshot"][:7]) > 0.995
     assert np.mean(sharded == expected["nohub/laplacianshot"]) > 0.995
 
 
@@ -147,6 +152,7 @@ def test_departures_are_announced_and_recorded():
     assert "perplexity 45 is too high for 20 points, so it uses 12" in results.notes[1]
 
 
+@pytest.mark.slow
 def test_batched_factorisations_do_not_deadlock():
     script = """
 import jax.numpy as jnp, hubjax
@@ -161,6 +167,7 @@ print(len(hubjax.evaluate(embeddings=[episode_pca, Twice()], classifiers="simple
     assert run_python("-c", script).stdout == "2\n"
 
 
+@pytest.mark.slow
 def test_host_memory_grows_only_by_the_per_episode_figures(feature_dir):
     unsaved = {"save_predictions": False}
 

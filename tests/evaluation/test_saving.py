@@ -166,6 +166,14 @@ def test_nothing_that_another_revision_saved_stays(run, tmp_path, monkeypatch):
     assert json.loads(contents(tmp_path)["results.json"])["revisions"]["cl2"] == 2
 
 
+def test_only_a_method_that_a_journal_holds_is_said_to_be_revised(run, monkeypatch):
+    monkeypatch.setattr(hubjax.Classifier.registered()["simpleshot"], "revision", 2)
+    settings = {"classifiers": "simpleshot,laplacianshot", "tune": "laplacianshot.lam=0.1,1"}
+    with pytest.raises(ZeroDivisionError):  # While tuning, which does not involve simpleshot.
+        run(progress=lambda _: 1 / 0, tune_episodes=4, **settings)
+    assert run(tune_episodes=4, **settings).notes == []
+
+
 def test_a_truncated_summary_is_named_as_such(run, tmp_path):
     run()
     summary = tmp_path / "results.json"

@@ -60,9 +60,9 @@ def published_parameters(declared: str, shots: int) -> dict[str, Any]:
     """Lists the paper's hyper-parameters where our defaults differ. Ellipsis marks a tuned one."""
     paper, _, features = declared.partition("/")
     if paper == "nohub":
-        names = (f"nohub_s.{field}" for field in ("perplexity", "alpha", "kappa", "epsilon"))
+        keys = (f"nohub_s.{field}" for field in ("perplexity", "alpha", "kappa", "epsilon"))
         return {
-            **dict(zip(names, _nohub_s(features, shots), strict=True)),
+            **dict(zip(keys, _nohub_s(features, shots), strict=True)),
             "rerep.query_step": 0,
             "alpha_tim.alpha": 2 if shots == 1 else 7,
             "laplacianshot.graph": "symmetric",
