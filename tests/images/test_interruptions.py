@@ -141,9 +141,11 @@ def test_a_temporary_folder_that_others_can_write_is_not_used(images, monkeypatc
     assert list(public.iterdir()) == []
 
 
+# Random weights round differently as XLA's options differ, so it is told their fingerprint.
 KILLED = """
 import os, signal
 from tests.images.test_interruptions import *
+NetworkChoice.provenance = {provenance!r}
 resumable._SECONDS_BETWEEN_SAVES = 0
 {extract}(class_folders(Path("images")), after(12, lambda: os.kill(os.getpid(), signal.SIGKILL)))
 """
@@ -153,7 +155,8 @@ resumable._SECONDS_BETWEEN_SAVES = 0
 @pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")
 def test_it_resumes_after_a_kill(extract, images, computed, expected):
-    killed = run_python("-c", KILLED.format(extract=extract.__name__), cwd=Path.cwd())
+    script = KILLED.format(extract=extract.__name__, provenance=CHOICE.provenance)
+    killed = run_python("-c", script, cwd=Path.cwd())
     assert killed.returncode == -signal.SIGKILL, killed.stderr
     close_the_cache()
     np.testing.assert_allclose(extract(images), expected, atol=1e-5)
