@@ -111,7 +111,7 @@ def _sources(line: CommandLine, outputs: Outputs, saved: Model | None) -> Source
 
 
 def _print_input_notes(sources: Sources, network: NetworkChoice) -> None:
-    if sources.naming.prompts != Naming().prompts and not sources.naming.names:
+    if sources.naming.prompts != Naming().prompts and not sources.naming.class_names:
         print_notes(["There are no --classes, so --prompt has no effect."])
     if (network.backbone or network.weights) and not sources.needs_backbone:
         print_notes(["There are no images, so the backbone has no effect."])
