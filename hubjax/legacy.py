@@ -9,8 +9,13 @@ import importlib.abc
 import importlib.machinery
 import sys
 import types
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import numpy as np
 
 # Modules that pickles name, and where their classes are now.
 _MOVED_MODULES = {
@@ -158,3 +163,57 @@ def split_contents(stored: dict[str, Any]) -> tuple[dict[str, Any], dict[str, An
     for dropped in ("some_labels", "class_features", "class_labels"):
         fields.pop(dropped, None)
     return fields, origin
+
+
+# Results of `evaluate`, and features of `extract`.
+
+
+def saved_precision(settings: Mapping[str, Any]) -> str:
+    """Reads the precision of saved results or features. Before it was saved, all were exact."""
+    return settings.get("precision", "exact")
+
+
+def first_revisions(method_names: Iterable[str]) -> dict[str, int | str]:
+    """Returns the revisions of results that were saved without any: each was the first."""
+    return dict.fromkeys(method_names, 1)
+
+
+def with_added_parameters(saved: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    """Completes a saved row's hyper-parameters. A field that was added since had its default."""
+    return defaults | saved
+
+
+def unknown_true_probabilities(episodes: int) -> "np.ndarray":
+    """Returns NaN for each episode of a row that was saved without `true_probability`."""
+    import numpy as np  # `import hubjax` loads this module, and should stay quick.
+
+    return np.full(episodes, np.nan, np.float32)
+
+
+def take_partial_features(
+    folder: Path, split: str, network: str, precision: str, image_names: list[str], dimensions: int
+) -> Iterator[list[tuple[str, bytes, "np.ndarray"]]]:
+    """Reads the `.partial` file that an interrupted `extract` left, if any, and then deletes it.
+
+    It has a row for each of the first images: its stamp, its features, and a checksum of both.
+
+    Yields:
+        The name, stamp and features of each undamaged row, a few rows at a time.
+    """
+    import numpy as np
+
+    suffix = "" if precision == "exact" else f"-{precision}"
+    path = folder / f".{split}-{network}{suffix}.partial"
+    if not path.exists():
+        return
+    layout = np.dtype([("stamp", "V8"), ("features", "<f4", (dimensions,)), ("checksum", "<u4")])
+    names_left = iter(image_names)
+    with path.open("rb") as file:
+        while data := file.read(1024 * layout.itemsize):
+            rows = np.frombuffer(data, layout, len(data) // layout.itemsize)
+            yield [
+                (name, row["stamp"].tobytes(), row["features"])
+                for row, name in zip(rows, names_left, strict=False)
+                if zlib.crc32(row.tobytes()[:-4]) == row["checksum"]
+            ]
+    path.unlink()

@@ -91,12 +91,12 @@ class Sources:
     @property
     def has_classes(self) -> bool:
         """Whether any class is known before the corrections."""
-        return bool(self.examples or self.class_features or self.naming.names)
+        return bool(self.examples or self.class_features or self.naming.class_names)
 
     @property
     def needs_backbone(self) -> bool:
         """Whether there are images or class names to compute features for."""
-        return bool(self.image_sets or self.naming.names)
+        return bool(self.image_sets or self.naming.class_names)
 
     def files(self) -> Iterator[Path]:
         """Lists the files from which features were read."""
@@ -119,7 +119,7 @@ class Sources:
             )
         labels = (
             unknown,
-            *self.naming.names,
+            *self.naming.class_names,
             *_labels_in(self.class_features),
             *self._example_labels(),
         )
@@ -130,8 +130,8 @@ class Sources:
     def backbone(self, choice: NetworkChoice) -> NetworkChoice:
         """Returns the user's choice, or else the backbone of any features, or else the default."""
         provenances = (part.provenance for part in self._feature_files if part.provenance)
-        has_names = bool(self.naming.names or self.class_features)
-        return choice.or_else(next(provenances, None), names=has_names)
+        has_names = bool(self.naming.class_names or self.class_features)
+        return choice.with_default(next(provenances, None), needs_text=has_names)
 
     def _check_backbone(self, encoder: Encoder) -> None:
         """Raises an error unless the encoder's features will go with those of the files."""
@@ -147,7 +147,7 @@ class Sources:
     def _encode_classes(self, encoder: Encoder, new_labels: Sequence[str]) -> Contents:
         """Encodes the class names. The labels of examples and of corrections are names too."""
         others = [label for label in self._example_labels() if isinstance(label, str)]
-        class_names = (*others, *new_labels, *self.naming.names)
+        class_names = (*others, *new_labels, *self.naming.class_names)
         distinct = {bare_letters(name): name for name in class_names}
         return encoder.class_features(list(distinct.values()), self.naming.prompts)
 
@@ -163,7 +163,7 @@ class Sources:
         if self.needs_backbone:
             self._check_backbone(encoder)
         class_features = self.class_features
-        if self.naming.names:
+        if self.naming.class_names:
             new_labels = set(corrections.queries.values()) - {str(settings.unknown)}
             class_features = self._encode_classes(encoder, sorted(new_labels))
         labelled = self._features(self.examples, encoder)

@@ -69,5 +69,5 @@ def test_one_long_line_cannot_fill_the_memory(read, monkeypatch):
 
 
 def test_a_longer_row_far_down_keeps_all_its_cells(read):
-    table = read("1,2\n" * 300 + "3,4,5\n6,7,8,9\n", BY_NUMBERS)
-    assert (table.row(0), table.row(301)) == (["1", "2", "", ""], ["6", "7", "8", "9"])
+    table = read("4,2\n" * 300 + "3,4,5\n6,7,8,9\n", BY_NUMBERS)
+    assert (table.row(0), table.row(301)) == (["4", "2", "", ""], ["6", "7", "8", "9"])
