@@ -44,11 +44,10 @@ def scratch_in(folder: Path, flag: str) -> Iterator[Path]:
             yield Path(scratch)
 
 
-def move_into_place(finished: Path, path: Path) -> None:
-    """Replaces `path` in one step. If it was private, it stays so."""
-    with contextlib.suppress(FileNotFoundError, PermissionError):  # FAT has no modes.
-        shutil.copymode(path, finished)
-    finished.replace(path)
+def inherit_mode(new: Path, earlier: Path) -> None:
+    """Gives a file the permissions of any that it is to replace, so that a private one stays so."""
+    with contextlib.suppress(OSError):  # There may be none, and some file systems have no modes.
+        shutil.copymode(earlier, new)
 
 
 @contextlib.contextmanager
@@ -56,7 +55,8 @@ def replacing(path: Path, flag: str) -> Iterator[Path]:
     """Yields a path to write to, which becomes `path` only if nothing goes wrong."""
     with scratch_in(path.parent, flag) as scratch:
         yield scratch / path.name
-        move_into_place(scratch / path.name, path)
+        inherit_mode(scratch / path.name, path)
+        (scratch / path.name).replace(path)
 
 
 def write_keeping_earlier(

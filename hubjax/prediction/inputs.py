@@ -22,6 +22,7 @@ from hubjax.images.splits import labelled_images
 from hubjax.prediction.model import Model
 from hubjax.prediction.saved_models import load_model
 from hubjax.prediction.sources import Source, Sources
+from hubjax.tables.reading import OTHER_ENDINGS, TEXT_ENDINGS
 
 
 class Inputs(Configurable):
@@ -68,7 +69,9 @@ def _holds_images(path: Path) -> bool:
     feature_files = split_files(path, "test")
     if not feature_files:
         return True
-    may_list_images = feature_files[0].suffix.lower() in (".csv", ".tsv")
+    # Parquet is left out: beside images, it more often holds their features than a list of them.
+    ending = feature_files[0].suffix.lower()
+    may_list_images = ending in (*TEXT_ENDINGS, *OTHER_ENDINGS) and ending != ".parquet"
     return may_list_images and any(map(is_image, files_under(path)))
 
 

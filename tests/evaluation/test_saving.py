@@ -238,3 +238,10 @@ def test_a_second_run_is_kept_out_of_the_folder(run):
 
     with pytest.raises(InputError, match="Another run is writing"):
         run(progress=intrude)
+
+
+def test_private_results_stay_private_when_they_are_replaced(run, tmp_path):
+    run()
+    (tmp_path / "results.json").chmod(0o600)
+    run(overwrite=True)
+    assert (tmp_path / "results.json").stat().st_mode & 0o777 == 0o600

@@ -105,14 +105,12 @@ def test_pickled_records():
     assert hubjax.load_features(found["feature_set"]).summary()["source"] == "table.csv"
 
 
-@pytest.mark.optimised  # Random weights, and so their fingerprint, depend on the compiler.
 def test_a_model_of_images_brings_its_backbone(same_random_weights):
     assert cli.main(["predict", "--model=images.model", "--query=images", "--nocheck"]) == 0
     table = pd.read_csv("predictions.csv")
     assert table.label.tolist() == [name.partition("/")[0] for name in table.name]
 
 
-@pytest.mark.optimised
 def test_a_sorted_folder_follows_a_changed_label(same_random_weights):
     record = Path("sorted/.sorted.json")
     record.write_text(record.read_text().replace("FOLDER", Path.cwd().as_posix()))

@@ -20,7 +20,7 @@ from hubjax.evaluation.saved.summary_file import SUMMARY, summary_text
 from hubjax.evaluation.study import Study
 from hubjax.files import manifest
 from hubjax.files.paths import user_path
-from hubjax.files.writing import locked, scratch_in
+from hubjax.files.writing import inherit_mode, locked, scratch_in
 from hubjax.runtime.processes import is_writer
 
 _UNFINISHED = ".unfinished-"
@@ -116,7 +116,10 @@ class ResultsFolder:
             if results.predictions:
                 save_arrays(scratch / "predictions.npz", **results.predictions)
             (scratch / SUMMARY).write_text(summary_text(self._study, results), encoding="utf-8")
+            for path in scratch.iterdir():
+                inherit_mode(path, self.path / path.name)
 
+            # The old files go first and the summary comes last, so that no kill leaves a mixture.
             manifest.remove_files(self.path)  # They are reports of the old results.
             for path in _own_files(self.path):
                 path.unlink()
