@@ -22,9 +22,9 @@ METHODS = {name: method() for name, method in Method.registered().items()} | {
     # Over the published 1,000 steps, the least change moves the step at which a neighbour changes.
     "alpha_am": Classifier.named("alpha_am", steps=20),
 }
-# Each of these checks compiles programs of its own, so `make test` runs them on the main methods.
+# Each of these checks compiles programs of its own, so `make test` runs them on a few methods.
 COMPILING_AGAIN = ("batching", "other_ways", "single_query", "gradients")
-MAIN_METHODS = ("auto", "cl2", "nohub_s", "nohub_s-lowrank", "anchored", "laplacianshot", "siamese")
+IN_THE_QUICK_TIER = ("auto", "cl2", "nohub_s", "nohub_s-lowrank", "laplacianshot", "siamese")
 X, LABELS, _ = episode([2] * 4, [8] * 4)
 X = unit(X).astype(np.float32)
 
@@ -36,7 +36,7 @@ def contract_of(name):
 
 
 def tier(name):
-    return [] if name in MAIN_METHODS else [pytest.mark.slow]
+    return [] if name in IN_THE_QUICK_TIER else [pytest.mark.slow]
 
 
 @pytest.mark.parametrize(

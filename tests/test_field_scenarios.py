@@ -108,6 +108,7 @@ def test_cl2_subtracts_the_mean_that_it_says():
     np.testing.assert_allclose(found, [[0.6, 0.8], [0, 1]], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_thousand_ways_one_query_at_a_time():
     x, labels = blobs([2] * 1000, noise=0.1)
     fitted = TransductiveClassifier().fit(x[::2], labels[::2])

@@ -117,6 +117,7 @@ def test_fast_classifiers_hubness_and_gram_matrices(reference, pytestconfig):
         assert error < 1e-5 * abs(expected).max(), name
 
 
+@pytest.mark.slow
 def test_slow_classifiers(reference, pytestconfig):
     episodes, embeddings = 50, ["cl2", "nohub_s"]
     if not pytestconfig.getoption("all_episodes"):

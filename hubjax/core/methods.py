@@ -17,6 +17,8 @@ from hubjax.core.registry import Registered
 from hubjax.errors import InputError
 from hubjax.math.geometry import matmul, normalize, squared_distances
 
+METHOD_KINDS = ("embedding", "classifier")
+
 
 def _refusing_padding(function: Callable[..., Any]) -> Callable[..., Any]:
     """Makes a method's function refuse a mask of padding, unless the method `takes_padding`."""

@@ -10,16 +10,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hubjax.core.context import NO_BASE
-from hubjax.core.methods import Classifier, Embedding, Method
+from hubjax.core.methods import Classifier, Embedding
 from hubjax.core.parameters import parameters_of
 from hubjax.errors import InputError
 from hubjax.estimator import pickling
+from hubjax.estimator.nested_parameters import EstimatorOfMethods
 from hubjax.features import Contents, FeatureSet, FeatureSource, Origin, check_features, load_base
 from hubjax.features.class_features import named_supports, read_class_features
 from hubjax.files.paths import user_path
@@ -36,7 +37,6 @@ from hubjax.runtime.compiling import Precision
 from hubjax.web.page import Pictures, render_page
 
 _FLOATS = (np.float32, np.float64)
-_METHOD_KINDS = ("embedding", "classifier")
 
 
 def _as_matrix(X: Any) -> Any:
@@ -63,7 +63,7 @@ class ReviewWithPage(Review):
         return render_page(self, thumbnails or {}, of_supports or {})
 
 
-class TransductiveClassifier(ClassifierMixin, BaseEstimator):
+class TransductiveClassifier(ClassifierMixin, EstimatorOfMethods):
     """Labels items from a few examples, and from one another.
 
     `fit` keeps the examples, and labels any `unlabelled` rows. The work is done in `predict`, on
@@ -119,41 +119,6 @@ class TransductiveClassifier(ClassifierMixin, BaseEstimator):
         self.unlabelled = unlabelled
         self.seed = seed
         self.precision = precision
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Returns the parameters and, if `deep`, the methods' own, as in `embedding__alpha`."""
-        params = super().get_params(deep=False)
-        if not deep:
-            return params
-        by_name = self.parameters if isinstance(self.parameters, Mapping) else {}
-        for kind in _METHOD_KINDS:
-            method = params[kind]
-            if isinstance(method, Method):
-                params |= {f"{kind}__{field}": value for field, value in method.settings().items()}
-            for key, value in by_name.items():
-                name, _, field = str(key).partition(".")
-                if name == method:
-                    params[f"{kind}__{field}"] = value
-        return params
-
-    def set_params(self, **params: Any) -> Self:
-        """Sets parameters, and the methods' own as in `set_params(classifier__lam=0.5)`."""
-        nested: dict[str, dict[str, Any]] = {}
-        for key in list(params):
-            kind, _, field = key.partition("__")
-            if kind in _METHOD_KINDS and field:
-                nested.setdefault(kind, {})[field] = params.pop(key)
-        super().set_params(**params)
-
-        for kind, fields in nested.items():
-            method = getattr(self, kind)
-            if isinstance(method, Method):
-                setattr(self, kind, method.with_settings(**fields))
-            else:
-                Method.named(method, **fields)  # Refuses a wrong field or value.
-                dotted = {f"{method}.{field}": value for field, value in fields.items()}
-                self.parameters = {**(self.parameters or {}), **dotted}
-        return self
 
     def fit(self, X: ArrayLike | None = None, y: ArrayLike | None = None) -> Self:
         """Keeps a copy of (n_S, D) examples with their (n_S,) labels. Class features need none."""

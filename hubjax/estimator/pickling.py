@@ -3,6 +3,7 @@
 from typing import Any
 
 from hubjax import legacy
+from hubjax.core.methods import METHOD_KINDS
 from hubjax.features import FeatureSet, Origin
 from hubjax.files.versions import check_version
 from hubjax.prediction import saved_models
@@ -13,7 +14,7 @@ from hubjax.prediction.saved_models import Plain
 def to_state(attributes: dict[str, Any], model: Model | None) -> Plain:
     """Returns what is pickled. `model` is None before `fit`."""
     attributes = dict(attributes)
-    for kind in ("embedding", "classifier"):
+    for kind in METHOD_KINDS:
         attributes[kind] = saved_models.method_to_plain(attributes[kind])
     feature_sets = {
         name: saved_models.feature_set_to_plain(attributes.pop(name))
@@ -37,7 +38,7 @@ def from_state(state: Plain) -> tuple[dict[str, Any], Model | None]:
 
     origin = Origin("the pickled estimator")
     attributes = dict(state["attributes"])
-    for kind in ("embedding", "classifier"):
+    for kind in METHOD_KINDS:
         attributes[kind] = saved_models.method_from_plain(attributes[kind])
     for name, stored in state["feature_sets"].items():
         attributes[name] = saved_models.feature_set_from_plain(stored, origin)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from hubjax import legacy
-from hubjax.core.methods import Method
+from hubjax.core.methods import METHOD_KINDS, Method
 from hubjax.errors import InputError
 from hubjax.features import Contents, FeatureSet, Origin, check_features, load_base
 from hubjax.files.numpy_files import NpzFile
@@ -89,7 +89,7 @@ def feature_set_from_plain(stored: Plain, origin: Origin) -> FeatureSet:
 def model_to_plain(model: Model) -> Plain:
     """Returns all that a model consists of."""
     settings = model.settings.settings()
-    for kind in ("embedding", "classifier"):
+    for kind in METHOD_KINDS:
         settings[kind] = method_to_plain(settings[kind])
     if isinstance(settings["class_prior"], Mapping):
         # As pairs, since JSON would turn keys that are numbers into text.
@@ -108,7 +108,7 @@ def model_to_plain(model: Model) -> Plain:
 def model_from_plain(stored: Plain, origin: Origin) -> Model:
     """Undoes `model_to_plain`, and checks the settings and the arrays."""
     settings = dict(stored["settings"])
-    for kind in ("embedding", "classifier"):
+    for kind in METHOD_KINDS:
         settings[kind] = method_from_plain(settings[kind])
     if isinstance(settings["class_prior"], list):
         settings["class_prior"] = dict(settings["class_prior"])

@@ -153,6 +153,7 @@ def test_a_terminated_slurm_job_saves_and_resumes_to_one_process_s_results(start
             assert saved[key].ravel() == pytest.approx(values.ravel(), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_processes_that_disagree_stop(start_pair):
     first, _ = start_pair(["--seed=1"], ["--seed=2"])
     assert "different settings or data" in first.communicate(timeout=120)[0]

@@ -71,6 +71,7 @@ class WithDropout(Network):
         return (chain(self.conv, self.norm, nnx.relu), chain(self.dropout, global_average))
 
 
+@pytest.mark.slow
 def test_both_stages_of_s2m2_learn_and_resume(command, tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(catalogue.ARCHITECTURES, "small", catalogue.Architecture(WithDropout))
     flags = ["--backbone=small", "--validate_every=0"]

@@ -1,0 +1,52 @@
+"""Lets scikit-learn's searches reach the hyper-parameters of an estimator's two methods."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from sklearn.base import BaseEstimator
+
+from hubjax.core.methods import METHOD_KINDS, Method
+
+
+class EstimatorOfMethods(BaseEstimator):
+    """An estimator with an `embedding` and a `classifier`, each an object or a name.
+
+    An object holds its own hyper-parameters. Those of a name are in `parameters`, as NAME.FIELD.
+    """
+
+    parameters: Mapping[str, Any] | None
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Returns the parameters and, if `deep`, the methods' own, as in `embedding__alpha`."""
+        params = super().get_params(deep=False)
+        if not deep:
+            return params
+        by_name = self.parameters if isinstance(self.parameters, Mapping) else {}
+        for kind in METHOD_KINDS:
+            method = params[kind]
+            if isinstance(method, Method):
+                params |= {f"{kind}__{field}": value for field, value in method.settings().items()}
+            for key, value in by_name.items():
+                name, _, field = str(key).partition(".")
+                if name == method:
+                    params[f"{kind}__{field}"] = value
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Sets parameters, and the methods' own as in `set_params(classifier__lam=0.5)`."""
+        nested: dict[str, dict[str, Any]] = {}
+        for key in list(params):
+            kind, _, field = key.partition("__")
+            if kind in METHOD_KINDS and field:
+                nested.setdefault(kind, {})[field] = params.pop(key)
+        super().set_params(**params)
+
+        for kind, fields in nested.items():
+            method = getattr(self, kind)
+            if isinstance(method, Method):
+                setattr(self, kind, method.with_settings(**fields))
+            else:
+                Method.named(method, **fields)  # Refuses a wrong field or value.
+                dotted = {f"{method}.{field}": value for field, value in fields.items()}
+                self.parameters = {**(self.parameters or {}), **dotted}
+        return self
