@@ -18,7 +18,6 @@ from hubjax.math.geometry import (
     matmul,
     normalize,
     squared_distances,
-    squared_norms,
     subtract_max,
 )
 from hubjax.math.graphs import Graph, neighbour_graph, propagator
@@ -26,6 +25,8 @@ from hubjax.math.loops import iterate, record
 
 __all__ = ["bound", "energy", "neighbour_graph", "rectify_prototypes", "solve", "update"]
 
+# Under half of five, so that the papers' five-way episodes keep their authors' answers.
+_MOST_LOST_CLASSES = 2
 _RECTIFICATION_SHARPNESS = 10.0
 
 _State = tuple[Array, Array, Array, Array | None]
@@ -38,11 +39,10 @@ def shift_queries(z: Array, supports: int) -> Array:
     return z + is_query[:, None] * matmul(contrast, z)
 
 
-def _moves_too_far(means: Array, shrunken: Array) -> Array:
-    """Tells whether shrinking moves any of (K, d) means further than its nearest other mean is."""
-    itself = jnp.eye(len(means), dtype=bool)
-    gaps = jnp.where(itself, jnp.inf, squared_distances(means, means)).min(1)
-    return (squared_norms(shrunken - means) > gaps).any()
+def _collapses(means: Array, shrunken: Array) -> Array:
+    """Tells whether several of (K, d) means are nearest to another class's shrunken prototype."""
+    is_lost = squared_distances(means, shrunken).argmin(1) != jnp.arange(len(means))
+    return is_lost.sum() > _MOST_LOST_CLASSES
 
 
 @functools.partial(jax.jit, static_argnames="unit")
@@ -52,8 +52,8 @@ def rectify_prototypes(points: Array, prototypes: Array, *, unit: bool = True) -
     With w_i = softmax(10 cos(z_i, prototypes)), prototype k becomes Σ w_ik z_i / n_k over its n_k
     points, as in the LaplacianShot authors' program. This shrinks it towards the origin by its
     mean weight, which nears 1/K for many classes or uncentred points. The least shrunken
-    prototype would then take every query. So if any would move further than the distance to its
-    nearest other prototype, none is shrunken: the divisors are Σ w_ik.
+    prototype would then take every query. So if three or more classes would lose their own
+    weighted mean to another prototype, none is shrunken: the divisors are Σ w_ik.
 
     Args:
         points: (n, d) supports and queries; the supports' labels play no part.
@@ -75,7 +75,7 @@ def rectify_prototypes(points: Array, prototypes: Array, *, unit: bool = True) -
 
     means = divided_by(weights.sum(1, keepdims=True))
     shrunken = divided_by(members.sum(1, keepdims=True))
-    return jnp.where(_moves_too_far(means, shrunken), means, shrunken)
+    return jnp.where(_collapses(means, shrunken), means, shrunken)
 
 
 def _entropy_and_unary(y: Array, unary: Array) -> Array:

@@ -41,11 +41,8 @@ class MovedModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 def upgrade_sorted_record(record: dict[str, Any]) -> dict[str, Any]:
     """Upgrades version 1 of `.sorted.json`, which mapped each original to its placed file."""
-    placed = {
-        str(name): {"path": original, "root": str(Path(original).parent), "stamp": None}
-        for original, name in record["files"].items()
-    }
-    return {"placed": placed}
+    copies = {str(copy): {"path": path, "stamp": None} for path, copy in record["files"].items()}
+    return {"copies": copies}
 
 
 _MODEL_ARRAYS = (

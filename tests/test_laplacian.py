@@ -88,9 +88,9 @@ def test_the_history_follows_the_updates_and_then_repeats():
 
 
 @pytest.mark.parametrize(
-    ("ways", "offset", "shrinks"), [(5, 0, True), (20, 0, True), (5, 3, False), (20, 3, False)]
+    ("ways", "offset", "shrinks"), [(5, 0, True), (20, 0, True), (5, 1, True), (20, 3, False)]
 )
-def test_prototypes_shrink_as_published_unless_that_moves_them_far(ways, offset, shrinks):
+def test_prototypes_shrink_as_published_unless_several_classes_would_be_lost(ways, offset, shrinks):
     points = unit(blobs([6] * ways, 64)[0] + offset)
     prototypes = points[::6]
     weights = softmax(10 * points @ prototypes.T, axis=1)

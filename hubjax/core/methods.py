@@ -28,10 +28,9 @@ def _refusing_padding(function: Callable[..., Any]) -> Callable[..., Any]:
         given = (*arguments, *keywords.values())
         padded = any(isinstance(value, Context) and value.present is not None for value in given)
         if padded and not method.takes_padding:
-            able = [name for name, other in Method.registered().items() if other.takes_padding]
             raise InputError(
                 f"{method.name} cannot take a mask of padding, and would treat those rows as "
-                f"points. Remove them and the mask, or use a method that can: {', '.join(able)}."
+                "points. Remove them and the mask, or use auto together with anchored, which can."
             )
         return function(method, *arguments, **keywords)
 

@@ -150,7 +150,7 @@ class Pipeline:
         class_features: ArrayLike | None = None,
         prior: ArrayLike | None = None,
         present: ArrayLike | None = None,
-        seed: Any = (0, 0),
+        seed: Any = 0,
     ) -> Classified:
         """Classifies the queries of one episode. Batch it with `jax.vmap`.
 
@@ -161,12 +161,16 @@ class Pipeline:
             class_features: (K, D) rows that stand for the classes, such as their names' features.
             prior: (K,) the classes' expected shares of the queries.
             present: (n,) False for rows that only pad the episode. Their support label is -1.
-            seed: A run's seed and the episode's number, which decide any random start.
+            seed: Decides any random start: a number, or a run's seed and the episode's number.
         """
         x = jnp.asarray(points)
         x = x.astype(jnp.promote_types(x.dtype, jnp.float32))
         optional = {"class_features": class_features, "prior": prior, "present": present}
         arrays = {k: None if v is None else jnp.asarray(v) for k, v in optional.items()}
+        if present is not None:
+            arrays["present"] = jnp.asarray(present, bool)
+        if not isinstance(seed, tuple | list):
+            seed = (seed, 0)
         episode = Episode(x, jnp.asarray(support_labels), seed=seed, **arrays)
         _check_shapes(episode, self.embedding_context)
         self._check_methods(episode)

@@ -10,6 +10,7 @@ import types
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from hubjax.errors import InputError
 from hubjax.files.paths import user_path
@@ -18,7 +19,7 @@ from hubjax.files.reading import read_errors
 ENTRY_POINTS = "hubjax.methods"
 PLUGIN_HELP = "A Python file with your own methods or protocols. It is run. Repeatable."
 
-_loaded: dict[Path, tuple[list[types.ModuleType], str]] = {}
+_loaded: dict[Path, list[types.ModuleType]] = {}
 _installed: list[str] = []
 
 
@@ -77,28 +78,33 @@ def _run(path: Path) -> types.ModuleType:
 
 
 def load_plugin(path: str | os.PathLike[str]) -> types.ModuleType:
-    """Runs a Python file, unless it has run as it is now, and returns it as a module.
+    """Runs a Python file, and returns it as a module. Its named classes become available by name.
 
-    Its named classes become available by name. Saved rows of theirs are reused for as long as the
-    file, and the modules beside it that it imports, stay the same.
+    Each call runs it afresh, with the modules beside it that it imports, since a checkpoint that
+    they read may have changed. Its saved rows are reused while those files stay the same.
     """
     path = user_path(path).resolve()
     if path.suffix != ".py":
         raise InputError(f"The plugin {path} is not a .py file. Pass your method's source.")
-    modules, fingerprint = _loaded.get(path, ([], ""))
-    if _fingerprint(map(_file, modules)) != fingerprint:
-        for module in modules:
-            sys.modules.pop(module.__name__, None)
-        before, plugin = set(sys.modules), _run(path)
-        modules = [plugin, *_helpers(plugin, set(sys.modules) - before)]
-        fingerprint = _fingerprint(map(_file, modules))
-        if not _mark(modules, fingerprint):
-            raise InputError(
-                f"The plugin {path} defines no method or protocol. Add a class such as "
-                '`class Mine(hubjax.Classifier, name="mine")`.'
-            )
-        _loaded[path] = modules, fingerprint
-    return modules[0]
+    for module in _loaded.get(path, []):
+        sys.modules.pop(module.__name__, None)
+    before, plugin = set(sys.modules), _run(path)
+    modules = [plugin, *_helpers(plugin, set(sys.modules) - before)]
+    if not _mark(modules, _fingerprint(map(_file, modules))):
+        raise InputError(
+            f"The plugin {path} defines no method or protocol. Add a class such as "
+            '`class Mine(hubjax.Classifier, name="mine")`.'
+        )
+    _loaded[path] = modules
+    return plugin
+
+
+def load_plugins(given: Any) -> None:
+    """Runs one plugin, or each of a list, or none."""
+    paths = given if isinstance(given, list | tuple) else [given]
+    for path in paths:
+        if path:
+            load_plugin(path)
 
 
 def load_installed_plugins() -> None:

@@ -34,6 +34,7 @@ from hubjax.prediction.settings import ModelSettings
 from hubjax.prediction.suggestions import suggest
 from hubjax.prediction.workflow import Workflow
 from hubjax.runtime.compiling import Precision
+from hubjax.tables import DataFrame
 from hubjax.web.page import Pictures, render_page
 
 _FLOATS = (np.float32, np.float64)
@@ -46,6 +47,17 @@ def _as_matrix(X: Any) -> Any:
 
 def _items(features: np.ndarray, row_names: Sequence[str | int] | None = None) -> Contents:
     return Contents(features=features, row_names=row_names, origin=Origin("X"))
+
+
+def _check_are_classes(labels: np.ndarray) -> None:
+    with warnings.catch_warnings():
+        # One example of each class is the point here, not a sign of a regression problem.
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        check_classification_targets(labels)
+
+
+def _is_text(labels: np.ndarray) -> bool:
+    return isinstance(labels[0], str)
 
 
 def _is_marked(labels: np.ndarray, marker: str | int | None) -> np.ndarray:
@@ -126,22 +138,22 @@ class TransductiveClassifier(ClassifierMixin, EstimatorOfMethods):
             self.__dict__.pop(name, None)
         rows, labels, missing = self._check_examples(X, y)
         examples = self._examples(rows[~missing], labels[~missing])
-        unlabelled = _items(rows[missing]) if missing.any() else None
+        items = _items(rows[missing]) if missing.any() else None
         model = Model(
             ModelSettings(**{name: getattr(self, name) for name in parameters_of(ModelSettings)}),
             examples,
             load_base(self.base_features, examples),
-            examples.align(unlabelled) if unlabelled else None,
+            examples.align(items) if items else None,
             self.unlabelled,
         )
-        workflow = Workflow(model, unlabelled)
+        workflow = Workflow(model, items)
         workflow.check_can_label()
         for note in model.notes():
             warnings.warn(note, stacklevel=2)
 
         # scikit-learn expects `classes_` to have the type of `y`.
         classes = np.unique(labels[~missing]) if self.class_features is None else examples.classes
-        if self.unlabelled is not None or unlabelled:
+        if self.unlabelled is not None or items:
             positions = np.zeros(len(labels), int)
             positions[~missing] = examples.class_index
             positions[missing] = workflow.answers.winners
@@ -161,10 +173,7 @@ class TransductiveClassifier(ClassifierMixin, EstimatorOfMethods):
         missing = _is_marked(labels, self.unlabelled)
         if missing.all() and self.class_features is None:
             raise InputError(f"Every label is {self.unlabelled}. Label some rows of each class.")
-        with warnings.catch_warnings():
-            # One example of each class is the point here, not a sign of a regression problem.
-            warnings.filterwarnings("ignore", "The number of unique classes")
-            check_classification_targets(labels if missing.all() else labels[~missing])
+        _check_are_classes(labels if missing.all() else labels[~missing])
         return rows, labels, missing
 
     def _examples(self, rows: np.ndarray, labels: np.ndarray) -> FeatureSet:
@@ -239,12 +248,17 @@ class TransductiveClassifier(ClassifierMixin, EstimatorOfMethods):
         counted = ~_is_marked(labels, self.model_.unlabelled_marker)
         if not counted.any():
             raise InputError("Every row is unlabelled, so there is nothing to score.")
+        if labels.dtype.kind == "f":
+            _check_are_classes(labels)
 
         # Numbers in a list that also has text arrive as text.
         classes = self.classes_.tolist()
         position_of = {str(label): position for position, label in enumerate(classes)}
         position_of |= {label: position for position, label in enumerate(classes)}
         truth = np.array([position_of.get(label, len(classes)) for label in labels.tolist()])
+        is_other_kind = _is_text(labels[counted]) != _is_text(self.classes_)
+        if is_other_kind and (truth == len(classes)).all():
+            raise InputError(f"y has none of the classes. Give labels such as {classes[0]!r}.")
         weights = None if sample_weight is None else np.asarray(sample_weight)[counted]
         return float(np.average((winners == truth)[counted], weights=weights))
 
@@ -284,7 +298,7 @@ class TransductiveClassifier(ClassifierMixin, EstimatorOfMethods):
         X: ArrayLike,
         names: Sequence[str | int] | None = None,
         *,
-        corrections: str | os.PathLike[str] | None = None,
+        corrections: str | os.PathLike[str] | DataFrame | None = None,
         suggest: int = 0,
     ) -> ReviewWithPage:
         """Does all that `hubjax predict` does for (n, D) items, and leaves this model as it is.
@@ -292,13 +306,14 @@ class TransductiveClassifier(ClassifierMixin, EstimatorOfMethods):
         Args:
             X: The items.
             names: What they are called; if None, their numbers from 0.
-            corrections: A file of name,label rows, or an edited table, that adds examples.
+            corrections: A table of name,label rows, or an edited output, that adds examples.
             suggest: How many rows to suggest.
         """
         items = self._check_items(X)
         workflow = Workflow(self.model_, _items(items, names))
         if corrections is not None:
-            workflow = workflow.corrected(workflow.read_corrections([user_path(corrections)]))
+            table = corrections if isinstance(corrections, DataFrame) else user_path(corrections)
+            workflow = workflow.corrected(workflow.read_corrections([table]))
         workflow.check_can_label()
         return ReviewWithPage(workflow, suggestions=suggest)
 

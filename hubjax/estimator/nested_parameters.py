@@ -17,19 +17,12 @@ class EstimatorOfMethods(BaseEstimator):
     parameters: Mapping[str, Any] | None
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Returns the parameters and, if `deep`, the methods' own, as in `embedding__alpha`."""
+        """Returns the parameters. `deep` adds those of a method object, as `embedding__alpha`."""
         params = super().get_params(deep=False)
-        if not deep:
-            return params
-        by_name = self.parameters if isinstance(self.parameters, Mapping) else {}
         for kind in METHOD_KINDS:
-            method = params[kind]
-            if isinstance(method, Method):
-                params |= {f"{kind}__{field}": value for field, value in method.settings().items()}
-            for key, value in by_name.items():
-                name, _, field = str(key).partition(".")
-                if name == method:
-                    params[f"{kind}__{field}"] = value
+            if deep and isinstance(params[kind], Method):
+                settings = params[kind].settings()
+                params |= {f"{kind}__{field}": value for field, value in settings.items()}
         return params
 
     def set_params(self, **params: Any) -> Self:

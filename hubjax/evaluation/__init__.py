@@ -13,6 +13,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+from hubjax.core.plugins import load_plugins
 from hubjax.evaluation.data import load_inputs
 from hubjax.evaluation.from_images import MissingFeatures, extract_with_warnings, missing_features
 from hubjax.evaluation.method_choice import choose_methods
@@ -49,6 +50,7 @@ def evaluate(
     Raises:
         InputError: The data or a setting cannot be used.
     """
+    load_plugins(settings.get("plugin"))
     study = make_study(features=features, **settings)
     with claim_folder(study.settings.output_dir, study) as folder:
         for note in notes_of(study, folder):

@@ -13,6 +13,7 @@ from hubjax.core.method_pair import MethodPair
 from hubjax.core.methods import Classifier, Embedding, Method
 from hubjax.core.parameters import parameters_of
 from hubjax.core.pipeline import Pipeline
+from hubjax.core.plugins import load_plugins
 from hubjax.core.selection import group_parameters, select_one, unused_settings
 from hubjax.episodes import Protocol
 from hubjax.episodes.episode_set import EpisodeSet
@@ -51,6 +52,7 @@ def draw_episodes(
     Raises:
         InputError: The data or a setting cannot be used.
     """
+    load_plugins(plugin)
     given = Settings.from_keywords({"features": features, "plugin": plugin, **settings})
     known = [*_EPISODE_SETTINGS, *Protocol.flags(), *parameters_of(ReadOptions)]
     for name in settings:

@@ -9,7 +9,7 @@ import numpy as np
 
 from hubjax.core.methods import Classifier, Embedding
 from hubjax.core.parameters import Parameter, parameter, parameters_of
-from hubjax.core.plugins import PLUGIN_HELP, load_plugin
+from hubjax.core.plugins import PLUGIN_HELP
 from hubjax.episodes.protocol import DEFAULT_EPISODES, Protocol
 from hubjax.episodes.replay import Replay
 from hubjax.errors import unknown_name
@@ -24,14 +24,6 @@ from hubjax.runtime.compiling import PRECISION_HELP, Precision
 _EPISODES_CHECKED_FIRST = 100
 _PATHS = ("images", "split_dir", "backbone", "weights")
 _METHODS_FOR_CLASS_FEATURES = {"embeddings": "l2", "classifiers": "zero_shot,transclip,anchored"}
-
-
-def _load_plugins(given: Any) -> None:
-    """Runs one plugin, or each of a list."""
-    paths = given if isinstance(given, list | tuple) else [given]
-    for path in paths:
-        if path:
-            load_plugin(path)
 
 
 def _in_plain_form(keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -161,8 +153,7 @@ class Settings(ReadOptions, ImageSource, BackboneChoice):
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
-        """Checks values for any of the `flags`, to which plugins may add."""
-        _load_plugins(keywords.get("plugin"))
+        """Checks values for any of the `flags`, to which loaded plugins may add."""
         specs = cls.flags()
         unknown = [name for name in keywords if name not in specs]
         if unknown:

@@ -64,6 +64,8 @@ class ImageSet:
 
 def entries(folder: Path) -> list[os.DirEntry[str]]:
     """Lists a folder by name, without the files that systems leave behind."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file, not a folder. If it is an archive, unpack it first.")
     with read_errors(folder, "the folder"), os.scandir(folder) as found:
         return sorted((e for e in found if not _CLUTTER.fullmatch(e.name)), key=lambda e: e.name)
 

@@ -20,10 +20,10 @@ _MAX_NAMES_SEARCHED_FOR_A_HINT = 20_000
 
 
 class Corrections(NamedTuple):
-    """New labels, as text, by the names of queries and by those of supports."""
+    """New labels, as text, by the names of items and by those of examples."""
 
-    queries: dict[str, str]
-    supports: dict[str, str]
+    items: dict[str, str]
+    examples: dict[str, str]
 
 
 class _Entry(NamedTuple):
@@ -121,8 +121,8 @@ def _class_of(entry: _Entry, classes: ClassMatcher) -> str:
 
 def read_corrections(
     paths: Sequence[Path | DataFrame],
-    queries: Sequence[str],
-    supports: Sequence[str],
+    items: Sequence[str],
+    examples: Sequence[str],
     classes: Iterable[str],
     folder: Path | None = None,
 ) -> Corrections:
@@ -130,23 +130,23 @@ def read_corrections(
 
     Args:
         paths: Tables of any format.
-        queries: The queries' names.
-        supports: The supports' names, which a file gives after `support:` if a query has them too.
+        items: The items' names.
+        examples: The examples' names, which a file gives after `support:` if an item has them too.
         classes: The labels that there are.
-        folder: What the queries' names are relative to, if they are images.
+        folder: What the items' names are relative to, if they are images.
     """
-    query_matcher, support_matcher = RowMatcher(queries, folder), RowMatcher(supports)
+    item_matcher, example_matcher = RowMatcher(items, folder), RowMatcher(examples)
     class_matcher = ClassMatcher(classes)
     corrections = Corrections({}, {})
     for path in paths:
         in_file = Corrections({}, {})
         for entry in _entries(read_table(path, Layout(titles=[ROW_NAME_TITLE, LABEL_TITLE]))):
-            if match := query_matcher.find(entry.row_name):
-                labels, row_name = in_file.queries, _only_name(entry, match.rows, queries)
-            elif match := support_matcher.find(entry.row_name.removeprefix(SUPPORT_PREFIX)):
-                labels, row_name = in_file.supports, _only_name(entry, match.rows, supports)
+            if match := item_matcher.find(entry.row_name):
+                labels, row_name = in_file.items, _only_name(entry, match.rows, items)
+            elif match := example_matcher.find(entry.row_name.removeprefix(SUPPORT_PREFIX)):
+                labels, row_name = in_file.examples, _only_name(entry, match.rows, examples)
             else:
-                raise _unknown_row(entry, queries or supports)
+                raise _unknown_row(entry, items or examples)
             if not entry.label:
                 continue
             label = _class_of(entry, class_matcher)
@@ -155,6 +155,6 @@ def read_corrections(
                     f"{entry.place} labels {row_name!r} as {label!r}, and an earlier line as "
                     f"{labels[row_name]!r}. Keep one."
                 )
-        corrections.queries.update(in_file.queries)
-        corrections.supports.update(in_file.supports)
+        corrections.items.update(in_file.items)
+        corrections.examples.update(in_file.examples)
     return corrections

@@ -142,7 +142,9 @@ def find_sources(
     examples: Source = saved.examples.contents if saved else None
     if inputs.support:
         examples = _find_examples(inputs.support, options)
-    items = _find_items([inputs.query, *more_items] if inputs.query else more_items, options)
+    item_places = [inputs.query, *more_items] if inputs.query else more_items
+    items = _find_items(item_places, options)
+    # A sparse file is only as wide as its highest index, so all are widened to the widest.
     parts: list[Any] = same_indices([examples, items, _find_base(inputs.base_features, options)])
     examples, items, base = parts
     if (
@@ -154,6 +156,7 @@ def find_sources(
     return Sources(
         examples=examples,
         items=items,
+        item_folders=[path for path in map(user_path, item_places) if path.is_dir()],
         base=base,
         class_features=read_class_features(inputs.class_features)
         if inputs.class_features

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -44,6 +45,11 @@ class Answers(NamedTuple):
 @functools.cache
 def _jitted(function: Callable[..., Any]) -> Any:
     return jax.jit(function, compiler_options=compiler_options(jax.default_backend()))
+
+
+def _in_users_words(message: str) -> str:
+    """Rewords a method's message, which is written for researchers."""
+    return re.sub(r"\bqueries\b", "items", re.sub(r"\bsupports\b", "examples", message))
 
 
 def _as_bytes(rows: np.ndarray) -> np.ndarray:
@@ -118,7 +124,7 @@ class Model:
 
     def notes_on(self, items: np.ndarray) -> list[str]:
         """Says what the user should know about the task with these (n, D) items."""
-        notes = self.methods.notes(self._task(items))
+        notes = [_in_users_words(note) for note in self.methods.notes(self._task(items))]
         zeros = np.flatnonzero(~items.any(1))
         if len(zeros) and items.shape[1] > 2:  # In one or two dimensions, zero is a usual value.
             notes.append(
@@ -174,7 +180,10 @@ class Model:
         )
 
     def _episode(self, items: np.ndarray, kept: np.ndarray | None = None) -> Episode:
-        self.methods.check(self._task(items), memory_limit())
+        try:
+            self.methods.check(self._task(items), memory_limit())
+        except InputError as error:
+            raise InputError(_in_users_words(str(error))) from None
         rows = slice(None) if kept is None else kept
         return Episode(
             points=np.vstack([self.examples.features[rows], items]),

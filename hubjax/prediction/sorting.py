@@ -1,83 +1,51 @@
 """Links or copies images into a folder for each class. The originals are never touched.
 
-A record in the sorted folder lists the files that were placed there, so that a rerun moves those
-and no others. A placed file is never deleted: it may be the last copy of its image.
+An *image* here is an original, and a *copy* is its link or copy in the sorted folder. A record in
+that folder lists the copies, so that a rerun can follow changed labels. No copy is ever deleted,
+since it may be all that is left of its image.
 """
 
 import collections
 import contextlib
 import filecmp
 import hashlib
-import itertools
 import json
 import os
 import shutil
-import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import pathvalidate
-
 from hubjax import legacy
+from hubjax.files.naming import FreePaths, folder_names
 from hubjax.files.reading import parsing
 from hubjax.files.versions import check_version
-from hubjax.files.writing import locked, replacing, write_errors
-from hubjax.tables.writing import encodable
+from hubjax.files.writing import inherit_mode, locked, write_errors
 
 FORMAT_VERSION = 2
 REMOVED = ".removed"
 
 _RECORD = ".sorted.json"
-_PARTIAL = ".partial"
+_PARTIAL = ".partial"  # Each file is written here first, so that a kill leaves no half of one.
 _FLAG = "--sort_into"
-_LONGEST_NAME = 120
 
 
 class _Original(NamedTuple):
-    """The image that a placed file came from, as it was then.
-
-    Attributes:
-        path: Its absolute path.
-        root: The folder that was being sorted.
-        stamp: Its size and the time of its last change, if they were recorded.
-    """
+    """The absolute path of a copy's image, and its size and time then, if they were recorded."""
 
     path: str
-    root: str
     stamp: str | None
 
 
+# Each copy's original, by the copy's path.
+_Record = dict[Path, _Original]
+
+
 class Sorted(NamedTuple):
-    """How many images are new in their class's folder, and how many went to `REMOVED`."""
+    """How many images are new in their class's folder, and how many copies went to `REMOVED`."""
 
     added: int
     removed: int
-
-
-def _numbered(stem: str, suffix: str = "") -> Iterator[str]:
-    yield stem + suffix
-    yield from (f"{stem} ({number}){suffix}" for number in itertools.count(2))
-
-
-def _folded(name: str) -> str:
-    """Spells a name as file systems do that ignore case and the encoding of accents."""
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-def folder_names(labels: Iterable[str]) -> dict[str, str]:
-    """Gives each label a distinct, visible folder name that every system allows."""
-    safe = {}
-    for label in labels:
-        name = pathvalidate.sanitize_filename(encodable(label), "_", max_len=_LONGEST_NAME)
-        safe[label] = name if name.strip() and name[0] != "." else f"_{name.strip('. ')}"
-    folders: dict[str, str] = {}
-    taken: set[str] = set()
-    # Labels that need no change choose first.
-    for label in sorted(safe, key=lambda label: (safe[label] != label, label)):
-        folders[label] = next(name for name in _numbered(safe[label]) if _folded(name) not in taken)
-        taken.add(_folded(folders[label]))
-    return folders
 
 
 def _stamp(path: Path) -> str:
@@ -90,168 +58,153 @@ def _digest(path: Path) -> bytes:
         return hashlib.file_digest(file, "sha256").digest()
 
 
-def _read_record(folder: Path) -> dict[Path, _Original]:
-    """Returns the placed files that are still there."""
+def _read_record(folder: Path) -> _Record:
+    """Returns the listed copies that are still there."""
     path = folder / _RECORD
     if not path.exists():
         return {}
     with parsing(path, AttributeError):
-        record = json.loads(path.read_bytes())
-        check_version(record["format_version"], FORMAT_VERSION, path)
-        if record["format_version"] == 1:
-            record = legacy.upgrade_sorted_record(record)
-        listed = {name: _Original(**entry) for name, entry in record["placed"].items()}
+        stored = json.loads(path.read_bytes())
+        check_version(stored["format_version"], FORMAT_VERSION, path)
+        if stored["format_version"] == 1:
+            stored = legacy.upgrade_sorted_record(stored)
+        listed = {folder / name: _Original(**entry) for name, entry in stored["copies"].items()}
     # Only what is found counts, so that no record can name a file outside the folder.
-    present = {found.relative_to(folder).as_posix(): found for found in folder.glob("*/*")}
-    return {
-        present[name]: listed[name]
-        for name in listed
-        if name in present and present[name].is_file()
-    }
+    present = set(folder.glob("*/*"))
+    return {copy: listed[copy] for copy in listed if copy in present and copy.is_file()}
 
 
-def _write_record(folder: Path, placed: Mapping[Path, _Original]) -> None:
-    entries = {path.relative_to(folder).as_posix(): placed[path]._asdict() for path in placed}
-    with replacing(folder / _RECORD, _FLAG) as scratch:
-        scratch.write_text(json.dumps({"format_version": FORMAT_VERSION, "placed": entries}))
+def _write_record(folder: Path, record: _Record) -> None:
+    copies = {copy.relative_to(folder).as_posix(): record[copy]._asdict() for copy in record}
+    partial = folder / _PARTIAL
+    partial.unlink(missing_ok=True)
+    partial.write_text(json.dumps({"format_version": FORMAT_VERSION, "copies": copies}))
+    inherit_mode(partial, folder / _RECORD)
+    partial.replace(folder / _RECORD)
 
 
-def _find_copies(images: Sequence[Path], placed: Mapping[Path, _Original]) -> dict[Path, Path]:
-    """Maps each image to the placed file that has its content, if there is one."""
-    copies, wanted = {}, set(images)
-    for file, original in placed.items():
+def _match_by_content(images: Sequence[Path], files: Iterable[Path]) -> dict[Path, Path]:
+    """Gives images a file each that has their content. Only files of equal size are read."""
+    image_sizes = {image.stat().st_size for image in images}
+    files_of = collections.defaultdict(list)
+    file_sizes = set()
+    for file in files:
+        if file.stat().st_size in image_sizes:
+            files_of[_digest(file)].append(file)
+            file_sizes.add(file.stat().st_size)
+    matched = {}
+    for image in images:
+        if image.stat().st_size in file_sizes and (equal := files_of[_digest(image)]):
+            matched[image] = equal.pop(0)
+    return matched
+
+
+def _find_copies(home_of: Mapping[Path, Path], record: _Record) -> dict[Path, Path]:
+    """Maps each image to its copy, if the sorted folder has one."""
+    copy_of = {}
+    for copy, original in record.items():
         image = Path(original.path)
-        if image in wanted and image not in copies and filecmp.cmp(image, file):
-            copies[image] = file
+        if image in home_of and image not in copy_of and filecmp.cmp(image, copy):
+            copy_of[image] = copy
 
-    # An image that was renamed, or whose folder was, is known by its content alone.
-    unmatched = [image for image in images if image not in copies]
-    sizes, matched = {image.stat().st_size for image in unmatched}, set(copies.values())
-    by_content = collections.defaultdict(list)
-    for file in placed:
-        if file not in matched and file.stat().st_size in sizes:
-            by_content[_digest(file)].append(file)
-    sizes = {files[0].stat().st_size for files in by_content.values()}
-    for image in unmatched:
-        if image.stat().st_size in sizes and (alike := by_content[_digest(image)]):
-            copies[image] = alike.pop(0)
-    # An original that lies in the sorted folder is no copy.
-    return {image: file for image, file in copies.items() if file not in wanted}
+    # An image that was renamed, or whose record is lost, is known by its content alone.
+    in_classes = sorted(file for home in set(home_of.values()) for file in home.glob("*"))
+    taken = {*copy_of.values(), *home_of}
+    candidates = [
+        file
+        for file in dict.fromkeys([*record, *in_classes])
+        if file not in taken and file.is_file()
+    ]
+    unmatched = [image for image in home_of if image not in copy_of]
+    return copy_of | _match_by_content(unmatched, candidates)
 
 
-def _is_outdated(original: _Original, known_roots: set[str]) -> bool:
-    """Tells whether an image was deleted or replaced. A folder that is gone may be unplugged."""
+def _is_unchanged(original: _Original) -> bool:
     path = Path(original.path)
-    if path.exists():
-        return original.stamp not in (None, _stamp(path))
-    return original.root in known_roots or Path(original.root).is_dir()
-
-
-class _FreePaths:
-    """Finds unused names: `a.jpg`, then `a (2).jpg`, and so on."""
-
-    def __init__(self) -> None:
-        self._candidates: dict[tuple[Path, str], Iterator[str]] = {}
-        self._taken: set[str] = set()
-
-    def take(self, folder: Path, name: str) -> Path:
-        """Reserves a path in `folder` for a file of that name."""
-        fresh = _numbered(Path(name).stem, Path(name).suffix)
-        candidates = self._candidates.setdefault((folder, name), fresh)
-        while True:
-            path = folder / next(candidates)
-            if _folded(str(path)) not in self._taken and not os.path.lexists(path):
-                self._taken.add(_folded(str(path)))
-                return path
+    return path.exists() and original.stamp in (None, _stamp(path))
 
 
 def _place(image: Path, target: Path, link: bool) -> None:
+    target.parent.mkdir(exist_ok=True)
     if link:
         with contextlib.suppress(OSError):  # Another drive, or a file system without links.
             os.link(image.resolve(), target)
             return
-    partial = target.parents[1] / _PARTIAL  # So that a kill leaves no half image under a class.
+    partial = target.parents[1] / _PARTIAL
     partial.unlink(missing_ok=True)
     shutil.copy2(image, partial)
     partial.replace(target)
 
 
-def _move(file: Path, target: Path) -> None:
+def _move(copy: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    file.rename(target)
+    copy.rename(target)
     with contextlib.suppress(OSError):  # Its class may have other files.
-        file.parent.rmdir()
+        copy.parent.rmdir()
 
 
-def _has_copy(home: Path, image: Path, placed: Mapping[Path, _Original]) -> bool:
-    """Tells whether the image is in its class already, though the record does not list it."""
-    file = home / image.name
-    return file not in placed and file.is_file() and filecmp.cmp(image, file, shallow=False)
-
-
-def _put_aside(
-    folder: Path, placed: dict[Path, _Original], copies: Mapping[Path, Path], images: Set[Path]
-) -> int:
-    """Deals with the placed files that equal no image, and returns how many it moved."""
-    known_roots = {placed[file].root for file in copies.values()}
-    free, moved = _FreePaths(), 0
-    for file in sorted(placed.keys() - copies.values() - images):
-        if _is_outdated(placed[file], known_roots):
-            _move(file, free.take(folder / REMOVED / file.parent.name, file.name))
-            del placed[file]
-            moved += 1
-        elif Path(placed[file].path) in images:  # Someone edited this copy, so it is theirs now.
-            del placed[file]
-    return moved
-
-
-def _sort(folder: Path, root: Path, homes: Mapping[Path, Path], link: bool) -> Sorted:
+def _sort(
+    folder: Path, home_of: Mapping[Path, Path], searched: Sequence[Path], link: bool
+) -> Sorted:
     """Brings each image into its home, which is the folder of its class."""
-    placed = _read_record(folder)
-    copies = _find_copies(list(homes), placed)
-    removed = _put_aside(folder, placed, copies, homes.keys())
+    record, free = _read_record(folder), FreePaths()
+    copy_of = _find_copies(home_of, record)
 
-    targets, free = {}, _FreePaths()
-    for image, home in homes.items():
-        if image in copies and copies[image].parent == home:
-            targets[image] = copies[image]
-        elif image in copies or not _has_copy(home, image, placed):
-            targets[image] = free.take(home, image.name)
-    current = {
-        target: _Original(str(image), str(root), _stamp(image)) for image, target in targets.items()
-    }
+    # Of the other copies, only those are judged whose images this run would have found.
+    removed = 0
+    for copy in sorted(record.keys() - copy_of.values() - home_of.keys()):
+        image = Path(record[copy].path)
+        if image not in home_of and not any(map(image.is_relative_to, searched)):
+            continue
+        if not _is_unchanged(record[copy]):
+            _move(copy, free.take(folder / REMOVED / copy.parent.name, copy.name))
+            removed += 1
+            del record[copy]
+        elif image in home_of:  # Someone has edited the copy, so it is theirs now.
+            del record[copy]
 
-    # The record lists the old and the new places first, so that a rerun finds all after a kill.
-    _write_record(folder, placed | current)
-    new = {image: target for image, target in targets.items() if copies.get(image) != target}
-    for image, target in new.items():
-        if image in copies:
-            _move(copies[image], target)
-            del placed[copies[image]]
+    target_of, planned = {}, {}
+    for image, home in home_of.items():
+        if image in copy_of and copy_of[image].parent == home:
+            target_of[image] = copy_of[image]
         else:
-            target.parent.mkdir(exist_ok=True)
+            target_of[image] = free.take(home, image.name)
+        original = record.get(copy_of[image]) if image in copy_of else None
+        # If its recorded original is an equal image elsewhere, the copy stays that one's.
+        if original is None or original.path == str(image) or not _is_unchanged(original):
+            original = _Original(str(image), _stamp(image))
+        planned[target_of[image]] = original
+
+    # The old and the new places are recorded first, so that a rerun finds both after a kill.
+    _write_record(folder, record | planned)
+    changes = {image: target for image, target in target_of.items() if target != copy_of.get(image)}
+    for image, target in changes.items():
+        if image in copy_of:
+            _move(copy_of[image], target)
+            record.pop(copy_of[image], None)
+        else:
             _place(image, target, link)
-    _write_record(folder, placed | current)
-    return Sorted(len(new), removed)
+    _write_record(folder, record | planned)
+    return Sorted(len(changes), removed)
 
 
-def sort_images(folder: Path, root: Path, labels: Mapping[str, str], *, link: bool) -> Sorted:
+def sort_images(
+    folder: Path, labels: Mapping[Path, str], searched: Sequence[Path], *, link: bool
+) -> Sorted:
     """Puts images in a subfolder of `folder` for each label.
-
-    What an earlier run placed follows a changed label. If its original has been deleted or
-    replaced, it goes to the subfolder `REMOVED`.
 
     Args:
         folder: The sorted folder.
-        root: The folder that holds the images.
-        labels: Each image's label, by its path within `root`.
+        labels: Each image's label.
+        searched: The folders whose images these are. If an image that was sorted from one of them
+            has been deleted or replaced, its copy goes to the subfolder `REMOVED`.
         link: Whether to make hard links, where that is possible, in place of copies.
     """
-    folder, root = folder.resolve(), root.resolve()
+    folder = folder.resolve()
     subfolders = folder_names(set(labels.values()))
-    homes = {}
-    for name, label in labels.items():
-        image = root / name
-        homes[image.parent.resolve() / image.name] = folder / subfolders[label]
+    home_of = {
+        image.parent.resolve() / image.name: folder / subfolders[label]
+        for image, label in labels.items()
+    }
     with locked(folder, _FLAG), write_errors(folder, _FLAG):
-        return _sort(folder, root, homes, link)
+        return _sort(folder, home_of, [place.resolve() for place in searched], link)

@@ -58,6 +58,7 @@ class Sources:
     Attributes:
         examples: The labelled rows: a file's, a folder's or a saved model's.
         items: The rows to label.
+        item_folders: The folders that were searched for them.
         base: Features of other classes.
         class_features: Those of a file.
         naming: Class names, whose features are still to be computed.
@@ -68,6 +69,7 @@ class Sources:
 
     examples: Source
     items: Source
+    item_folders: Sequence[Path]
     base: Contents | None
     class_features: Contents | None
     naming: Naming
@@ -164,7 +166,7 @@ class Sources:
             self._check_backbone(encoder)
         class_features = self.class_features
         if self.naming.class_names:
-            new_labels = set(corrections.queries.values()) - {str(settings.unknown)}
+            new_labels = set(corrections.items.values()) - {str(settings.unknown)}
             class_features = self._encode_classes(encoder, sorted(new_labels))
         labelled = self._features(self.examples, encoder)
         items = self._features(self.items, encoder)

@@ -12,7 +12,7 @@ from hubjax.errors import InputError
 from hubjax.features import Contents, row_names_of
 from hubjax.prediction import checks, conformal
 from hubjax.prediction.accuracy import AccuracyEstimate, estimate_accuracy
-from hubjax.prediction.corrected import Example, correct_examples
+from hubjax.prediction.corrected_examples import Example, correct_examples
 from hubjax.prediction.corrections import Corrections, read_corrections
 from hubjax.prediction.folds import (
     Fold,
@@ -24,6 +24,7 @@ from hubjax.prediction.folds import (
 )
 from hubjax.prediction.model import Answers, Model
 from hubjax.prediction.suggestions import suggest
+from hubjax.tables import DataFrame
 
 # A held-out example's answer gains little from more items beside it than these.
 _MOST_ITEMS_IN_CHECKS = 896
@@ -63,7 +64,7 @@ class Workflow:
             self.items = model.examples.align(items)
             self.row_names = row_names_of(dataclasses.replace(items, features=self.items))
 
-        given = self.corrections.queries
+        given = self.corrections.items
         texts = list(map(str, self.row_names))
         self.confirmed = {row: given[name] for row, name in enumerate(texts) if name in given}
         self.pending = np.delete(np.arange(len(texts)), list(self.confirmed))
@@ -73,17 +74,17 @@ class Workflow:
             for row, label in self.confirmed.items()
         ]
         examples, self.item_of = correct_examples(
-            model.examples, self.corrections.supports, added, model.settings.unknown
+            model.examples, self.corrections.examples, added, model.settings.unknown
         )
         self.model = model
         if examples is not model.examples:
             self.model = dataclasses.replace(model, examples=examples)
 
-    def read_corrections(self, paths: Sequence[Path]) -> Corrections:
-        """Reads files of corrections, and checks their names and labels against this task."""
+    def read_corrections(self, tables: Sequence[Path | DataFrame]) -> Corrections:
+        """Reads tables of corrections, and checks their names and labels against this task."""
         labels = (*self.model.classes, self.model.settings.unknown)
         return read_corrections(
-            paths,
+            tables,
             list(map(str, self.row_names)),
             list(map(str, row_names_of(self.original.examples.contents))),
             [str(label) for label in labels if label is not None],
@@ -92,7 +93,7 @@ class Workflow:
     def corrected(self, more: Corrections) -> "Workflow":
         """Returns the workflow after further corrections, which overrule the earlier ones."""
         earlier = self.corrections
-        joined = Corrections(earlier.queries | more.queries, earlier.supports | more.supports)
+        joined = Corrections(earlier.items | more.items, earlier.examples | more.examples)
         return self if joined == earlier else Workflow(self.original, self.contents, joined)
 
     @property

@@ -127,10 +127,13 @@ def _has_one_row_too_many(sheet: Sheet, layout: Layout) -> bool:
 
 def _find_header(sheet: Sheet, rows: Sequence[Row], first: int, layout: Layout) -> _Header:
     """Looks among a sheet's `rows`, from position `first` on."""
-    if len(sheet) == layout.rows:  # There is no row to spare, unless some are missing.
+    if len(sheet) == layout.rows:  # No row is spare, so at most the first is a header.
         if sheet.cells.shape[1] == 1:
             return _Header(None, 0)
         rows = rows[:1]
+
+    # The values start at the first row that has more than half as many as the fullest. So in
+    # "Survey 2024 / x,y,label / 1,2,cat", they start at the third.
     counts = {row: layout.count_values(rows[row]) for row in range(first, len(rows))}
     most = max(counts.values())
     values_start = next((row for row, count in counts.items() if 2 * count > most), None)
@@ -141,15 +144,16 @@ def _find_header(sheet: Sheet, rows: Sequence[Row], first: int, layout: Layout) 
         half = _filled(rows[values_start]) / 2
         candidates = [row for row in range(first, values_start) if _filled(rows[row]) > half]
     limit = _ROWS_SEARCHED_FOR_SEVERAL if len(layout.titles) > 1 else _ROWS_SEARCHED_FOR_ONE_TITLE
-    found = next((row for row in candidates[:limit] if _is_titled_header(rows, row, layout)), None)
-    if found is None and values_start is not None:
-        found = max(candidates, key=lambda row: (_filled(rows[row]), row), default=None)
+    titled = (row for row in candidates[:limit] if _is_titled_header(rows, row, layout))
+    titles_at = next(titled, None)
+    if titles_at is None and values_start is not None:
+        titles_at = max(candidates, key=lambda row: (_filled(rows[row]), row), default=None)
 
-    start = next(row for row in (found, values_start, first) if row is not None)
+    start = next(row for row in (titles_at, values_start, first) if row is not None)
     if layout.header is None:
         place = f"Line {sheet.lines[start]} of {sheet.source}"
         is_header = (
-            found is not None
+            titles_at is not None
             or _numbers_the_columns(rows[start], rows[start + 1 :], layout, place)
             or (values_start is None and _has_one_row_too_many(sheet, layout))
         )

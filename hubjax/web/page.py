@@ -77,7 +77,7 @@ def _doubtful_examples(review: Review, pictures: Pictures) -> tuple[_Section, li
                 SUPPORT_PREFIX + name,
                 label,
                 runner_up=other if finding.kind == "mislabelled" else None,
-                confirmed=name in review.workflow.corrections.supports,
+                confirmed=name in review.workflow.corrections.examples,
             )
             card_of[example] = len(review.rows) + len(cards)
             cards.append(_card(row, pictures.get(name)))
@@ -131,7 +131,7 @@ def render_page(review: Review, item_pictures: Pictures, example_pictures: Pictu
         *_classes(review),
     ]
     labels = (*review.classes, review.workflow.model.settings.unknown)
-    relabelled = review.workflow.corrections.supports.items()
+    relabelled = review.workflow.corrections.examples.items()
     data = {
         "key": _storage_key(review),
         "classes": [_text(label) for label in labels if label is not None],

@@ -85,6 +85,7 @@ def test_an_interrupted_extraction_goes_on_and_is_never_evaluated(capsys, monkey
         ({"features": "digits"}, "give --features=DIR"),
         ({"features": "out.npz"}, "into a folder, not a file"),
         ({"weights": "typo.pth"}, "typo.pth (--weights)"),
+        ({"images": "images/test/test 0/0.png"}, "unpack it first"),
         ({"classifiers": "typo"}, "Unknown classifier"),
         ({"base_features": "typo"}, "base features typo do not exist"),
         ({"images": "images/test/test 0"}, "have no labels"),
@@ -103,6 +104,11 @@ def test_the_users_own_features_do_not_inherit_the_flag_files_images(capsys, ope
     assert cli.main(["evaluate", "--flagfile=mine.flags", "--features=typo"]) == 2
     assert "typo does not exist" in capsys.readouterr().err
     assert opened == []
+
+
+def test_naming_the_flag_files_own_features_keeps_its_downloads(capsys):
+    assert cli.main(["evaluate", HEADLINE, "--features", "./features/tiered_resnet18/"]) == 2
+    assert "data/tiered_imagenet/data (--images)" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("more", [["--ways=20"], ["--split=val", "--output_dir", "mine"]])

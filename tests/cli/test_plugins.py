@@ -128,3 +128,15 @@ def test_a_faulty_plugin_is_one_clear_error(source, message, capsys):
     Path("mine.py").write_text(source)
     assert cli.main([*RUN, "--plugin=mine.py"]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_checkpoint_that_changes_within_one_program_is_read_again():
+    Path("my_helper.py").write_text("import numpy\nPOWER = int(numpy.load('power.npy'))")
+    settings = {"embeddings": "l2", "classifiers": "votes", "episodes": 8, "output_dir": "out"}
+    np.save("power.npy", 1)
+    assert hubjax.evaluate(plugin="mine.py", **settings).rows[0].accuracy > 50
+    np.save("power.npy", 0)
+    with pytest.raises(hubjax.InputError, match="l2/votes"):
+        hubjax.evaluate(plugin="mine.py", **settings)
+    again = hubjax.evaluate(plugin="mine.py", overwrite=True, **settings)
+    assert again.rows[0].accuracy == pytest.approx(20)

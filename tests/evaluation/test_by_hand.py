@@ -115,8 +115,8 @@ def test_padding_is_heeded_or_refused():
     padded, present = np.vstack([X, np.full((9, 24), 7, "f4")]), np.arange(49) < 40
     masked = hubjax.Context(ways=4, present=present)
     able = hubjax.pipeline("auto", "anchored", ways=4)
-    run = jax.jit(lambda x, present: able(x, LABELS, present=present).probabilities)
-    np.testing.assert_allclose(run(padded, present)[:32], run(X, None), atol=1e-3)
+    run = jax.jit(lambda x, present: able(x, LABELS, present=present, seed=3).probabilities)
+    np.testing.assert_allclose(run(padded, 1 * present)[:32], run(X, None), atol=1e-3)
     with pytest.raises(InputError, match="laplacianshot cannot take a mask"):
         hubjax.Classifier.named("laplacianshot")(padded, LABELS, masked)
     with pytest.raises(InputError, match="nohub cannot take a mask"):

@@ -44,7 +44,7 @@ def test_corrections_as_people_save_them(read, content):
 
 
 def test_what_a_spreadsheet_did_to_names_and_labels_is_undone(read):
-    assert read("name,label\n'=b.jpg,'-x\n7,1\n").queries == {"=b.jpg": "-x", "007": "01"}
+    assert read("name,label\n'=b.jpg,'-x\n7,1\n").items == {"=b.jpg": "-x", "007": "01"}
 
 
 def test_supports_are_named_too_and_later_files_overrule(read):
@@ -83,4 +83,4 @@ TEXT = (
 def test_any_name_and_label_come_back_from_our_own_tables(tmp_path_factory, name, label, encode):
     path = tmp_path_factory.getbasetemp() / "round"
     path.write_bytes(encode([["name", "label"], [name, label]]))
-    assert read_corrections([path], [name], [], [label]).queries == {name: label}
+    assert read_corrections([path], [name], [], [label]).items == {name: label}

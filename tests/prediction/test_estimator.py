@@ -144,7 +144,11 @@ def test_a_methods_own_parameters_can_be_searched(classifier):
     grid = {"classifier__temperature": [50.0, 0.05]}
     rows = [(np.arange(7), np.arange(7, len(X)))]
     search = GridSearchCV(model, grid, scoring="neg_log_loss", cv=rows).fit(X, np.r_[LABELS, TRUTH])
-    assert search.best_estimator_.get_params()["classifier__temperature"] == 0.05
+    listed = search.best_estimator_.get_params()
+    if isinstance(classifier, str):
+        assert TransductiveClassifier(**listed).parameters == {"simpleshot.temperature": 0.05}
+    else:
+        assert listed["classifier__temperature"] == 0.05
     assert search.best_estimator_.model_.methods.classifier.temperature == 0.05
     assert model.get_params() == TransductiveClassifier("l2", classifier).get_params()
     with pytest.raises(InputError, match="Did you mean temperature"):
@@ -161,6 +165,23 @@ def test_the_score_counts_rejections_and_leaves_out_unlabelled_rows(unknown):
     assert model.score(x[30:], marked) == model.score(x[30:], truth) == right.mean()
     assert model.score(x[30:], [-1] * 50 + marked[50:]) == right[50:].mean()
     assert model.score(x[30:], marked, np.arange(80) < 9) == right[:9].mean()
+
+
+@pytest.mark.parametrize("labels", [TRUTH + 0.5, np.array(list("abc"))[TRUTH], TRUTH * np.nan])
+def test_labels_of_another_kind_are_not_scored(labels):
+    with pytest.raises(ValueError, match=r"continuous|none of the classes|NaN"):
+        TransductiveClassifier().fit(SUPPORT, LABELS).score(QUERY, labels)
+
+
+def test_corrections_may_be_a_data_frame():
+    frame = pd.DataFrame({"name": [4], "label": [2]})
+    rows = TransductiveClassifier().fit(SUPPORT, LABELS).review(QUERY, corrections=frame).rows
+    assert [(row.name, row.label) for row in rows if row.confirmed] == [(4, 2)]
+
+
+def test_a_methods_notes_come_in_the_users_words():
+    with pytest.warns(UserWarning, match="fewer than two items a class"):
+        TransductiveClassifier("l2", "laplacianshot").fit(SUPPORT, LABELS).predict(QUERY[:3])
 
 
 def test_a_subclass_of_anchored_keeps_its_embedding():

@@ -26,8 +26,8 @@ def photos(tmp_path, monkeypatch):
 
 def sort(labels, link, root=PHOTOS):
     """Labels the first photos; None leaves one out."""
-    named = {f"{i}/same.jpg": label for i, label in enumerate(labels) if label is not None}
-    return sort_images(SORTED, root, named, link=link)
+    named = {root / f"{i}/same.jpg": label for i, label in enumerate(labels) if label is not None}
+    return sort_images(SORTED, named, [root], link=link)
 
 
 def contents(folder=SORTED):
@@ -86,19 +86,29 @@ def test_deleted_and_replaced_images_leave_their_classes_and_are_not_lost(link):
     assert sorted(contents(SORTED / ".removed").values()) == ["image 1", "image 2"]
 
 
-def test_the_images_of_an_unplugged_drive_stay(link):
+def test_the_images_of_an_unplugged_drive_stay_even_if_another_has_one_of_them(link):
     sort(["cat", "dog"], link)
+    shutil.copytree(PHOTOS / "0", "other/0")
     shutil.rmtree(PHOTOS)
-    Path("other/0").mkdir(parents=True)
-    Path("other/0/same.jpg").write_text("new")
-    assert sort(["dog"], link, Path("other")) == (1, 0)
-    assert len(contents()) == 3
+    PHOTOS.mkdir()  # The drive's mount point.
+    assert sort(["cat"], link, Path("other")) == (0, 0)
+    assert classes() == [("image 0", "cat"), ("image 1", "dog")]
 
 
-def test_a_lost_record_adds_nothing(link):
+def test_deleting_one_of_two_equal_images_keeps_the_others_copy(link):
     sort(["cat", "dog"], link)
+    other = Path(shutil.copytree(PHOTOS, "other"))
+    assert sort(["cat", "dog"], link, other) == (0, 0)
+    shutil.rmtree(other / "0")
+    assert sort([None, "dog"], link, other) == (0, 0)
+
+
+def test_a_lost_record_adds_nothing_and_labels_are_still_followed(link):
+    sort(["cat", "cat", "dog"], link)
     (SORTED / ".sorted.json").unlink()
-    assert sort(["cat", "dog"], link) == (0, 0)
+    assert sort(["cat", "cat", "dog"], link) == (0, 0)
+    sort(["cat", "dog", "dog"], link)
+    assert classes() == [("image 0", "cat"), ("image 1", "dog"), ("image 2", "dog")]
 
 
 @contextlib.contextmanager

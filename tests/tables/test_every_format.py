@@ -43,7 +43,7 @@ def test_class_names(save):
 
 def test_corrections(save):
     found = read_corrections([save("fixes")], FILES, [], [])
-    assert list(found.queries.items()) == list(zip(FILES, LABELS, strict=True))
+    assert list(found.items.items()) == list(zip(FILES, LABELS, strict=True))
 
 
 @pytest.mark.parametrize(("stem", "split"), [("val", "val"), ("metadata", "test")])
@@ -58,4 +58,4 @@ def test_image_lists(save, tmp_path, stem, split):
 def test_a_data_frame_serves_too():
     assert read_class_names(FRAME) == LABELS
     found = read_corrections([FRAME.set_index("file").rename_axis(None)], FILES, [], [])
-    assert found.queries["b.jpg"] == "sea lion"
+    assert found.items["b.jpg"] == "sea lion"

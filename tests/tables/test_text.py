@@ -7,6 +7,9 @@ TEXTS = ["cat", "café", "--features=猫\n", "label\nкошкаcat,1\n", "a\x01b
 LABELS = [
     ("cp1252", ["niño"]),
     ("cp1252", ["café"]),
+    ("cp1252", ["piña"]),
+    ("cp1252", ["“dog”"]),
+    ("cp1252", ["hêtre", "niño"]),
     ("cp1252", ["Größe", "émeu", "ação"]),
     ("cp1251", ["кошка", "собака"]),
     ("shift_jis", ["猫", "犬"]),

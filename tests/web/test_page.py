@@ -83,7 +83,7 @@ def test_changes_outlast_a_reload_and_come_back_as_corrections(model, show, tmp_
     labels = ["cat", found.rows[NAMES.index(names[1])].runner_up, "-fox", "=émeu", "cat"]
     expected = dict(zip([names[i] for i in (0, 1, 2, 5, 6)], labels, strict=True))
     assert {row.name: row.label for row in again.rows if row.confirmed} == expected
-    assert again.workflow.corrections.supports == {"0": "cat"}
+    assert again.workflow.corrections.examples == {"0": "cat"}
     page = show(again.page())
     page.evaluate("localStorage.clear()")
     page.reload()

@@ -46,13 +46,13 @@ class Anchored(Classifier, name="anchored"):
     name_constants: ClassVar[NameConstants] = NameConstants()
 
     anchor: float = parameter(
-        default=1.0, at_least=0, help="Multiplies the supports' weight in the class means."
+        default=1.0, at_least=0, help="Multiplies the examples' weight in the class means."
     )
     balance: float = parameter(
         default=1.0,
         at_least=0,
         at_most=1,
-        help="Multiplies the inferred chance that the queries are balanced; 0 never balances.",
+        help="Multiplies the inferred chance that the items are balanced; 0 never balances.",
     )
     whiten: bool = parameter(
         default=True, help="Damp the directions in which base classes vary within themselves."

@@ -161,8 +161,8 @@ def run(line: CommandLine) -> None:
             writing.write_table(review, outputs)
             if outputs.page:
                 writing.write_page(review, outputs.page, sources, store)
-            if outputs.sort_into and isinstance(sources.items, ImageSet):
+            if outputs.sort_into:
                 link = outputs.sort_as == "link"
-                writing.write_sorted(review, outputs.sort_into, sources.items, link=link)
+                writing.write_sorted(review, outputs.sort_into, sources, link=link)
         if outputs.save_model:
             writing.write_model(workflow.model, outputs.save_model)

@@ -26,7 +26,7 @@ def describe_task(workflow: Workflow) -> str:
         items = dataclasses.replace(workflow.contents, features=workflow.items)
         lines.append(f"Items     {describe_input(items, classes=False)}")
 
-    confirmed, relabelled = len(workflow.confirmed), len(workflow.corrections.supports)
+    confirmed, relabelled = len(workflow.confirmed), len(workflow.corrections.examples)
     if confirmed or relabelled:
         lines.append(f"Corrected {confirmed:,} of the items and {relabelled:,} of the examples")
         known = set(map(str, workflow.original.classes))

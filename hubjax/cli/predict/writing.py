@@ -56,11 +56,12 @@ def write_page(review: Review, place: str, sources: Sources, store: Store) -> No
     print(f"Check them on {place}")
 
 
-def write_sorted(review: Review, place: str, images: ImageSet, *, link: bool) -> None:
+def write_sorted(review: Review, place: str, sources: Sources, *, link: bool) -> None:
     """Fills the folder of `--sort_into`."""
-    folder = user_path(place)
-    labels = {str(row.name): str(row.label) for row in review.rows if row.label is not None}
-    added, removed = sort_images(folder, images.root, labels, link=link)
+    assert isinstance(sources.items, ImageSet), "This was checked before any work."
+    folder, root = user_path(place), sources.items.root
+    labels = {root / str(row.name): str(row.label) for row in review.rows if row.label is not None}
+    added, removed = sort_images(folder, labels, sources.item_folders, link=link)
     print(f"Sorted {len(labels):,} images into {place}; {added:,} are new there")
     if removed:
         gone = f"{removed:,} images whose originals were deleted or replaced"
