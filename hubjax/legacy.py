@@ -4,6 +4,7 @@ The functions here translate plain data, and import nothing of ours. `tests/rele
 that each release wrote.
 """
 
+import collections
 import importlib
 import importlib.abc
 import importlib.machinery
@@ -21,12 +22,18 @@ if TYPE_CHECKING:
 _MOVED_MODULES = {
     "hubjax.context": "hubjax.core.context",
     "hubjax.graphs": "hubjax.math.graphs",
+    "hubjax.prediction.corrected": __name__,
+    "hubjax.prediction.review": "hubjax.estimator.review",
     "hubjax.records": "hubjax.core.records",
     "hubjax.single_task": __name__,
 }
 
 # The class in which the estimator's unversioned pickles hold its fitted state.
 Learner = types.SimpleNamespace
+# The one in which a pickled review held its task.
+CorrectedTask = collections.namedtuple(
+    "CorrectedTask", ["support", "queries", "names", "given", "query_of", "relabelled"]
+)
 
 
 class MovedModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -137,6 +144,29 @@ def upgrade_estimator(state: dict[str, Any]) -> dict[str, Any]:
     }
     model = _model_of(predictor, attributes) if predictor else None
     return {"attributes": attributes, "feature_sets": feature_sets, "model": model}
+
+
+def upgrade_review(state: dict[str, Any]) -> dict[str, Any]:
+    """Upgrades a pickled review that has a task and doubts, and not a workflow and findings."""
+    task, doubts = state["task"], state["doubts"]
+    classes, labels = task.support.plain_classes, task.support.class_index.tolist()
+    findings: list[tuple[Any, ...]] = []
+    for row, likelier in doubts.mislabelled.items():
+        findings.append(("mislabelled", (row,), (labels[row], classes.index(likelier))))
+    for original, row in doubts.duplicates:
+        findings.append(("duplicate", (row, original), (labels[row], labels[original])))
+    for pair in doubts.confused:
+        findings.append(("confused", (), tuple(map(classes.index, pair))))
+    confirmed = {str(task.names[row]): label for row, label in task.given.items()}
+    return {
+        **{name: state[name] for name in ("rows", "accuracy", "suggested", "unknown")},
+        "classes": classes,
+        "findings": findings,
+        "examples": task.support,
+        "items": task.queries,
+        "row_names": task.names,
+        "corrections": (confirmed, task.relabelled),
+    }
 
 
 _ORIGIN_FIELDS = {

@@ -21,6 +21,7 @@ from hubjax.core.parameters import parameters_of
 from hubjax.errors import InputError
 from hubjax.estimator import pickling
 from hubjax.estimator.nested_parameters import EstimatorOfMethods
+from hubjax.estimator.review import Review
 from hubjax.features import Contents, FeatureSet, FeatureSource, Origin, check_features, load_base
 from hubjax.features.class_features import named_supports, read_class_features
 from hubjax.files.paths import user_path
@@ -28,14 +29,12 @@ from hubjax.files.writing import replacing
 from hubjax.prediction.accuracy import AccuracyEstimate
 from hubjax.prediction.doubts import Doubts, as_doubts
 from hubjax.prediction.model import Model
-from hubjax.prediction.review import Review
 from hubjax.prediction.saved_models import load_model, model_bytes
 from hubjax.prediction.settings import ModelSettings
 from hubjax.prediction.suggestions import suggest
 from hubjax.prediction.workflow import Workflow
 from hubjax.runtime.compiling import Precision
 from hubjax.tables import DataFrame
-from hubjax.web.page import Pictures, render_page
 
 _FLOATS = (np.float32, np.float64)
 
@@ -65,14 +64,6 @@ def _is_marked(labels: np.ndarray, marker: str | int | None) -> np.ndarray:
     if marker is None:
         return np.zeros(len(labels), bool)
     return np.array([label in (marker, str(marker)) for label in labels.tolist()], bool)
-
-
-class ReviewWithPage(Review):
-    """What `TransductiveClassifier.review` returns."""
-
-    def page(self, thumbnails: Pictures | None = None, of_supports: Pictures | None = None) -> str:
-        """Returns the HTML page on which labels are checked, with any WebP pictures, by name."""
-        return render_page(self, thumbnails or {}, of_supports or {})
 
 
 class TransductiveClassifier(ClassifierMixin, EstimatorOfMethods):
@@ -300,7 +291,7 @@ class TransductiveClassifier(ClassifierMixin, EstimatorOfMethods):
         *,
         corrections: str | os.PathLike[str] | DataFrame | None = None,
         suggest: int = 0,
-    ) -> ReviewWithPage:
+    ) -> Review:
         """Does all that `hubjax predict` does for (n, D) items, and leaves this model as it is.
 
         Args:
@@ -315,7 +306,7 @@ class TransductiveClassifier(ClassifierMixin, EstimatorOfMethods):
             table = corrections if isinstance(corrections, DataFrame) else user_path(corrections)
             workflow = workflow.corrected(workflow.read_corrections([table]))
         workflow.check_can_label()
-        return ReviewWithPage(workflow, suggestions=suggest)
+        return Review(workflow, suggestions=suggest)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the fitted model to exactly that path, for `load` and for `--model`."""

@@ -1,7 +1,7 @@
 """The field's split files: a `filename,label` line for each image, with or without a header."""
 
+import itertools
 import math
-import os
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -71,7 +71,8 @@ def _places(
     splits = {name for known in SPLIT_NAMES.values() for name in known}
     others = [folder / e.name for e in entries(folder) if e.is_dir() and e.name not in splits]
     # A list from another machine starts with folders that are not here.
-    shared = os.path.commonprefix([name.split("/")[:-1] for name in names])  # noqa: RUF071
+    levels = zip(*(name.split("/")[:-1] for name in names), strict=False)
+    shared = list(itertools.takewhile(lambda folders: len(set(folders)) == 1, levels))
     removable = len(shared) if _OUTSIDE_THE_FOLDER.match(names[0]) else 0
     for cut in range(removable + 1):
         tails = [name.split("/", cut)[-1] for name in names]

@@ -8,7 +8,7 @@ from hubjax.core.parameters import Configurable, parameter
 from hubjax.errors import InputError
 from hubjax.files.paths import user_path
 from hubjax.files.writing import scratch_in
-from hubjax.prediction.review import Review
+from hubjax.prediction.reviewing import Review
 from hubjax.tables import writing
 
 

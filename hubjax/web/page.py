@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from hubjax.prediction.corrections import SUPPORT_PREFIX
-from hubjax.prediction.review import Review, Row
+from hubjax.prediction.reviewing import Review, Row
 from hubjax.tables.writing import encodable
 
 # WebP pictures, by row name.

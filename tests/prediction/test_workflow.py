@@ -8,7 +8,7 @@ from hubjax.features import BaseSet, Contents
 from hubjax.prediction import checks
 from hubjax.prediction.corrections import Corrections
 from hubjax.prediction.model import Model
-from hubjax.prediction.review import Review
+from hubjax.prediction.reviewing import Review
 from hubjax.prediction.settings import ModelSettings
 from hubjax.prediction.workflow import Workflow
 from tests.helpers import episode

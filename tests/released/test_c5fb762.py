@@ -97,6 +97,15 @@ def test_a_model_that_chose_cl2_by_its_hyper_parameter_keeps_it():
     assert TransductiveClassifier.load("table.model").model_.methods.name == "cl2/anchored"
 
 
+def test_a_pickled_review_shows_what_it_did():
+    first, shown = unpickled("review")
+    assert shown["doubts"][0]
+    assert shown["doubts"][1]
+    for review in (first, pickle.loads(pickle.dumps(first))):
+        assert (list(review.table()), review.doubts) == (shown["table"], shown["doubts"])
+        assert shown["page"].replace("Doubtful supports", "Doubtful examples") in review.page()
+
+
 def test_pickled_records():
     found = unpickled("small_objects")
     assert found["accuracy"].low < found["accuracy"].estimate <= found["accuracy"].high

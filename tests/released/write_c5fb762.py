@@ -80,6 +80,19 @@ def write_estimators():
     Path("small_objects.pickle").write_bytes(pickle.dumps(objects, 4))
 
 
+def write_review():
+    x, labels, _ = episode([8, 7, 8], [9, 8, 7], 40)
+    labels[0], x[10] = 2, x[9]
+    Path("changes.csv").write_text("name,label\nrow 3,elm\nsupport:1,birch\n")
+    estimator = hubjax.TransductiveClassifier().fit(x[:23], TREES[labels])
+    names = [f"row {i}" for i in range(24)]
+    review = estimator.review(x[23:], names, corrections="changes.csv", suggest=2)
+    Path("changes.csv").unlink()
+    shown = {"table": list(review.table()), "doubts": tuple(review.doubts), "page": review.page()}
+    shown["page"] = re.search(r'type="application/json"[^>]*>(.*?)</script>', shown["page"], re.S)[1]
+    Path("review.pickle").write_bytes(pickle.dumps((review, shown), 4))
+
+
 def write_sorted_images():
     shutil.copytree(HERE / "30f0814/images", "images")
     inputs = ["--support=images", "--query=images", "--classifier=simpleshot", "--nocheck"]
@@ -132,6 +145,7 @@ def main():
     (HERE / "c5fb762").mkdir()
     os.chdir(HERE / "c5fb762")
     write_estimators()
+    write_review()
     write_sorted_images()
     text = json.dumps(interface(), indent=1)
     text = re.sub(r"\[\s+(.*?)\s+\]", lambda m: f"[{' '.join(m[1].split())}]", text, flags=re.S)

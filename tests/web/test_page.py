@@ -9,7 +9,7 @@ from PIL import Image
 from hubjax import TransductiveClassifier
 from hubjax.features import BaseSet, Contents, FeatureSet
 from hubjax.prediction.model import Model
-from hubjax.prediction.review import Review
+from hubjax.prediction.reviewing import Review
 from hubjax.prediction.settings import ModelSettings
 from hubjax.prediction.workflow import Workflow
 from hubjax.web.page import render_page

@@ -19,7 +19,7 @@ from hubjax.images.image_set import ImageSet
 from hubjax.prediction.inputs import Inputs, find_sources
 from hubjax.prediction.model import Model
 from hubjax.prediction.outputs import Outputs
-from hubjax.prediction.review import Review
+from hubjax.prediction.reviewing import Review
 from hubjax.prediction.settings import ModelSettings
 from hubjax.prediction.sources import Sources
 from hubjax.prediction.workflow import Workflow

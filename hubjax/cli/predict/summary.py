@@ -6,7 +6,7 @@ import dataclasses
 from hubjax.cli.inputs import describe_input
 from hubjax.cli.progress import printable
 from hubjax.cli.tables import align
-from hubjax.prediction.review import Review
+from hubjax.prediction.reviewing import Review
 from hubjax.prediction.workflow import Workflow
 
 _CLASSES_SHOWN = 50

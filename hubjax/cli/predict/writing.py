@@ -11,7 +11,7 @@ from hubjax.files.writing import write_keeping_earlier
 from hubjax.images.image_set import ImageSet
 from hubjax.prediction.model import Model
 from hubjax.prediction.outputs import Outputs, table_bytes
-from hubjax.prediction.review import Review
+from hubjax.prediction.reviewing import Review
 from hubjax.prediction.saved_models import model_bytes
 from hubjax.prediction.sorting import REMOVED, sort_images
 from hubjax.prediction.sources import Source, Sources
