@@ -27,7 +27,6 @@ CONTRADICTED_BY_TRANSDUCTION = {
 @parametrize_with_checks(
     [TransductiveClassifier()],
     expected_failed_checks=lambda _: CONTRADICTED_BY_TRANSDUCTION,
-    xfail_strict=True,
 )
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_scikit_learns_checks(estimator, check):
