@@ -64,7 +64,7 @@ def write_sorted(review: Review, place: str, sources: Sources, *, link: bool) ->
     added, removed = sort_images(folder, labels, sources.item_folders, link=link)
     print(f"Sorted {len(labels):,} images into {place}; {added:,} are new there")
     if removed:
-        gone = f"{removed:,} images whose originals were deleted or replaced"
+        gone = f"Images whose originals were deleted or replaced ({removed:,})"
         print_notes([f"{gone} are now in {folder / REMOVED}."])
 
 
