@@ -2,6 +2,7 @@
 
 import functools
 import os
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -86,6 +87,10 @@ def half_interval(values):
     """Half the width of SciPy's 95% interval for the mean."""
     low, high = stats.ttest_1samp(values, 0).confidence_interval()
     return (high - low) / 2
+
+
+def unpickled(name):
+    return pickle.loads(Path(f"{name}.pickle").read_bytes())
 
 
 def environment(**variables):

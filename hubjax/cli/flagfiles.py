@@ -97,13 +97,9 @@ def _expanded(flags: list[_Flag], opened: list[Path], parents: tuple[Path, ...])
 
 def _without_overridden(flags: list[_Flag], leader: str, followers: Collection[str]) -> list[_Flag]:
     """Drops a file's `followers` if the `leader` that it sets gets another value later."""
-    values = {
-        flag.file: Path("=".join(flag.words).partition("=")[2])
-        for flag in flags
-        if flag.is_one_of([leader])
-    }
-    last = next((flag.file for flag in reversed(flags) if flag.is_one_of([leader])), None)
-    overridden = {file for file, value in values.items() if file and value != values[last]}
+    setters = [flag for flag in flags if flag.is_one_of([leader])]
+    values = {flag.file: Path("=".join(flag.words).partition("=")[2]) for flag in setters}
+    overridden = {file for file in values if file and values[file] != values[setters[-1].file]}
     return [flag for flag in flags if not (flag.file in overridden and flag.is_one_of(followers))]
 
 

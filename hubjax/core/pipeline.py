@@ -165,13 +165,14 @@ class Pipeline:
         """
         x = jnp.asarray(points)
         x = x.astype(jnp.promote_types(x.dtype, jnp.float32))
-        optional = {"class_features": class_features, "prior": prior, "present": present}
-        arrays = {k: None if v is None else jnp.asarray(v) for k, v in optional.items()}
-        if present is not None:
-            arrays["present"] = jnp.asarray(present, bool)
-        if not isinstance(seed, tuple | list):
-            seed = (seed, 0)
-        episode = Episode(x, jnp.asarray(support_labels), seed=seed, **arrays)
+        episode = Episode(
+            points=x,
+            support_labels=jnp.asarray(support_labels),
+            prior=None if prior is None else jnp.asarray(prior),
+            seed=tuple(seed) if isinstance(seed, tuple | list) else (seed, 0),
+            class_features=None if class_features is None else jnp.asarray(class_features),
+            present=None if present is None else jnp.asarray(present, bool),
+        )
         _check_shapes(episode, self.embedding_context)
         self._check_methods(episode)
         labels_fit = self._labels_fit(episode)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pathvalidate
 
+from hubjax.files.text import encodable
+
 _LONGEST_NAME = 120
 
 
@@ -25,8 +27,7 @@ def folder_names(labels: Iterable[str]) -> dict[str, str]:
     """Gives each label a distinct, visible folder name that every system allows."""
     safe = {}
     for label in labels:
-        printable = label.encode(errors="backslashreplace").decode()
-        name = pathvalidate.sanitize_filename(printable, "_", max_len=_LONGEST_NAME)
+        name = pathvalidate.sanitize_filename(encodable(label), "_", max_len=_LONGEST_NAME)
         safe[label] = name if name.strip() and name[0] != "." else f"_{name.strip('. ')}"
     folders: dict[str, str] = {}
     taken: set[str] = set()

@@ -1,4 +1,4 @@
-"""Decodes text as editors and spreadsheets save it."""
+"""Decodes text as editors and spreadsheets save it, and makes any text safe to encode."""
 
 import codecs
 import re
@@ -38,3 +38,8 @@ def decode_text(data: bytes) -> str | None:
     except UnicodeDecodeError:
         return None
     return None if "\0" in text else text
+
+
+def encodable(text: str) -> str:
+    """Spells out, with backslashes, the bytes of a file name that are not UTF-8."""
+    return text.encode(errors="backslashreplace").decode()

@@ -8,8 +8,9 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from hubjax.files.text import encodable
 from hubjax.tables.cells import is_file_name, is_number
-from hubjax.tables.writing import encodable, unescape_formula
+from hubjax.tables.writing import unescape_formula
 
 Spelling = Callable[[str], Hashable]
 

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from hubjax.errors import InputError
+from hubjax.files.text import encodable
 
 Cell = str | int | float | None
 
@@ -45,11 +46,6 @@ def changes_in_csv(cell: Cell) -> bool:
     if not isinstance(cell, str) or _PLAIN_NUMBER.fullmatch(cell):
         return False
     return bool(_FORMULA.match(cell) or _NUMBER_OR_DATE.fullmatch(cell))
-
-
-def encodable(text: str) -> str:
-    """Spells out the bytes of a file name that are not UTF-8, as `csv_bytes` does."""
-    return text.encode(errors="backslashreplace").decode()
 
 
 def xlsx_bytes(rows: Iterable[Sequence[Cell]]) -> bytes:

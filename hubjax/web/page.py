@@ -7,9 +7,9 @@ import importlib.resources
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from hubjax.files.text import encodable
 from hubjax.prediction.corrections import SUPPORT_PREFIX
 from hubjax.prediction.reviewing import Review, Row
-from hubjax.tables.writing import encodable
 
 # WebP pictures, by row name.
 Pictures = Mapping[str, bytes]

@@ -13,23 +13,17 @@ import hubjax
 from hubjax import cli
 from hubjax.backbones import load_backbone
 from hubjax.evaluation import make_study
-from tests.helpers import ROOT
+from tests.helpers import ROOT, unpickled
 
 SAMPLES = ROOT / "tests/released/30f0814"
 COMMANDS = json.loads((SAMPLES / "commands.json").read_text())
 EXPECTED = dict(np.load(SAMPLES / "expected.npz"))
 SAVED = json.loads((SAMPLES / "finished/results.json").read_text())
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
-
-@pytest.fixture(autouse=True)
-def among_copies(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(SAMPLES, tmp_path / "samples"))
-
-
-def unpickled(name):
-    return pickle.loads(Path(f"{name}.pickle").read_bytes())
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+    pytest.mark.usefixtures("among_copies"),
+]
 
 
 def with_students_intervals(row):

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import pickle
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ import pytest
 
 import hubjax
 from hubjax import TransductiveClassifier, cli
-from tests.helpers import ROOT
+from tests.helpers import ROOT, unpickled
 
 SAMPLES = ROOT / "tests/released/c5fb762"
 EXPECTED = dict(np.load(SAMPLES / "expected.npz"))
@@ -28,16 +27,10 @@ SETTINGS = {
     "named": {"classifier": "zero_shot"},
 }
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
-
-@pytest.fixture(autouse=True)
-def among_copies(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(SAMPLES, tmp_path / "samples"))
-
-
-def unpickled(name):
-    return pickle.loads(Path(f"{name}.pickle").read_bytes())
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+    pytest.mark.usefixtures("among_copies"),
+]
 
 
 def saved_again(estimator):
@@ -84,7 +77,7 @@ def editing_record(path):
 
 
 @pytest.fixture
-def same_random_weights():
+def same_random_weights(among_copies):
     """Random weights are rounded differently by each compiler, and so have another fingerprint."""
     made_here = hubjax.backbones.load_backbone("conv4", "random").provenance
     with editing_record("images.model") as record:
