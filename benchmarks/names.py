@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import hubjax
+from benchmarks.figures import print_table
 from hubjax.cli.tables import align
 
 _ZERO_SHOT = "zero_shot,transclip,stata,moon,em_dirichlet,anchored"
@@ -18,6 +19,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "All classes": {**_BATCH, "effective_ways": "all"},
     "Whole set": {"protocol": "whole"},
 }
+_THREE_CLASSES: dict[str, Any] = {**_BATCH, "effective_ways": 3}
 
 
 def _accuracies(folder: Path, classifiers: str, episodes: int, **settings: Any) -> dict[str, float]:
@@ -40,6 +42,18 @@ def _print(title: str, cells: dict[str, list[dict[str, float]]]) -> None:
     for name, values in zip([*cells, "Mean"], [*means.T, means.mean(1)], strict=True):
         columns[name] = [f"{value:.1f}" for value in values]
     print(f"{align(columns)}\n", flush=True)
+
+
+def report_three_classes(folders: list[Path], episodes: int) -> None:
+    """Prints the accuracies from names alone on batches of three classes, and `anchored`'s lead."""
+    table = {}
+    for folder in folders:
+        found = _accuracies(
+            folder, _ZERO_SHOT, episodes, shots=0, class_features=folder, **_THREE_CLASSES
+        )
+        best_rival = max(value for method, value in found.items() if method != "anchored")
+        table[folder.name] = {**found, "Lead": found["anchored"] - best_rival}
+    print_table("Batches of 3 classes", table)
 
 
 def report(folders: list[Path], episodes: int) -> None:
