@@ -1,86 +1,97 @@
 """The default embedding for one's own data: whatever suits the classifier."""
 
-import dataclasses
-import functools
 import math
 from typing import ClassVar
 
+import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from hubjax.core.context import BaseStatistic, BaseStatistics, Context, Task
+from hubjax.core.context import BaseStatistic, Context
 from hubjax.core.methods import Classifier, Embedding
 from hubjax.core.records import Embedded
 from hubjax.embeddings.cl2 import CL2
 from hubjax.embeddings.l2 import L2
-from hubjax.math.geometry import matmul, normalize
+from hubjax.math.geometry import normalize, squared_distances
 
-# Features with at most this many columns are treated as a table of measurements, each column in a
-# unit of its own.
-MAX_TABLE_COLUMNS = 32
-
-_FREQUENCIES = 256
-# A value is an outlier if its distance from the median exceeds this many times the 90th percentile
-# of those distances.
-_OUTLIER_FACTOR = 10
+# Comparing the two views takes quadratic time in the examples, and these are evidence enough.
+_MOST_COMPARED = 512
 
 
-def robustly_standardised(x: Array, present: Array | None = None) -> Array:
-    """Gives each column of (n, D) rows median 0 and deviation 1, not counting its outliers."""
-    counted = jnp.ones((len(x), 1), bool) if present is None else present[:, None]
-    deviations = x - jnp.nanmedian(jnp.where(counted, x, jnp.nan), axis=0)
-    sizes = jnp.abs(deviations)
-    limits = _OUTLIER_FACTOR * jnp.nanquantile(
-        jnp.where(counted, sizes, jnp.nan), 0.9, 0, method="lower"
-    )
-    inliers = counted & ((sizes <= limits) | (limits == 0))
-    scales = jnp.sqrt(jnp.mean(deviations**2, axis=0, where=inliers))
-    return deviations / jnp.where(scales > 0, scales, 1)
+def _column_variances(x: Array, present: Array) -> Array:
+    """Computes the columns' variances as shares of the largest, so that no square overflows."""
+    variances = x.var(0, where=present[:, None])
+    return variances / jnp.where(variances.any(), variances.max(), 1)
 
 
-@functools.cache
-def _frequencies(columns: int) -> np.ndarray:
-    """Draws (D, F) Gaussian frequencies in orthogonal blocks, each block with its own width."""
-    random = np.random.RandomState(0)  # NumPy keeps this one's numbers the same in every release.
-    blocks = math.ceil(_FREQUENCIES / columns)
-    frames = np.linalg.qr(random.standard_normal((blocks, columns, columns)))[0]
-    lengths = np.sqrt(random.chisquare(columns, (blocks, 1, columns)) / columns)
-    widths = 0.1 ** ((np.arange(blocks) + 0.5) / blocks)
-    return np.hstack(list(frames * lengths * widths[:, None, None]))
+def effective_columns(x: Array, present: Array) -> Array:
+    """Counts the columns of (n, D) rows that hold their variance: (Σ v)² / Σ v², from 1 to D."""
+    variances = _column_variances(x, present)
+    return jnp.maximum(variances.sum(), 1) ** 2 / jnp.maximum(jnp.sum(variances**2), 1)
 
 
-def fourier_features(x: Array) -> Array:
-    """Maps (n, D) standardised rows to unit points whose cosine falls with the rows' distance.
+def in_own_units(x: Array, present: Array) -> Array:
+    """Measures each column from its median, in units of its median deviation other than zero.
 
-    They are random Fourier features (Rahimi and Recht, NeurIPS 2007) of a mixture of Gaussian
-    kernels, from wide to narrow. An extreme row lands at right angles to all others.
+    Zeros are left out for the sake of columns that are mostly one value. The result goes through
+    arcsinh, which draws extreme values in and hardly changes the others.
     """
-    phases = matmul(x, jnp.asarray(_frequencies(x.shape[1]), x.dtype))
-    return normalize(jnp.hstack([jnp.cos(phases), jnp.sin(phases)]))
+    deviations = x - jnp.nanmedian(jnp.where(present[:, None], x, jnp.nan), axis=0)
+    sizes = jnp.where(present[:, None] & (deviations != 0), jnp.abs(deviations), jnp.nan)
+    return jnp.arcsinh(deviations / jnp.nan_to_num(jnp.nanmedian(sizes, axis=0), nan=1))
+
+
+def _log_ranks(points: Array, labels: Array) -> Array:
+    """Finds how many examples of other classes lie nearer to each than any of its own; log(1 + ·).
+
+    It is zero for a class's only example, and for padding, whose label is -1.
+    """
+    distances, is_real = squared_distances(points, points), labels >= 0
+    is_mate = (labels[:, None] == labels) & ~jnp.eye(len(labels), dtype=bool)
+    to_mate = distances.min(1, keepdims=True, where=is_mate, initial=jnp.inf)
+    nearer = jnp.sum((distances <= to_mate) & (labels[:, None] != labels) & is_real, axis=1)
+    return jnp.log1p(nearer.astype(points.dtype)) * (is_real & is_mate.any(1))
+
+
+def evidence_for_own_units(x: Array, unit_rows: Array, labels: Array, present: Array) -> Array:
+    """Tests whether the examples lie nearer to their own classes once the columns are scaled.
+
+    Returns:
+        A paired z-score, which is positive if they do, and zero at one example a class.
+    """
+    if not len(labels):
+        return jnp.zeros((), x.dtype)
+    compared = slice(0, len(labels), math.ceil(len(labels) / _MOST_COMPARED))
+    deviations = x.std(0, where=present[:, None])
+    scaled = x[compared] / jnp.where(deviations > 0, deviations, 1)
+    gains = _log_ranks(unit_rows[compared], labels[compared]) - _log_ranks(scaled, labels[compared])
+    return gains.sum() * jax.lax.rsqrt(jnp.sum(gains**2) + 1)
 
 
 class Auto(Embedding, name="auto"):
     """Prepares the points for `anchored`, and gives way to `cl2` or `l2` for other classifiers.
 
-    Embeddings get unit length, about the base mean if there is one. A table's few columns are
-    standardised and lifted to the sphere, since their length matters too. Beside class features,
-    points only get unit length.
+    An encoder's features get unit length, about the base mean if there is one. A table's columns
+    are each put in a unit of their own. The columns' scales and the labels decide which they are.
     """
 
     title: ClassVar[str] = "Auto"
+    revision: ClassVar[int] = 2
     keeps_axes: ClassVar[bool] = True
     takes_padding: ClassVar[bool] = True
+    # The effective number of columns below which features are first taken for a table.
+    # `python -m benchmarks.fit_anchored` chooses it.
+    table_columns: ClassVar[int] = 8
 
     def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
         if context.class_features is not None:
             return Embedded(normalize(x))
-        if x.shape[1] > MAX_TABLE_COLUMNS:
-            return Embedded(normalize(x if context.base.mean is None else x - context.base.mean))
-        # Classes often differ in the ratios between columns, so each row's direction is added.
-        # That takes at least three columns to be of use.
-        columns = jnp.hstack([x, normalize(x)]) if x.shape[1] > 2 else x
-        return Embedded(fourier_features(robustly_standardised(columns, context.present)))
+        present = jnp.ones(len(x), bool) if context.present is None else context.present
+        unit_rows = normalize(x if context.base.mean is None else x - context.base.mean)
+        # The more columns share the variance, the more evidence it takes to call them a table.
+        needed = jnp.log(effective_columns(x, present) / self.table_columns)
+        is_table = evidence_for_own_units(x, unit_rows, support_labels, present) > needed
+        return Embedded(jax.lax.cond(is_table, lambda: in_own_units(x, present), lambda: unit_rows))
 
     def embed_classes(self, x: Array, support_labels: Array, context: Context) -> Array:
         assert context.class_features is not None
@@ -91,18 +102,5 @@ class Auto(Embedding, name="auto"):
             return self
         return L2() if classifier.needs_names else CL2()
 
-    def context_after(self, context: Context) -> Context:
-        if context.base.mean is None or len(context.base.mean) > MAX_TABLE_COLUMNS:
-            return context
-        return dataclasses.replace(context, base=BaseStatistics())
-
     def base_statistics(self) -> tuple[BaseStatistic, ...]:
         return ("mean",)
-
-    def notes(self, task: Task) -> list[str]:
-        if task.has_base and task.dimensions <= MAX_TABLE_COLUMNS:
-            return [f"{task.dimensions} columns are read as a table, which uses no base features."]
-        return []
-
-    def working_bytes(self, task: Task) -> int:
-        return super().working_bytes(task) + 24 * _FREQUENCIES * task.points

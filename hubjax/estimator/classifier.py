@@ -278,11 +278,11 @@ class TransductiveClassifier(ClassifierMixin, EstimatorOfMethods):
 
         Before `fit`, they are typical and varied rows to start from.
         """
-        is_fitted = self.__sklearn_is_fitted__()
-        items = self._check_items(X) if is_fitted else check_features(X, "The items")
+        workflow = self._workflow(X) if self.__sklearn_is_fitted__() else None
+        items = workflow.items if workflow else check_features(X, "The items")
         if not isinstance(count, numbers.Integral) or not 0 <= count <= len(items):
             raise InputError(f"count must be from 0 to the {len(items)} rows, not {count!r}.")
-        return suggest(self.model_.examples.features if is_fitted else items[:0], items, int(count))
+        return workflow.suggest(int(count)) if workflow else suggest(items[:0], items, int(count))
 
     def review(
         self,

@@ -4,9 +4,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hubjax.embeddings.auto import MAX_TABLE_COLUMNS
+from hubjax.embeddings.auto import Auto
 from hubjax.prediction.folds import FOLDS
-from hubjax.runtime.threads import chunks
+from hubjax.prediction.model import distinct_rows
+from hubjax.prediction.near_copies import NEAR, distance_blocks
 
 # The constants were chosen on validation classes. A label is doubted above a log loss that grows
 # with the error rate: the more examples are misclassified, the less one error means.
@@ -15,9 +16,6 @@ _LOSS_PER_ERROR_RATE = 3.0
 # Two classes that were the same would give each other half of their probability.
 _CONFUSED_SHARE = 0.35
 _FEWEST_IN_PAIR = 6
-# Times the usual distance from an example to its second-nearest neighbour.
-_DUPLICATE_DISTANCE = 0.25
-_BLOCK_ENTRIES = 2**22
 
 
 class Finding(NamedTuple):
@@ -88,15 +86,13 @@ def find_confused(
 def _near_copies(features: np.ndarray) -> np.ndarray:
     """Maps distinct rows to the nearest earlier one if that is unusually near, or to themselves."""
     x = features / np.maximum(np.linalg.norm(features, axis=1)[:, None], 1e-30)
-    x -= x.mean(0)
-    norms, all_rows = np.sum(x * x, 1), np.arange(len(x))
+    all_rows = np.arange(len(x))
     to_second, to_earlier, earlier = np.zeros(len(x)), np.zeros(len(x)), all_rows.copy()
-    for rows in chunks(all_rows, max(_BLOCK_ENTRIES // len(x), 1)):
-        squared = norms[rows, None] + norms - 2 * x[rows] @ x.T
+    for rows, squared in distance_blocks(x, x):
         to_second[rows] = np.partition(squared, 2)[:, 2]  # The nearest of all is the row itself.
         squared[all_rows >= rows[:, None]] = np.inf
         earlier[rows], to_earlier[rows] = squared.argmin(1), squared.min(1)
-    is_near = to_earlier < _DUPLICATE_DISTANCE**2 * np.median(to_second)
+    is_near = to_earlier < NEAR**2 * np.median(to_second)
     return np.where(is_near, earlier, all_rows)
 
 
@@ -104,11 +100,13 @@ def find_duplicates(labels: np.ndarray, features: np.ndarray) -> list[Finding]:
     """Finds the examples whose (n, D) features are an earlier one's, or nearly so."""
     if not len(features):
         return []
-    _, first_rows, group = np.unique(features, axis=0, return_index=True, return_inverse=True)
-    originals = first_rows[group.ravel()]
+    first_rows, group = distinct_rows(features)
+    originals = first_rows[group]
     distinct = np.sort(first_rows)
-    # In a table's few columns, distinct rows are often close, so only exact copies count there.
-    if features.shape[1] > MAX_TABLE_COLUMNS and len(distinct) > 2:
+    # Where few columns vary, distinct rows are often close, so only exact copies count there.
+    variances = features.var(0, dtype=float)
+    has_many_columns = variances.sum() ** 2 > Auto.table_columns * np.sum(variances**2)
+    if has_many_columns and len(distinct) > 2:
         originals[distinct] = distinct[_near_copies(features[distinct])]
     return [
         Finding("duplicate", (row, original), (int(labels[row]), int(labels[original])))

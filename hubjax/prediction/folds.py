@@ -39,20 +39,29 @@ class HeldOut(NamedTuple):
     probabilities: np.ndarray
 
 
-def spare_examples(examples: FeatureSet) -> np.ndarray:
-    """Lists, class by class, the examples that can be held out because their class has another."""
+def spare_examples(examples: FeatureSet, kept: np.ndarray | None = None) -> np.ndarray:
+    """Lists, class by class, the examples that can be held out because their class has another.
+
+    If there is a mask, only the examples that it keeps count.
+    """
     rows = examples.rows_by_class
-    return rows[examples.class_sizes[examples.class_index[rows]] > 1]
+    if kept is not None:
+        rows = rows[kept[rows]]
+    labels = examples.class_index[rows]
+    return rows[np.bincount(labels)[labels] > 1]
 
 
-def run_folds(model: Model, items: np.ndarray) -> list[Fold]:
-    """Classifies (n, D) items five times, each time with a fifth of the examples among them."""
+def run_folds(model: Model, items: np.ndarray, independent: np.ndarray) -> list[Fold]:
+    """Classifies (n, D) items five times, each time with a fifth of the examples among them.
+
+    Only the examples in the mask `independent` take part.
+    """
     examples = model.examples
-    spare = spare_examples(examples)
+    spare = spare_examples(examples, independent)
     folds = []
     for fold in range(min(FOLDS, len(spare))):
         rows = spare[fold::FOLDS]
-        kept = np.ones(len(examples.features), bool)
+        kept = independent.copy()
         kept[rows] = False
         found = model.classify(np.vstack([examples.features[rows], items]), kept)
         folds.append(Fold(rows, found.part(np.s_[: len(rows)]), found.part(np.s_[len(rows) :])))

@@ -37,6 +37,13 @@ class Answers(NamedTuple):
     winners: np.ndarray
     novelty: np.ndarray
 
+    @classmethod
+    def of(cls, probabilities: np.ndarray, novelty: np.ndarray, winners: np.ndarray) -> "Answers":
+        """Takes a classifier's float32 output, and makes the probabilities sum to 1 in float64."""
+        probabilities = probabilities.astype(np.float64)
+        probabilities /= probabilities.sum(1, keepdims=True)
+        return cls(probabilities, winners, novelty.astype(np.float64))
+
     def part(self, rows: np.ndarray | slice) -> "Answers":
         """Returns the answers for some of the rows."""
         return Answers(self.probabilities[rows], self.winners[rows], self.novelty[rows])
@@ -55,6 +62,18 @@ def _in_users_words(message: str) -> str:
 def _as_bytes(rows: np.ndarray) -> np.ndarray:
     """Views each of (n, D) rows as one value, which can be sorted and compared."""
     return np.ascontiguousarray(rows).view(f"V{rows.itemsize * rows.shape[1]}")[:, 0]
+
+
+def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sorts (n, D) rows by their bytes and merges equal ones, faster than `np.unique` does.
+
+    Returns:
+        The number of the first row with each distinct value, and (n,) each row's place among those.
+    """
+    order = _as_bytes(rows).argsort(kind="stable")
+    in_order = rows[order]
+    is_new = np.append(True, (in_order[1:] != in_order[:-1]).any(1))
+    return order[is_new], (np.cumsum(is_new) - 1)[order.argsort()]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -140,30 +159,40 @@ class Model:
 
     def embed(self, items: np.ndarray) -> np.ndarray:
         """Returns the embedded points of the examples, and then of (n, D) checked items."""
-        return self._run(Pipeline.embed, self._episode(items)).points
+        return self.embedded(items).points
+
+    def embedded(self, items: np.ndarray) -> Episode:
+        """Embeds the examples, (n, D) checked items and any class features, as one episode."""
+        episode = self._episode(items)
+        if not self.methods.embedding.takes_padding:
+            return self.run(Pipeline.embed, episode)
+        found = self.run(Pipeline.embed, padded(episode, len(episode.support_labels)))
+        points = found.points[found.present]
+        return episode._replace(points=points, class_features=found.class_features)
+
+    def with_unlabelled(self, items: np.ndarray) -> np.ndarray:
+        """Adds the model's unlabelled rows after (n, D) items."""
+        if self.unlabelled is None:
+            return items
+        # A row that is also an item would be its own nearest neighbour.
+        others = ~np.isin(_as_bytes(self.unlabelled), as_bytes(items))
+        return np.vstack([items, self.unlabelled[others]])
 
     def classify(self, items: np.ndarray, kept: np.ndarray | None = None) -> Answers:
         """Classifies (n, D) checked items, from all examples or those that a mask keeps."""
-        count = len(items)
-        if self.unlabelled is not None:
-            # A row that is also an item would be its own nearest neighbour.
-            others = ~np.isin(_as_bytes(self.unlabelled), _as_bytes(items))
-            items = np.vstack([items, self.unlabelled[others]])
-
+        count, items = len(items), self.with_unlabelled(items)
         # The rows are sorted, so that not even rounding or ties depend on the user's order.
         order = _as_bytes(items).argsort(kind="stable")
         episode = self._episode(items[order], kept)
         if self.methods.takes_padding:
             episode = padded(episode, len(self.examples.features))
-        found, novelty = self._run(Pipeline.run, episode)
-
-        back = order.argsort()[:count]
-        probabilities = found.probabilities[back].astype(np.float64)
-        probabilities /= probabilities.sum(1, keepdims=True)
-        return Answers(probabilities, found.labels[back], novelty[back].astype(np.float64))
+        found, novelty = self.run(Pipeline.run, episode)
+        answers = Answers.of(found.probabilities, novelty, found.labels)
+        return answers.part(order.argsort()[:count])
 
     @functools.cached_property
-    def _pipeline(self) -> Pipeline:
+    def pipeline(self) -> Pipeline:
+        """The methods with their base statistics, on the device."""
         return jax.device_put(self.methods.bind(self.base, len(self.classes)))
 
     def _task(self, items: np.ndarray) -> Task:
@@ -193,16 +222,19 @@ class Model:
             class_features=self.examples.class_features,
         )
 
-    def _run(self, function: Callable[[Pipeline, Episode], Any], episode: Episode) -> Any:
-        """Calls a function of the pipeline, compiled. Its first output must be finite."""
+    def run(self, function: Callable[..., Any], *arguments: Any, keep: bool = False) -> Any:
+        """Calls `function(pipeline, *arguments)`, compiled. Its first output must be finite.
+
+        The outputs become NumPy arrays, unless they are to be kept on the device.
+        """
         name = self.methods.name
         try:
             with at_precision(self.settings.precision):
-                found = jax.tree.map(np.array, _jitted(function)(self._pipeline, episode))
+                found = jax.block_until_ready(_jitted(function)(self.pipeline, *arguments))
         except Exception as error:
             if not is_out_of_memory(error):
                 raise
             raise InputError(f"{name} ran out of memory. Free some, or use fewer points.") from None
         if not np.isfinite(jax.tree.leaves(found)[0]).all():
             raise InputError(f"{name} gave NaN or infinite values. Use less extreme settings.")
-        return found
+        return found if keep else jax.tree.map(np.array, found)

@@ -6,7 +6,7 @@ import numpy as np
 
 from hubjax.core.pipeline import Episode
 
-_SMALL_QUERY_SIZES = (32, 128, 256, 512)
+_SMALL_SIZES = (32, 128, 256, 512)
 _SMALLEST_STEP = 32
 _STEPS_PER_DOUBLING = 8
 
@@ -18,6 +18,11 @@ def _rounded_up(count: int) -> int:
     return math.ceil(count / step) * step
 
 
+def room_for(rows: int) -> int:
+    """Rounds a number of rows up. Few rows cost little, so they are rounded further."""
+    return next((size for size in _SMALL_SIZES if size >= rows), _rounded_up(rows))
+
+
 def padded(episode: Episode, most_supports: int) -> Episode:
     """Adds rows of zeros after the supports and after the queries, and marks them as absent.
 
@@ -25,10 +30,8 @@ def padded(episode: Episode, most_supports: int) -> Episode:
     """
     supports = len(episode.support_labels)
     queries = len(episode.points) - supports
-    support_room = _rounded_up(most_supports)
-    query_room = next(
-        (size for size in _SMALL_QUERY_SIZES if size >= queries), _rounded_up(queries)
-    )
+    support_room = room_for(most_supports)
+    query_room = room_for(queries)
 
     present = np.zeros(support_room + query_room, bool)
     present[:supports] = True

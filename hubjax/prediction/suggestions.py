@@ -1,8 +1,8 @@
-"""Picks the items whose labels would help most.
+"""Picks the items whose labels would help most: doubtful ones that stand for many others.
 
-Labels are modelled as a Gaussian process, in which two rows covary if short random walks on
-`anchored`'s neighbour graph lead from both to the same places. Each pick is the row that most
-lowers the summed variance of all items. On validation classes, favouring unsure rows did worse.
+Labels are modelled as a Gaussian process, in which two rows covary if short walks on `anchored`'s
+neighbour graph lead from both to the same places. An item's worth is how much its label would lower
+the summed variance of the items, times a power of the classifier's doubt about it.
 """
 
 import math
@@ -13,34 +13,41 @@ import numpy as np
 from jax import Array
 
 from hubjax.classifiers.anchored.constants import Constants
-from hubjax.classifiers.anchored.evidence import random_walk, whitened_cosines
+from hubjax.classifiers.anchored.geometry import measure
 from hubjax.core.context import Context
 from hubjax.embeddings.auto import Auto
-from hubjax.math.geometry import gram, matmul, normalize
+from hubjax.math.geometry import gram, normalize
 from hubjax.prediction.folds import fixed_sample
+from hubjax.prediction.padding import room_for
 
 _NOISE = 0.3  # The variance of a label about the process, whose own is 1.
 # The limits of one graph.
-_MOST_EXAMPLES = 1024
+_MOST_EXAMPLES = 512
 _MOST_ITEMS = 1536
 _MOST_PICKS = 256
 
 
 @jax.jit
-def _covariance(x: Array) -> Array:
+def _padded_covariance(x: Array, present: Array) -> Array:
+    z = Auto()(x, jnp.zeros(0, int), Context(ways=0, present=present)).points
+    geometry = measure(z, present, Constants())
+    one_step = geometry.neighbour_average(jnp.eye(len(x)))
+    reached = one_step + geometry.neighbour_average(one_step)
+    # Copies covary fully, so a second one is worth little.
+    return gram(normalize(jnp.sqrt(reached.T))[geometry.originals])
+
+
+def _covariance(x: np.ndarray) -> np.ndarray:
     """Returns the (n, n) prior covariance of the labels of (n, D) rows."""
-    n, constants = len(x), Constants()
-    z = Auto()(x, jnp.zeros(0, int), Context(ways=0)).points
-    z = normalize(z - z.mean(0))
-    cosines, _ = whitened_cosines(z, jnp.float32(n), jnp.arange(n), z[:, :0].T, constants.ridge)
-    step = random_walk(cosines * (1 - jnp.eye(n)), jnp.ones(n, bool), constants.locality).T
-    return gram(normalize(jnp.sqrt(step + matmul(step, step))))
+    n, room = len(x), room_for(len(x))
+    found = _padded_covariance(np.pad(x, ((0, room - n), (0, 0))), np.arange(room) < n)
+    return np.asarray(found)[:n, :n].astype(float)
 
 
-def _pick(examples: np.ndarray, items: np.ndarray, count: int) -> list[int]:
-    """Picks `count` items greedily, on one graph."""
+def _pick(examples: np.ndarray, items: np.ndarray, weights: np.ndarray, count: int) -> list[int]:
+    """Picks `count` items greedily, on one graph. Each item's gain is multiplied by its weight."""
     known = len(examples)
-    prior = np.asarray(_covariance(np.vstack([examples, items])), float)
+    prior = _covariance(np.vstack([examples, items]))
     of_examples = prior[:known, :known] + _NOISE * np.eye(known)
     across = prior[:known, known:]
     covariance = prior[known:, known:] - across.T @ np.linalg.solve(of_examples, across)
@@ -52,7 +59,7 @@ def _pick(examples: np.ndarray, items: np.ndarray, count: int) -> list[int]:
     factors = np.zeros((count, len(items)))
     picks: list[int] = []
     for turn in range(count):
-        gains = squared_sums / (variances + _NOISE)
+        gains = weights * squared_sums / (variances + _NOISE)
         gains[picks] = -np.inf
         best = int(gains.argmax())
         picks.append(best)
@@ -64,17 +71,39 @@ def _pick(examples: np.ndarray, items: np.ndarray, count: int) -> list[int]:
     return picks
 
 
-def suggest(examples: np.ndarray, items: np.ndarray, count: int) -> np.ndarray:
-    """Picks `count` of the (n, D) items, best first, given (n_S, D) examples, or none."""
+def doubt_weights(probabilities: np.ndarray, shots: float) -> np.ndarray:
+    """Weighs items by how close their two likeliest classes are; (n, K) -> (n,).
+
+    With few examples a class, the classifier is often sure and wrong, and typical items help more
+    than doubtful ones. So the doubt's power rises by one each time that the examples double.
+    """
+    second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T
+    return (1 - first + second + 1e-9) ** (1 + math.log2(max(shots, 1)))
+
+
+def suggest(
+    examples: np.ndarray, items: np.ndarray, count: int, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """Picks `count` of the (n, D) items, best first.
+
+    Args:
+        examples: (m, D) labelled rows, of which there may be none.
+        items: The rows to pick from.
+        count: How many.
+        weights: (n,) from `doubt_weights`, if there is a classifier yet.
+    """
     if count == 0 or len(items) == 1:
         return np.arange(count)
     examples = examples[fixed_sample(_MOST_EXAMPLES, len(examples))]
-    # Many picks are made in turns from several random groups, so that time grows only linearly.
+    weights = np.ones(len(items)) if weights is None else weights
+    # Many picks are made in turns from several groups, so that time grows only linearly. Of too
+    # many items the most doubtful are kept, and of equally doubtful ones a random sample.
     groups = math.ceil(count / _MOST_PICKS)
     shuffled = np.random.RandomState(0).permutation(len(items))
+    by_doubt = shuffled[np.argsort(-weights[shuffled], kind="stable")]
     picked = np.zeros(count, int)
     for group in range(groups):
-        rows = np.sort(shuffled[group::groups][:_MOST_ITEMS])
+        rows = np.sort(by_doubt[group::groups][:_MOST_ITEMS])
         turns = range(group, count, groups)
-        picked[turns] = rows[_pick(examples, items[rows], len(turns))]
+        picked[turns] = rows[_pick(examples, items[rows], weights[rows], len(turns))]
     return picked

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hubjax.classifiers.anchored import Anchored
 from hubjax.errors import InputError
 from hubjax.features import Contents, row_names_of
 from hubjax.prediction import checks, conformal
@@ -22,8 +23,10 @@ from hubjax.prediction.folds import (
     run_folds,
     spare_examples,
 )
+from hubjax.prediction.leave_one_out import LeaveOneOut, run_leave_one_out
 from hubjax.prediction.model import Answers, Model
-from hubjax.prediction.suggestions import suggest
+from hubjax.prediction.near_copies import independent_examples
+from hubjax.prediction.suggestions import doubt_weights, suggest
 from hubjax.tables import DataFrame
 
 # A held-out example's answer gains little from more items beside it than these.
@@ -121,11 +124,21 @@ class Workflow:
         return self.items[self.pending] if self.confirmed else self.items
 
     @functools.cached_property
+    def _leave_one_out(self) -> LeaveOneOut | None:
+        """The one run that gives both answers and checks, if the classifier is `anchored`."""
+        # A subclass that classifies in its own way gets the usual cross-validation.
+        if type(self.model.methods.classifier).with_novelty is not Anchored.with_novelty:
+            return None
+        return run_leave_one_out(self.model, self._pending_features)
+
+    @functools.cached_property
     def answers(self) -> Answers:
         """The classifier's answers for the pending items, if each is of a known class."""
         self.check_can_label()
         if not len(self.pending):
             return Answers(np.zeros((0, len(self.model.classes))), np.zeros(0, int), np.zeros(0))
+        if self._leave_one_out:
+            return self._leave_one_out.answers
         return self.model.classify(self._pending_features)
 
     @property
@@ -136,16 +149,22 @@ class Workflow:
     @functools.cached_property
     def _folds(self) -> list[Fold]:
         """Cross-validation among all pending items, which rejection and sets need."""
-        return run_folds(self.model, self._pending_features)
+        if self._leave_one_out:
+            return [self._leave_one_out.fold]
+        return self._run_folds(self._pending_features)
+
+    def _run_folds(self, items: np.ndarray) -> list[Fold]:
+        independent = independent_examples(self.model.embed(items), self.model.examples.class_index)
+        return run_folds(self.model, items, independent)
 
     @functools.cached_property
-    def _held_out(self) -> HeldOut:
+    def held_out(self) -> HeldOut:
         """The examples' held-out answers. Unless `_folds` is needed anyway, fewer items will do."""
-        if self._rejects or len(self.pending) <= _MOST_ITEMS_IN_CHECKS:
+        if self._leave_one_out or self._rejects or len(self.pending) <= _MOST_ITEMS_IN_CHECKS:
             folds = self._folds
         else:
             sample = fixed_sample(_MOST_ITEMS_IN_CHECKS, len(self.pending))
-            folds = run_folds(self.model, self._pending_features[sample])
+            folds = self._run_folds(self._pending_features[sample])
         return join_folds(folds, self.model.examples)
 
     @functools.cached_property
@@ -171,8 +190,8 @@ class Workflow:
         """Estimates the accuracy of `winners`, or raises an InputError that says why it cannot."""
         has_class = self.winners < len(self.model.classes)
         return estimate_accuracy(
-            self._held_out.labels,
-            self._held_out.probabilities,
+            self.held_out.labels,
+            self.held_out.probabilities,
             self.answers.probabilities[has_class],
             calibrated=self.model.methods.classifier.calibrated,
         )
@@ -180,7 +199,7 @@ class Workflow:
     @functools.cached_property
     def findings(self) -> list[checks.Finding]:
         """The examples that look mislabelled or duplicated, and the classes that look alike."""
-        item_counts, held, examples = self._item_counts, self._held_out, self.model.examples
+        item_counts, held, examples = self._item_counts, self.held_out, self.model.examples
         mislabelled = [
             finding._replace(rows=(int(held.rows[finding.rows[0]]),))
             for finding in checks.find_mislabelled(held.labels, held.probabilities, item_counts)
@@ -194,4 +213,8 @@ class Workflow:
     def suggest(self, count: int) -> np.ndarray:
         """Returns the positions of up to `count` items whose labels would help most, best first."""
         count = min(count, len(self.pending))
-        return self.pending[suggest(self.model.examples.features, self._pending_features, count)]
+        examples, weights = self.model.examples, None
+        if count and self.can_label:
+            shots = len(examples.features) / len(examples.classes)
+            weights = doubt_weights(self.answers.probabilities, shots)
+        return self.pending[suggest(examples.features, self._pending_features, count, weights)]

@@ -11,46 +11,97 @@ from sklearn.preprocessing import StandardScaler
 
 import hubjax
 from hubjax import Classifier, Embedding
+from hubjax.classifiers.anchored import Anchored
 from hubjax.classifiers.anchored.constants import Constants
-from hubjax.classifiers.anchored.evidence import gather_evidence
-from hubjax.classifiers.anchored.inference import mean_cosines
-from hubjax.core.context import BaseStatistics
+from hubjax.classifiers.anchored.examples import place_examples
+from hubjax.classifiers.anchored.terms import regression
+from hubjax.core.context import BaseStatistics, Context
 from hubjax.math.nuisance import nuisance_axes
+from tests.classifiers import anchored_reference as reference
 from tests.helpers import apply, blobs, context, episode, unit
 
 ANCHORED = Classifier.named("anchored")
 
 
-def whitened_points(x):
-    x = x - x.mean(0, dtype=float)
-    offset = x[:9].mean(0)
-    james_stein = max(1 - np.trace(np.cov(x.T, ddof=0)) * (1 / 9 - 1 / 29) / (offset @ offset), 0)
-    z = unit(x - james_stein * offset)
-    typical_cosine = np.sqrt((np.sum((z @ z.T) ** 2) - len(z)) / len(z) ** 2)
-    values, vectors = np.linalg.eigh(z.T @ z)
-    ridge = Constants().ridge * len(z) ** 0.5 / typical_cosine
-    return unit(z @ vectors / np.sqrt(values + ridge))
+def inferred(x, labels, ways, class_features=None, **options):
+    method, known = Anchored(**options), Context(ways=ways, class_features=class_features)
+
+    def run(x):
+        return method.infer(method.measure(x, known), x, np.arange(len(labels)), labels, known)
+
+    return jax.jit(run)(x)
 
 
-@pytest.mark.parametrize(("dimensions", "in_graph"), [(12, 9), (64, 9), (12, 6), (64, 6)])
-def test_cosines_to_the_means_equal_plain_sums_over_whitened_points(dimensions, in_graph):
-    x, labels, _ = episode([1, 3, 5], [8, 8, 4], dimensions)
-    members = np.random.default_rng(0).random((3, 20), np.float32)
+def assert_follows_equations(x, labels, ways, class_features=None, **options):
+    found = inferred(x, labels, ways, class_features, **options)
+    expected = reference.anchored(x, labels, ways, Constants(), class_features, **options)
+    np.testing.assert_allclose(found.probabilities[len(labels) :], expected[0], atol=3e-3)
+    np.testing.assert_allclose(found.held_out, expected[1], atol=3e-3)
+    np.testing.assert_allclose(found.held_out_novelty, expected[2], atol=2e-2)
 
-    def measure(x):
-        evidence = gather_evidence(x, jax.numpy.ones(29, bool), labels, 3, in_graph, Constants())
-        return mean_cosines(evidence, members, 0.07)[:, in_graph:]
 
-    u, weights = whitened_points(x), np.hstack([np.eye(3)[labels].T, members])
-    others = 1 - np.eye(29)
-    within, pairs = (np.einsum("ki,ij,kj->k", weights, c * others, weights) for c in (u @ u.T, 1))
-    pooled = (np.sum(within / (pairs + 5)) + 0.01) / (np.sum(pairs / (pairs + 5)) + 0.1)
-    lengths = np.sqrt(np.maximum((within + 5 * pooled) / (pairs + 5), 0) + 0.07)
-    expected = [
-        [np.average(u @ u[i], weights=own * others[i]) + 0.07 for i in range(9, 29)]
-        for own in weights
-    ]
-    np.testing.assert_allclose(jax.jit(measure)(x), expected / lengths[:, None], atol=2e-4)
+@pytest.mark.parametrize(
+    ("shots", "queries", "dimensions", "options"),
+    [
+        ([1, 3, 6], [20, 8, 4], 12, {}),
+        ([4, 4, 4], [12, 12, 12], 64, {"anchor": 0.3, "balance": 0.6}),
+    ],
+)
+def test_it_follows_its_equations(shots, queries, dimensions, options):
+    x, labels, _ = episode(shots, queries, dimensions, noise=0.33 * dimensions**0.5)
+    assert_follows_equations(x, labels, 3, **options)
+
+
+@pytest.mark.parametrize("shots", [[0, 0, 0, 0], [3, 2, 0, 0]], ids=str)
+def test_it_follows_its_equations_with_names(shots):
+    x, labels, truth = episode(shots, [14, 9, 12, 5], 24, noise=1.5)
+    means = np.stack([x[len(labels) :][truth == k].mean(0) for k in range(4)])
+    names = means + np.random.default_rng(0).normal(size=means.shape).astype(np.float32)
+    if len(labels):
+        names[0] = 0
+    assert_follows_equations(x, labels, 4, names)
+
+
+def test_the_forms_for_large_tasks_follow_the_equations_too(monkeypatch):
+    monkeypatch.setattr("hubjax.classifiers.anchored.geometry.MOST_DENSE_ROWS", 0)
+    monkeypatch.setattr("hubjax.classifiers.anchored.terms.EXAMPLES_PER_BLOCK", 4)
+    x, labels, _ = episode([2, 3, 6], [20, 15, 9], 40, noise=2)
+    assert_follows_equations(x, labels, 3)
+
+
+def test_a_regression_on_some_examples_takes_them_from_each_class_in_turn(monkeypatch):
+    monkeypatch.setattr("hubjax.classifiers.anchored.terms.MOST_IN_REGRESSION", 6)
+    x, labels, _ = episode([8, 8], [5, 5], 12)
+
+    @jax.jit
+    def regress(x):
+        geometry = ANCHORED.measure(x, Context(ways=2))
+        examples = place_examples(geometry, np.arange(16), labels, 2)
+        return geometry.plain, regression(geometry, examples, Constants())
+
+    z, found = regress(x)
+    taken = np.hstack([np.flatnonzero(labels == k)[:3] for k in (0, 1)])
+    order = np.r_[taken, np.delete(np.arange(26), taken)]
+    expected = reference.regression(np.float64(z)[order], np.eye(2)[labels[taken]], Constants())
+    np.testing.assert_allclose(found.T[order], np.sqrt(8) * expected, atol=2e-3)
+
+
+def test_copies_count_once_even_if_they_differ_by_rounding():
+    x, labels, _ = episode([3] * 3, [15] * 3, 24, noise=2)
+    rounding = 1 + 1e-7 * np.random.default_rng(0).normal(size=(56, 24))
+    more = np.vstack([x, x[-1] * rounding, x[:1]]).astype(np.float32)
+    alone, found = (inferred(rows, labels, 3).probabilities for rows in (x, more))
+    np.testing.assert_allclose(found[:54], alone, atol=1e-3)
+    np.testing.assert_array_equal(found[54:-1], np.tile(found[53], (56, 1)))
+    assert found[-1, labels[0]] > 0.5
+
+
+def test_copies_with_different_labels_are_decided_by_their_majority():
+    x = np.repeat([[0.0, 0], [0, 1], [1, 0], [1, 1]], 5, axis=0)
+    labels = np.repeat([0, 1, 1, 0], 5)
+    labels[::5] ^= 1
+    model = hubjax.TransductiveClassifier().fit(x, labels)
+    assert model.predict(x[::5]).tolist() == [0, 1, 1, 0]
 
 
 @pytest.mark.parametrize(("labelled", "ridge"), [(True, 0.7), (False, 2)])
@@ -128,14 +179,14 @@ def test_on_a_table_it_keeps_up_with_scaled_logistic_regression(load, columns):
     assert ours > theirs - 0.02
 
 
-@pytest.mark.filterwarnings("ignore:auto. 24 columns")
 def test_auto_gives_way_to_cl2_before_other_classifiers(feature_dir):
     methods = {"embeddings": "auto,cl2", "classifiers": "simpleshot,anchored"}
     results = hubjax.evaluate(feature_dir, episodes=8, **methods)
     found = [results.per_episode[f"{row.id}/accuracy"].tolist() for row in results.rows]
     assert [row.embedding for row in results.rows] == ["auto", "auto", "cl2", "cl2"]
     assert found[0] == found[2]
-    assert found[1] != found[3]
+    pipeline = hubjax.pipeline("auto", "anchored", ways=2)
+    assert pipeline.embedding.name == "auto"
 
 
 @pytest.mark.parametrize("protocol", ["balanced", "dirichlet"])

@@ -1,49 +1,39 @@
 """This project's own classifier, for tasks whose class sizes are not known beforehand.
 
-`evidence` measures the task once. `inference` then assigns the queries in rounds, or `names` does
-if there are class features. docs/anchored.md describes the method.
+`geometry` measures the rows without their labels. `terms` and `names` give the evidence for each
+class, `weights` weighs it by the examples, and `inference` assigns the items in rounds, with the
+class `shares`. docs/anchored.md states the model in equations.
 """
 
-import math
 from typing import ClassVar
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from hubjax.classifiers.anchored.constants import Constants, NameConstants
-from hubjax.classifiers.anchored.evidence import gather_evidence
-from hubjax.classifiers.anchored.inference import infer
-from hubjax.classifiers.anchored.names import infer_with_names, score_class_features
+from hubjax.classifiers.anchored import terms
+from hubjax.classifiers.anchored.constants import Constants
+from hubjax.classifiers.anchored.examples import place_examples
+from hubjax.classifiers.anchored.geometry import Geometry, measure
+from hubjax.classifiers.anchored.inference import Inference, infer
+from hubjax.classifiers.anchored.names import match_names
 from hubjax.core.context import BaseStatistic, Context, Task
 from hubjax.core.methods import Classifier
 from hubjax.core.parameters import parameter
 from hubjax.core.records import Classified
-from hubjax.math.geometry import matmul, normalize
-
-# The graph's cost grows with the square of its points, and more than these add little accuracy.
-_GRAPH_SUPPORTS = 1024
-_QUERIES_PER_CLASS, _FEWEST_QUERIES, _MOST_QUERIES = 100, 1024, 2048
-
-
-def _group_count(ways: int, queries: int) -> int:
-    """Chooses how many groups to split the queries into. Each group is solved by itself."""
-    group_size = min(max(_QUERIES_PER_CLASS * ways, _FEWEST_QUERIES), _MOST_QUERIES)
-    return math.ceil(queries / group_size)
+from hubjax.math.geometry import distance_block_rows, matmul
 
 
 class Anchored(Classifier, name="anchored"):
-    """Weighs class means, neighbours, inferred class shares and any class features."""
+    """Weighs a regression, class means, a graph and any class features by the task's own labels."""
 
     title: ClassVar[str] = "Anchored"
-    revision: ClassVar[int] = 2
+    revision: ClassVar[int] = 3
     takes_padding: ClassVar[bool] = True
     calibrated: ClassVar[bool] = True
     suits_auto: ClassVar[bool] = True
     takes_names: ClassVar[bool] = True
     needs_supports: ClassVar[bool] = False
     constants: ClassVar[Constants] = Constants()
-    name_constants: ClassVar[NameConstants] = NameConstants()
 
     anchor: float = parameter(
         default=1.0, at_least=0, help="Multiplies the examples' weight in the class means."
@@ -64,49 +54,36 @@ class Anchored(Classifier, name="anchored"):
     def with_novelty(
         self, z: Array, support_labels: Array, context: Context
     ) -> tuple[Classified, Array]:
-        supports, queries, ways = len(support_labels), len(z) - len(support_labels), context.ways
-        axes = context.base.nuisance if self.whiten else None
-        graph_supports = max(_GRAPH_SUPPORTS, ways)
+        supports = len(support_labels)
+        geometry = self.measure(z, context)
+        found = self.infer(geometry, z, jnp.arange(supports), support_labels, context)
+        return Classified(found.probabilities[supports:]), found.novelty[supports:]
+
+    def measure(self, z: Array, context: Context) -> Geometry:
+        """Does the part of the work on (n, d) points that needs no label, which is most of it."""
+        axes = context.base.nuisance
+        if self.whiten and axes is not None:
+            z = z - matmul(matmul(z, axes), axes.T)
         present = jnp.ones(len(z), bool) if context.present is None else context.present
+        return measure(jnp.asarray(z), present, self.constants)
 
-        def classify(points: Array, present: Array) -> tuple[Array, Array]:
-            damped = points if axes is None else points - matmul(matmul(points, axes), axes.T)
-            evidence = gather_evidence(
-                normalize(damped), present, support_labels, ways, graph_supports, self.constants
-            )
-            options = {"anchor": self.anchor, "balance": self.balance}
-            if context.class_features is None:
-                probabilities, novelty = infer(evidence, self.constants, **options)
-            else:
-                constants = self.name_constants
-                name_scores = score_class_features(
-                    normalize(points), present, support_labels, context.class_features, constants
-                )
-                probabilities, novelty = infer_with_names(
-                    evidence, name_scores, constants, **options
-                )
-            return probabilities.T, novelty
-
-        groups = _group_count(ways, queries)
-        if groups == 1:
-            probabilities, novelty = classify(z, present)
-            return Classified(probabilities), novelty
-        # Query i goes to group i mod `groups`, so that all groups have a similar mix of classes.
-        # Padding makes them equally large.
-        query_rows = jnp.arange(math.ceil(queries / groups) * groups).reshape(-1, groups).T
-        z, present = jnp.pad(z, ((0, groups), (0, 0))), jnp.pad(present, (0, groups))
-        rows = jnp.hstack([jnp.tile(jnp.arange(supports), (groups, 1)), supports + query_rows])
-        probabilities, novelty = (
-            part.swapaxes(0, 1).reshape(-1, *part.shape[2:])[:queries]
-            for part in jax.lax.map(lambda group: classify(z[group], present[group]), rows)
-        )
-        return Classified(probabilities), novelty
+    def infer(
+        self, geometry: Geometry, z: Array, rows: Array, labels: Array, context: Context
+    ) -> Inference:
+        """Classifies all the measured points, of which the (m,) `rows` have these `labels`."""
+        examples = place_examples(geometry, rows, labels, context.ways)
+        names = None
+        if context.class_features is not None:
+            names = match_names(z, context.class_features)
+        options = {"anchor": self.anchor, "balance": self.balance}
+        return infer(geometry, examples, names, self.constants, **options)
 
     def base_statistics(self) -> tuple[BaseStatistic, ...]:
         return ("nuisance",) if self.whiten else ()
 
     def working_bytes(self, task: Task) -> int:
-        group = math.ceil(task.queries / _group_count(task.ways, task.queries))
-        graph_points = group + min(task.supports, max(_GRAPH_SUPPORTS, task.ways))
-        side = max(graph_points, min(group + task.supports, task.dimensions))
-        return super().working_bytes(task) + 24 * side**2 + 64 * task.ways * graph_points
+        n, columns = task.points, min(task.points, task.dimensions)
+        per_row = 8 * columns + 16 * task.ways + 2 * distance_block_rows(n)
+        per_row += 2 * min(task.supports, terms.EXAMPLES_PER_BLOCK)
+        systems = 4 * min(task.supports, terms.MOST_IN_REGRESSION) ** 2 + 4 * columns**2
+        return super().working_bytes(task) + 4 * (n * per_row + systems)

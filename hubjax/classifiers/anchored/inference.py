@@ -1,4 +1,4 @@
-"""Assigns the queries in damped mean-field rounds. Scores and assignments are (K, points)."""
+"""Weighs the terms by the examples' labels, and then assigns the items in rounds."""
 
 from typing import NamedTuple
 
@@ -7,196 +7,168 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from hubjax.classifiers.anchored import shares, terms
 from hubjax.classifiers.anchored.constants import Constants
-from hubjax.classifiers.anchored.evidence import Evidence
-from hubjax.core.context import too_few_queries
-from hubjax.math.geometry import matmul
-
-_ROUNDS = 8
-# Novelty is higher in rare classes: this weighs a class's log share against a typical cosine.
-_RARITY_WEIGHT = 0.2
-# Each class's tightness is shrunk towards that of all classes, as if by this many more pairs.
-_POOLED_PAIRS = 5
+from hubjax.classifiers.anchored.examples import Examples
+from hubjax.classifiers.anchored.geometry import Geometry
+from hubjax.classifiers.anchored.names import Names, name_scores
+from hubjax.classifiers.anchored.weights import fit_weights
 
 
-class _State(NamedTuple):
-    assignment: Array
-    scores: Array
-    weights: Array  # (2,) fitted factors on the class means' term and on the neighbours' term.
+class Inference(NamedTuple):
+    """What `anchored` says of all n rows, examples and items alike.
+
+    Attributes:
+        probabilities: (n, K) the answers. An example, and any copy of it, keeps its label.
+        novelty: (n,) scores that are higher for rows that fit no class.
+        held_out: (n, K) the probabilities from the examples alone, before the rounds. An example's
+            own label is left out, so it is treated exactly as an item is.
+        held_out_novelty: (n,) `novelty`, with the same left out.
+    """
+
+    probabilities: Array
+    novelty: Array
+    held_out: Array
+    held_out_novelty: Array
+
+
+class Terms(NamedTuple):
+    """The (K, n) parts of a score, or the factor on each."""
+
+    regression: Array
+    graph: Array
+    means: Array
+    names: Array
+    shots: Array
+
+
+class _Round(NamedTuple):
+    assignment: Array  # (K, n) the items' soft labels; zero for all other rows.
     potentials: Array  # (K, 1) offsets to the scores that would make all classes equally large.
+    prior: Array
+    scores: Array
 
 
-def mean_cosines(evidence: Evidence, members: Array, cosine_offset: float) -> Array:
-    """Computes each point's cosine to each class mean, leaving the point itself out of the mean.
-
-    `members` holds the (K, n_Q) weights of the queries; supports weigh 1. A mean of few points is
-    too long on average, which would penalise small classes. So its squared length is estimated
-    without that bias, as the average cosine between two different members.
-    """
-    supports = evidence.labelled.shape[1]
-    sums = evidence.to_supports + matmul(members, evidence.cosines[supports:])
-    mass = evidence.shots + members.sum(1, keepdims=True)
-    within = jnp.sum(members * (sums + evidence.to_supports)[:, supports:], axis=1, keepdims=True)
-    within += evidence.among_supports
-    pairs = jnp.maximum(mass**2 - evidence.shots - jnp.sum(members**2, axis=1, keepdims=True), 0)
-    weights = 1 / (pairs + _POOLED_PAIRS)
-    pooled = (jnp.sum(weights * within) + 0.01) / (jnp.sum(weights * pairs) + 0.1)
-    squared_lengths = jnp.maximum(weights * (within + _POOLED_PAIRS * pooled), 0)
-    others = jnp.maximum(mass - jnp.hstack([evidence.labelled, members]), 1e-3)
-    return (sums / others + cosine_offset) * jax.lax.rsqrt(squared_lengths + cosine_offset)
-
-
-def neighbour_average(evidence: Evidence, members: Array) -> Array:
-    """Averages (K, m) memberships over the other points that one or two steps of the walk reach."""
-    one_step = matmul(members, evidence.walk)
-    returns = jnp.sum(evidence.walk * evidence.walk.T, axis=0)
-    return (one_step + jnp.maximum(matmul(one_step, evidence.walk) - returns * members, 0)) / 2
-
-
-def neighbour_shares(evidence: Evidence, assignment: Array) -> Array:
-    """Finds each class's share of each point's neighbours; (K, m).
-
-    A large class is near to more points by chance, so shares are divided by the root of its size.
-    """
-    shots = evidence.labelled.sum(1, keepdims=True)
-    members = jnp.hstack(
-        [evidence.labelled * jnp.sqrt(shots.mean() / jnp.maximum(shots, 1)), assignment]
+def _mean_term(geometry: Geometry, points: Array, members: Array, constants: Constants) -> Array:
+    # The more rows there are, the more the graph knows, and the less one mean is worth.
+    scale = jax.lax.rsqrt(geometry.typical_cosine) / jnp.cbrt(geometry.size)
+    return (
+        constants.mean_weight * scale * terms.mean_cosines(points, members, geometry.typical_cosine)
     )
-    sizes = members.sum(1, keepdims=True)
-    return neighbour_average(evidence, members) * jnp.sqrt(sizes.mean() / jnp.maximum(sizes, 1e-3))
 
 
-def _refit_weights(
-    weights: Array, terms: Array, evidence: Evidence, weight_penalty: float
+def _first_terms(
+    geometry: Geometry, points: Array, examples: Examples, names: Names | None, constants: Constants
+) -> tuple[Terms, Array]:
+    """Returns the terms that need no guess about the items, and the (K, 1) means of the names'."""
+    nothing = jnp.zeros_like(examples.members)
+    regression, density, scores, mean_scores = nothing, nothing, nothing, nothing[:, :1]
+    if len(examples.rows):
+        regression = terms.regression(geometry, examples, constants)
+        density = terms.density(geometry, examples, constants)
+    if names is not None:
+        scores, mean_scores = name_scores(names, geometry.counted, examples)
+    name_weight = constants.name_weight * jax.lax.rsqrt(geometry.size)
+    first = Terms(
+        regression=constants.regression_weight * regression,
+        graph=constants.density_weight * density,
+        means=_mean_term(geometry, points, examples.members, constants),
+        names=name_weight * scores,
+        shots=constants.shots_weight * jnp.log(examples.relative_shots) + nothing,
+    )
+    return first, name_weight * mean_scores
+
+
+def _log_likelihood(parts: Terms, weights: Array, examples: Examples) -> Array:
+    """Adds up the terms, and takes out the examples' class shares, which the weights learned."""
+    total = sum(weight * part for weight, part in zip(weights, parts, strict=True))
+    return total - jnp.log(examples.relative_shots)
+
+
+def _inverse_temperature(
+    geometry: Geometry, members: Array, labels: Array, is_item: Array
 ) -> Array:
-    """Takes a damped Newton step of the (2,) weights on the supports' leave-one-out cross-entropy.
+    """Judges how far the final scores can be believed, given the (n,) labels that they lead to.
 
-    `terms` holds the (2, K, m) scores that the weights multiply.
+    The rounds make any labelling look sure. It is believed less if it cuts across the graph, and
+    if the classes are so few that neighbours often agree by chance.
     """
-    labelled = evidence.labelled
-    terms, shots = terms[..., : labelled.shape[1]], labelled.sum(1, keepdims=True)
-    # Classes count about equally. A class's only support is left out, as nothing could predict it.
-    sample_weights = jnp.sum(
-        labelled * (shots > 1) * jnp.minimum(shots.mean() / jnp.maximum(shots, 1), 3), 0
-    )
-    probabilities = jax.nn.softmax(jnp.sum(weights[:, None, None] * terms, axis=0), axis=0)
-    excess = terms - jnp.sum(probabilities * terms, axis=1, keepdims=True)
-    slope = jnp.sum(sample_weights * labelled * excess, axis=(1, 2))
-    slope -= weight_penalty * (weights - 1)
-    excess = (jnp.sqrt(sample_weights * probabilities + 1e-30) * excess).reshape(2, -1)
-    (a, b), (_, d) = matmul(excess, excess.T) + weight_penalty * jnp.eye(2, dtype=excess.dtype)
-    step = jnp.stack([d * slope[0] - b * slope[1], a * slope[1] - b * slope[0]]) / (a * d - b * b)
-    return jnp.maximum(weights + 0.7 * step, 0.05)
-
-
-def _relative_sizes(scores: Array, real_queries: Array) -> Array:
-    """Computes each class's soft share of the queries, as a multiple of 1 / K; (K, 1)."""
-    return len(scores) * jax.nn.softmax(scores, axis=0).mean(1, keepdims=True, where=real_queries)
-
-
-def sinkhorn_step(scores: Array, potentials: Array, real_queries: Array) -> Array:
-    """Moves the (K, 1) potentials towards those that give all classes equal shares."""
-    return potentials - 2 * jnp.log(_relative_sizes(scores + potentials, real_queries) + 0.01)
-
-
-def _class_shares(
-    scores: Array, real_queries: Array, state: _State, balance: ArrayLike, constants: Constants
-) -> tuple[Array, Array]:
-    """Returns the (K, n_Q) log prior of each query's class, and the updated potentials.
-
-    The prior is the log count of the other queries in the class. The more equal the classes look,
-    the more it is replaced by the potentials, which balance them.
-    """
-    ways, queries = len(scores), real_queries.sum(dtype=scores.dtype)
-    others = state.assignment.sum(1, keepdims=True) - state.assignment
-    # Among a handful of queries, a count of none says little about a class.
-    pseudo_count = constants.pseudo_count + (2 * ways / queries) ** 3
-    log_counts = jnp.log(jnp.maximum(others, 0) + pseudo_count)
-    unevenness = jnp.mean((_relative_sizes(scores, real_queries) - 1) ** 2)
-    balancing = balance / (1 + (unevenness / constants.unevenness) ** 2)
-    balancing = jnp.where(too_few_queries(queries, ways), 0, balancing)
-    potentials = sinkhorn_step(scores, state.potentials, real_queries)
-    return log_counts + (potentials - log_counts) * balancing, potentials
-
-
-def final_probabilities(
-    scores: Array, initial_scores: Array, real_queries: Array, confidence: float
-) -> Array:
-    """Turns the last scores into probabilities.
-
-    The more labels the rounds have changed, the less sure they are, and the flatter the softmax.
-    """
-    counts = jax.nn.softmax(scores, axis=0).sum(1, keepdims=True, where=real_queries)
-    agreeing = jnp.sum(
-        (initial_scores + jnp.log(counts + 0.1)).argmax(0) == scores.argmax(0), where=real_queries
-    )
-    agreement = ((agreeing + 1) / (real_queries.sum() + 1)).astype(scores.dtype)
-    return jax.nn.softmax(confidence * agreement**1.5 * scores, axis=0)
-
-
-def smoothed_novelty(evidence: Evidence, fit: Array) -> Array:
-    """Turns (n_Q,) fits into novelty: minus the mean of a query's own fit and its neighbours'."""
-    supports = evidence.labelled.shape[1]
-    all_fits = jnp.hstack([jnp.full(supports, fit.mean(where=evidence.real_queries)), fit])
-    return -(fit + matmul(all_fits, evidence.walk)[supports:]) / 2
-
-
-def _novelty(evidence: Evidence, assignment: Array, cosines: Array) -> Array:
-    """Scores how badly each query, and its neighbours, fit the supports of their classes."""
-    real_queries = evidence.real_queries
-    fits = [
-        c * jax.lax.rsqrt(jnp.mean(c**2, where=real_queries) + 1e-6)
-        for c in (cosines, evidence.plain_cosines)
-    ]
-    fit = jnp.sum(assignment * (fits[0] + fits[1]), axis=0) / 2
-    # By Bayes' rule, a loose fit to a rare class is likelier to be an outlier.
-    counts = assignment.sum(1, keepdims=True) + 1
-    rarity = jnp.sum(assignment * jnp.log(counts.mean() / counts), axis=0)
-    return _RARITY_WEIGHT * rarity + smoothed_novelty(evidence, fit)
+    ways = len(members)
+    one_hot = jax.nn.one_hot(labels, ways, dtype=members.dtype, axis=0) * is_item
+    agreeing = jnp.sum(one_hot * geometry.neighbour_average(members + one_hot))
+    return (1 - 1 / ways) * jnp.sqrt((agreeing + 1) / (one_hot.sum() + 1))
 
 
 def infer(
-    evidence: Evidence, constants: Constants, *, anchor: ArrayLike = 1.0, balance: ArrayLike = 1.0
-) -> tuple[Array, Array]:
-    """Assigns the queries, and returns their (K, n_Q) probabilities and (n_Q,) novelty."""
-    (ways, supports), real_queries = evidence.labelled.shape, evidence.real_queries
-    shots = evidence.labelled.sum() / ways
-    sharpness = constants.sharpness * shots ** (1 / 3) / jnp.sqrt(evidence.typical_cosine)
-    no_queries = jnp.zeros((ways, len(real_queries)), evidence.cosines.dtype)
-    to_support_means = mean_cosines(evidence, no_queries, constants.cosine_offset)[:, supports:]
-    query_weight = (
-        constants.query_weight
-        / jnp.maximum(anchor, 0.01)
-        / jnp.sqrt(jnp.maximum(evidence.shots, 1))
-    )
+    geometry: Geometry,
+    examples: Examples,
+    names: Names | None,
+    constants: Constants,
+    *,
+    anchor: ArrayLike = 1.0,
+    balance: ArrayLike = 1.0,
+) -> Inference:
+    """Classifies all rows. docs/anchored.md has the equations, and `Anchored` the two options."""
+    ways, sharpness = len(examples.members), constants.sharpness
+    is_example = examples.members.any(0)
+    is_item = geometry.counted & ~is_example
+    points = terms.centred_on_examples(geometry, examples)
+    first, name_means = _first_terms(geometry, points, examples, names, constants)
+    weights = jnp.ones(len(first), first.means.dtype)
+    if len(examples.rows) > 1:
+        weights = fit_weights(jnp.stack(first), examples, constants)
+    first_likelihood = _log_likelihood(first, weights, examples)
 
-    def assign(state: _State, temperature: Array) -> _State:
-        # A query far from its class's supports may be an outlier, and counts less in the mean.
-        fit = jnp.sum(state.assignment * to_support_means, axis=0)
-        inlier_weights = jnp.clip(2 * fit / jnp.maximum(fit.mean(where=real_queries), 1e-3), 0, 1)
-        means = mean_cosines(
-            evidence, query_weight * inlier_weights * state.assignment**2, constants.cosine_offset
+    # The examples may be a random sample or hand-picked, so their class shares count half.
+    expected_sizes = jnp.sqrt(examples.relative_shots)
+    query_weights = constants.query_weight * jax.lax.rsqrt(jnp.maximum(examples.shots, 1))
+    # An item never outweighs an example by more than all the rows, however small `anchor` is.
+    query_weights /= jnp.maximum(anchor, 1 / geometry.size)
+
+    vote_weight = constants.vote_weight * jax.lax.rsqrt(examples.mean_shots)
+
+    def terms_given(assignment: Array) -> Terms:
+        votes = terms.neighbour_votes(geometry, examples.members + assignment)
+        members = examples.members + query_weights * assignment
+        # Some names score high for every row. Their mean is taken for bias, unless the items seem
+        # to hold few classes. The names then count less, since the class sizes say enough.
+        classes_held = ways / (1 + shares.unevenness(assignment, is_item))
+        bias = constants.name_centring * (1 - 1 / classes_held) * name_means
+        return first._replace(
+            graph=first.graph + vote_weight * votes,
+            means=_mean_term(geometry, points, members, constants),
+            names=classes_held / ways * (first.names - bias),
         )
-        votes = jnp.log(neighbour_shares(evidence, state.assignment) + constants.vote_smoothing)
-        terms = jnp.stack([sharpness * means, constants.vote_weight * votes])
-        weights = _refit_weights(state.weights, terms, evidence, constants.weight_penalty)
-        scores = temperature * jnp.sum(weights[:, None, None] * terms[..., supports:], axis=0)
-        prior, potentials = _class_shares(scores, real_queries, state, balance, constants)
-        assignment = (state.assignment + real_queries * jax.nn.softmax(scores + prior, axis=0)) / 2
-        return _State(assignment, scores + prior, weights, potentials)
 
-    def step(state: _State, temperature: Array) -> tuple[_State, None]:
-        # Two points a class or fewer say little about each other, so only the last round runs.
-        runs = (evidence.points > 2 * ways) | (temperature == 1)
-        return jax.lax.cond(runs, assign, lambda same, _: same, state, temperature), None
+    def run_round(last: _Round, progress: Array) -> tuple[_Round, None]:
+        likelihood = _log_likelihood(terms_given(last.assignment), weights, examples)
+        likelihood *= sharpness**progress
+        counts = sharpness * shares.log_prior(last.assignment, is_item, expected_sizes)
+        potentials = last.potentials
+        potentials += sharpness * shares.sinkhorn_step(likelihood + potentials, is_item)
+        balancing = balance * shares.chance_of_balance(
+            likelihood + jnp.log(expected_sizes), is_item, constants
+        )
+        scores = likelihood + (1 - balancing) * counts + balancing * potentials
+        assignment = (last.assignment + is_item * jax.nn.softmax(scores, axis=0)) / 2
+        return _Round(assignment, potentials, counts / sharpness, scores / sharpness), None
 
-    start = real_queries * jax.nn.softmax(
-        constants.first_temperature * sharpness * to_support_means, axis=0
-    )
-    first = _State(start, no_queries, jnp.ones(2, start.dtype), no_queries[:, :1])
-    cooling = jnp.linspace(0, 0.5, _ROUNDS, dtype=start.dtype)[::-1]
-    last, _ = jax.lax.scan(step, first, constants.first_temperature**cooling)
-    probabilities = final_probabilities(
-        last.scores, sharpness * to_support_means, real_queries, constants.confidence
-    )
-    return probabilities, _novelty(evidence, last.assignment, to_support_means)
+    assignment = is_item * jax.nn.softmax(first_likelihood + jnp.log(expected_sizes), axis=0)
+    start = _Round(assignment, jnp.zeros_like(expected_sizes), assignment, assignment)
+    progress = jnp.linspace(0, 1, constants.rounds, dtype=assignment.dtype)
+    last, _ = jax.lax.scan(run_round, start, progress)
+
+    first_scores = first_likelihood + last.prior
+    factor = _inverse_temperature(geometry, examples.members, last.scores.argmax(0), is_item)
+    probabilities = jax.nn.softmax(constants.confidence * factor * last.scores, axis=0)
+    held_out = jax.nn.softmax(first_scores, axis=0)
+    # The less likely a row is under all classes together, the more novel it is.
+    log_items = jnp.log(jnp.exp(last.prior).sum(0))
+    held_out_novelty = log_items - jax.nn.logsumexp(first_scores, axis=0)
+
+    # A labelled row's own labels outvote what the other rows say of it.
+    probabilities = (examples.votes + probabilities) / (examples.votes.sum(0) + 1)
+    least_novel = held_out_novelty.min(where=geometry.counted, initial=0)
+    own_novelty = jnp.where(is_example, least_novel, held_out_novelty)
+    found = Inference(probabilities.T, own_novelty, held_out.T, held_out_novelty)
+    return jax.tree.map(lambda values: values[geometry.originals], found)
