@@ -35,7 +35,7 @@ _BATCH = 64  # The number of items in a task with class names.
 
 
 class Problem(NamedTuple):
-    """A padded task. `truth` holds the class of each row that is scored, and `FOREIGN` elsewhere."""
+    """A padded task. `truth` has the class of each row that is scored, and `FOREIGN` elsewhere."""
 
     geometry: Geometry
     rows: np.ndarray

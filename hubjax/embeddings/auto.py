@@ -1,10 +1,10 @@
 """The default embedding for one's own data: whatever suits the classifier."""
 
-import math
 from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from hubjax.core.context import BaseStatistic, Context
@@ -61,7 +61,7 @@ def evidence_for_own_units(x: Array, unit_rows: Array, labels: Array, present: A
     """
     if not len(labels):
         return jnp.zeros((), x.dtype)
-    compared = slice(0, len(labels), math.ceil(len(labels) / _MOST_COMPARED))
+    compared = np.random.RandomState(0).permutation(len(labels))[:_MOST_COMPARED]
     deviations = x.std(0, where=present[:, None])
     scaled = x[compared] / jnp.where(deviations > 0, deviations, 1)
     gains = _log_ranks(unit_rows[compared], labels[compared]) - _log_ranks(scaled, labels[compared])

@@ -254,7 +254,10 @@ class TransductiveClassifier(ClassifierMixin, EstimatorOfMethods):
         return float(np.average((winners == truth)[counted], weights=weights))
 
     def estimate_accuracy(self, X: ArrayLike) -> AccuracyEstimate:
-        """Estimates the share of (n, D) items of known classes that `predict` gets right.
+        """Estimates the share of (n, D) items that `predict` gets right.
+
+        With `unknown`, a row that is wrongly rejected is an error. Without it, the estimate is for
+        the rows that belong to one of the classes.
 
         Returns:
             Its `estimate`, and the `low` and `high` ends of a 90% interval, as fractions.

@@ -1,7 +1,8 @@
 """Estimates how many items are labelled right, without their labels.
 
-The items' mean confidence is corrected by how far it is off for held-out examples. The constants
-were fitted on the validation classes of four image sets and one text set.
+Examples are seldom a random sample: people label the errors that they see, and the rows that are
+suggested. So a calibrated classifier is judged by its confidence in the items themselves. Its
+held-out examples can only lower the interval's low end.
 """
 
 from typing import NamedTuple
@@ -11,14 +12,21 @@ import numpy as np
 from hubjax.errors import InputError
 
 _FEWEST_EXAMPLES = 6
-# A calibrated classifier's confidence is trusted as much as so many held-out examples,
-_PRIOR_SAMPLE_SIZE = 100
-# unless their squared disagreement with it is more than so many times their sampling variance.
-_OUTLIER_THRESHOLD = 6
-# The log odds by which confidence falls short of accuracy.
-_UNDERCONFIDENCE = 0.16
-# What remains unknown of a task's accuracy a, in units of a(1 - a).
-_TASK_VARIANCE = 0.028
+
+
+class Calibration(NamedTuple):
+    """How confidence relates to accuracy. `python -m benchmarks.fit_checks` fits both numbers.
+
+    Attributes:
+        underconfidence: The log odds by which mean confidence falls short of accuracy.
+        task_variance: What remains unknown of a task's accuracy a, in units of a (1 - a).
+    """
+
+    underconfidence: float = 0.15
+    task_variance: float = 0.05
+
+
+CALIBRATION = Calibration()
 
 
 class AccuracyEstimate(NamedTuple):
@@ -41,28 +49,17 @@ def _example_weights(labels: np.ndarray, item_probabilities: np.ndarray) -> np.n
     return weights / weights.sum()
 
 
-def _from_confidence(
-    item_confidence: float, held_confidence: float, held_accuracy: float, sample_size: float
+def _with_rejections(
+    mean: float, variance: float, rejected_share: float, reject_rate: float
 ) -> tuple[float, float]:
-    """Returns the expected accuracy and its variance, for a calibrated classifier."""
-    gap = held_accuracy - held_confidence
-    spread = max(item_confidence * (1 - item_confidence), 0.03)
-    sampling_variance = spread / sample_size
-    prior_variance = max(
-        spread / _PRIOR_SAMPLE_SIZE, gap**2 - _OUTLIER_THRESHOLD * sampling_variance
-    )
-    shrunken_gap = gap * prior_variance / (prior_variance + sampling_variance)
-    corrected = np.clip(item_confidence + shrunken_gap, 0.01, 0.99)
-    expected = corrected / (corrected + (1 - corrected) * np.exp(-_UNDERCONFIDENCE))
-    variance = _TASK_VARIANCE * expected * (1 - expected) * (1.4 - expected)
-    # Items that are less sure than the examples may be of no class, or from another source.
-    return expected, variance + (max(held_confidence - item_confidence, 0) / 3) ** 2
+    """Turns the accepted items' expected accuracy, and its variance, into those of all items.
 
-
-def _from_examples(held_accuracy: float, sample_size: float) -> tuple[float, float]:
-    """Returns the same from the held-out examples alone, under Jeffreys' prior."""
-    expected = (sample_size * held_accuracy + 0.5) / (sample_size + 1)
-    return expected, expected * (1 - expected) * (1 / (sample_size + 1) + _TASK_VARIANCE / 2)
+    About `reject_rate` of the items are rejected wrongly. Any more may be of no class, or the
+    examples may be unlike the items. Nothing tells which, so half of them are counted as right.
+    """
+    doubtful = max(rejected_share - reject_rate, 0) / 2
+    accepted_share = 1 - rejected_share
+    return accepted_share * mean + doubtful, accepted_share**2 * variance + doubtful**2
 
 
 def estimate_accuracy(
@@ -70,32 +67,44 @@ def estimate_accuracy(
     probabilities: np.ndarray,
     item_probabilities: np.ndarray,
     *,
+    rejected: np.ndarray,
+    reject_rate: float,
     calibrated: bool,
+    calibration: Calibration = CALIBRATION,
 ) -> AccuracyEstimate:
-    """Estimates the accuracy among the items that belong to one of the classes.
+    """Estimates the share of the items that get the right class, or are rightly rejected.
 
     Args:
         labels: (m,) the classes of held-out examples, in [0, K).
         probabilities: (m, K) theirs, as found without them.
-        item_probabilities: (n, K) those of the items that were given a class.
+        item_probabilities: (n, K) those of the items.
+        rejected: (n,) which items were given no class.
+        reject_rate: The share of the known classes' items that is meant to be rejected.
         calibrated: Whether the probabilities can be taken for chances of being right.
+        calibration: The constants.
     """
     from scipy.special import betaincinv  # Slow to import.
 
-    count = len(item_probabilities)
-    if not count:
+    if rejected.all():
         raise InputError("No item fits a class, so there is no accuracy to estimate.")
-    weights = _example_weights(labels, item_probabilities)
+    accepted, count = item_probabilities[~rejected], len(rejected)
+    weights = _example_weights(labels, accepted)
     sample_size = 1 / np.sum(weights**2)
-    held_accuracy = weights @ (probabilities.argmax(1) == labels)
+    hits = sample_size * weights @ (probabilities.argmax(1) == labels)
+    of_examples = (hits + 0.5) / (sample_size + 1)  # The mean under Jeffreys' prior.
+
     if calibrated:
-        confidences = item_probabilities.max(1).mean(), weights @ probabilities.max(1)
-        mean, variance = _from_confidence(*confidences, held_accuracy, sample_size)
+        confidence = np.clip(accepted.max(1).mean(), 0.01, 0.99)
+        mean = confidence / (confidence + (1 - confidence) * np.exp(-calibration.underconfidence))
+        relative_variance = calibration.task_variance
     else:
-        mean, variance = _from_examples(held_accuracy, sample_size)
+        mean, relative_variance = of_examples, 1 / (sample_size + 1) + calibration.task_variance / 4
+    mean, variance = _with_rejections(
+        mean, relative_variance * mean * (1 - mean), rejected.mean(), reject_rate
+    )
 
     # The interval is that of a beta distribution which also has the chance variation of n items.
     size = max(1 / (variance / (mean * (1 - mean)) + 1 / count) - 1, 1)
-    low, high = count * betaincinv(mean * size, (1 - mean) * size, [0.05, 0.95])
-    low, high = min(np.floor(low) / count, mean), max(np.ceil(high) / count, mean)
-    return AccuracyEstimate(float(mean), float(low), float(high))
+    low, high = betaincinv(mean * size, (1 - mean) * size, [0.05, 0.95])
+    low, high = np.floor(count * low) / count, np.ceil(count * high) / count
+    return AccuracyEstimate(float(mean), float(min(low, of_examples, mean)), float(max(high, mean)))

@@ -9,13 +9,24 @@ from hubjax.prediction.folds import FOLDS
 from hubjax.prediction.model import distinct_rows
 from hubjax.prediction.near_copies import NEAR, distance_blocks
 
-# The constants were chosen on validation classes. A label is doubted above a log loss that grows
-# with the error rate: the more examples are misclassified, the less one error means.
-_LEAST_LOSS = 1.55
-_LOSS_PER_ERROR_RATE = 3.0
 # Two classes that were the same would give each other half of their probability.
 _CONFUSED_SHARE = 0.35
 _FEWEST_IN_PAIR = 6
+
+
+class LossLimit(NamedTuple):
+    """The held-out log loss above which a label is doubted. `benchmarks.fit_checks` fits it.
+
+    It is least + per_class · log K + per_error_rate · (the share of misclassified examples). The
+    more classes there are, and the more examples go wrong, the less one error means.
+    """
+
+    least: float = 0.5
+    per_class: float = 0.75
+    per_error_rate: float = 3.0
+
+
+LOSS_LIMIT = LossLimit()
 
 
 class Finding(NamedTuple):
@@ -40,7 +51,10 @@ def _rebalanced(probabilities: np.ndarray, item_counts: np.ndarray) -> np.ndarra
 
 
 def find_mislabelled(
-    labels: np.ndarray, probabilities: np.ndarray, item_counts: np.ndarray
+    labels: np.ndarray,
+    probabilities: np.ndarray,
+    item_counts: np.ndarray,
+    limit: LossLimit = LOSS_LIMIT,
 ) -> list[Finding]:
     """Finds the examples that suit another class far better, the most doubtful first.
 
@@ -48,6 +62,7 @@ def find_mislabelled(
         labels: (m,) the examples' classes.
         probabilities: (m, K) theirs, as found without them.
         item_counts: (K,) the expected number of items in each class.
+        limit: The constants.
     """
     if not len(labels):
         return []
@@ -55,7 +70,8 @@ def find_mislabelled(
     probabilities = _rebalanced(probabilities, item_counts)
     own = probabilities[np.arange(len(labels)), labels]
     loss = -np.log(own + 1e-30)
-    doubtful = loss > _LEAST_LOSS + _LOSS_PER_ERROR_RATE * error_rate
+    for_classes = limit.per_class * np.log(probabilities.shape[1])
+    doubtful = loss > limit.least + for_classes + limit.per_error_rate * error_rate
     doubtful &= probabilities.max(1) > 2 * own
     return [
         Finding("mislabelled", (row,), (int(labels[row]), int(probabilities[row].argmax())))

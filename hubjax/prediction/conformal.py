@@ -21,7 +21,7 @@ def check_enough_examples(spare: int, error_rate: float, request: str) -> None:
     if spare < needed:
         raise InputError(
             f"Too few examples for {request}: it takes {needed} in classes of two or more, and "
-            f"there are {spare}. Label more examples, or allow more errors."
+            f"there are {spare}, not counting copies. Label more examples, or allow more errors."
         )
 
 

@@ -13,7 +13,7 @@ from jax import Array
 from hubjax.classifiers.anchored import Anchored
 from hubjax.classifiers.anchored.geometry import Geometry
 from hubjax.classifiers.anchored.inference import Inference
-from hubjax.core.pipeline import Pipeline
+from hubjax.core.pipeline import Episode, Pipeline
 from hubjax.prediction.folds import Fold, spare_examples
 from hubjax.prediction.model import Answers, Model, distinct_rows
 from hubjax.prediction.near_copies import independent_examples
@@ -74,47 +74,85 @@ def _geometry(model: Model, points: np.ndarray, present: np.ndarray) -> Geometry
     return geometry
 
 
-def run_leave_one_out(model: Model, items: np.ndarray) -> LeaveOneOut:
-    """Classifies (n, D) checked items, of which there may be none, and each example without itself.
+class _Layout(NamedTuple):
+    """A task's distinct rows in sorted order, whether they are examples or items.
 
-    The rows are put in sorted order, whether they are examples or items. So nothing depends on the
-    user's order, and labelling an item leaves the rows as they were.
+    So the order of the user's items does not matter, and labelling one leaves the rows as they are.
+
+    Attributes:
+        episode: The embedded task. Only its labels and class features are of use.
+        points: (n, d) the embedded rows, and then padding.
+        present: (n,) which are not padding.
+        example_rows: (m,) each example's row; -1 for a near-copy that is left out.
+        item_rows: Each item's row.
+        independent: (m,) which examples are no copy or near-copy of an earlier one.
     """
-    examples, supports = model.examples, len(model.examples.features)
-    features = np.vstack([examples.features, model.with_unlabelled(items)])
-    firsts, places = distinct_rows(features)
-    is_item = firsts >= supports
-    episode = model.embedded(features[firsts[is_item]])
-    embedded_rows = np.where(is_item, supports + np.cumsum(is_item) - 1, firsts)
 
-    # An example that is left out takes its row with it, unless an item equals it.
-    independent = independent_examples(episode.points, examples.class_index)
-    used, rows = np.unique(np.delete(places, np.flatnonzero(~independent)), return_inverse=True)
-    example_rows, item_rows = np.split(rows.astype(np.int32), [independent.sum()])
+    episode: Episode
+    points: np.ndarray
+    present: np.ndarray
+    example_rows: np.ndarray
+    item_rows: np.ndarray
+    independent: np.ndarray
+
+
+def _lay_out(model: Model, items: np.ndarray) -> _Layout:
+    """Embeds the examples and (n, D) items, with each distinct item once."""
+    count = len(model.examples.features)
+    features = np.vstack([model.examples.features, items])
+    firsts, places = distinct_rows(features)
+    is_item = firsts >= count
+    episode = model.embedded(features[firsts[is_item]])
+    point_of_place = np.where(is_item, count + np.cumsum(is_item) - 1, firsts)
+
+    # Exact copies share their original's place, and stay. A near-copy's place goes.
+    independent = independent_examples(episode.points, model.examples.class_index)
+    used = np.union1d(places[:count][independent], places[count:])
+    row_of_place = np.full(len(firsts), -1, np.int32)
+    row_of_place[used] = np.arange(len(used))
 
     present = np.arange(room_for(len(used))) < len(used)
     points = np.zeros((len(present), episode.points.shape[1]), episode.points.dtype)
-    np.take(episode.points, embedded_rows[used], axis=0, out=points[: len(used)], mode="clip")
-    spare_room = (0, room_for(len(example_rows)) - len(example_rows))
+    np.take(episode.points, point_of_place[used], axis=0, out=points[: len(used)], mode="clip")
+    example_rows, item_rows = np.split(row_of_place[places], [count])
+    return _Layout(episode, points, present, example_rows, item_rows, independent)
+
+
+def _answers_at(rows: np.ndarray, probabilities: np.ndarray, novelty: np.ndarray) -> Answers:
+    return Answers.of(probabilities[rows], novelty[rows], probabilities[rows].argmax(1))
+
+
+def has_closed_form(model: Model) -> bool:
+    """Tells whether one run can hold out every example.
+
+    It cannot after an embedding such as noHub-S, whose new axes already hold the examples' labels,
+    nor in a subclass that classifies in its own way.
+    """
+    embedding, classifier = model.methods.embedding, model.methods.classifier
+    return bool(embedding.keeps_axes) and type(classifier).with_novelty is Anchored.with_novelty
+
+
+def run_leave_one_out(model: Model, items: np.ndarray) -> LeaveOneOut:
+    """Classifies (n, D) checked items, of which there may be none, and each example by the rest."""
+    layout = _lay_out(model, model.with_unlabelled(items))
+    rows, item_rows = layout.example_rows, layout.item_rows[: len(items)]
+    labels = np.where(rows >= 0, layout.episode.support_labels, -1)
+    padding = (0, room_for(len(rows)) - len(rows))
     found: Inference = model.run(
         _infer,
-        _geometry(model, points, present),
-        points,
-        np.pad(example_rows, spare_room),
-        np.pad(episode.support_labels[independent], spare_room, constant_values=-1),
-        episode.class_features,
+        _geometry(model, layout.points, layout.present),
+        layout.points,
+        np.pad(np.maximum(rows, 0), padding),
+        np.pad(labels, padding, constant_values=-1),
+        layout.episode.class_features,
     )
 
-    def answers_at(rows: np.ndarray, probabilities: np.ndarray, novelty: np.ndarray) -> Answers:
-        return Answers.of(probabilities[rows], novelty[rows], probabilities[rows].argmax(1))
+    # An item that equals an example is known, and must not be scored as if it were held out.
+    answers = _answers_at(item_rows, found.probabilities, found.novelty)
+    beside_examples = _answers_at(item_rows, found.held_out, found.novelty)
+    is_known = np.isin(item_rows, rows)
+    beside_examples.probabilities[is_known] = answers.probabilities[is_known]
 
-    item_rows = item_rows[: len(items)]
-    spare = spare_examples(examples, independent)
-    spare_rows = example_rows[np.cumsum(independent)[spare] - 1]
-    answers = answers_at(item_rows, found.probabilities, found.novelty)
-    fold = Fold(
-        spare,
-        held_out=answers_at(spare_rows, found.held_out, found.held_out_novelty),
-        items=answers_at(item_rows, found.held_out, found.novelty),
-    )
-    return LeaveOneOut(answers, fold)
+    spare = spare_examples(model.examples, layout.independent)
+    held_out = _answers_at(rows[spare], found.held_out, found.held_out_novelty)
+    return LeaveOneOut(answers, Fold(spare, held_out, beside_examples))

@@ -72,7 +72,8 @@ def distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     order = _as_bytes(rows).argsort(kind="stable")
     in_order = rows[order]
-    is_new = np.append(True, (in_order[1:] != in_order[:-1]).any(1))
+    is_new = np.ones(len(rows), bool)
+    is_new[1:] = (in_order[1:] != in_order[:-1]).any(1)
     return order[is_new], (np.cumsum(is_new) - 1)[order.argsort()]
 
 
@@ -166,8 +167,9 @@ class Model:
         episode = self._episode(items)
         if not self.methods.embedding.takes_padding:
             return self.run(Pipeline.embed, episode)
-        found = self.run(Pipeline.embed, padded(episode, len(episode.support_labels)))
-        points = found.points[found.present]
+        room = padded(episode, len(episode.support_labels))
+        found = self.run(Pipeline.embed, room, keep=True)
+        points = np.asarray(found.points)[room.present]
         return episode._replace(points=points, class_features=found.class_features)
 
     def with_unlabelled(self, items: np.ndarray) -> np.ndarray:
@@ -175,7 +177,7 @@ class Model:
         if self.unlabelled is None:
             return items
         # A row that is also an item would be its own nearest neighbour.
-        others = ~np.isin(_as_bytes(self.unlabelled), as_bytes(items))
+        others = ~np.isin(_as_bytes(self.unlabelled), _as_bytes(items))
         return np.vstack([items, self.unlabelled[others]])
 
     def classify(self, items: np.ndarray, kept: np.ndarray | None = None) -> Answers:

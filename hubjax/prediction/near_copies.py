@@ -12,7 +12,7 @@ from hubjax.runtime.threads import chunks
 
 # A near-copy is closer than this many times the usual distance to a neighbour.
 NEAR = 0.25
-_ITEMS_MEASURED = 256
+_ITEMS_MEASURED, _FEWEST_ITEMS = 512, 3
 _BLOCK_ENTRIES = 2**22
 
 
@@ -25,29 +25,41 @@ def distance_blocks(a: np.ndarray, b: np.ndarray) -> Iterator[tuple[np.ndarray, 
         yield rows, a_norms[rows, None] + b_norms - 2 * a[rows] @ b.T
 
 
+def _usual_distances(
+    examples: np.ndarray, labels: np.ndarray, items: np.ndarray, to_mates: np.ndarray
+) -> np.ndarray:
+    """Finds, for each example, the usual squared distance from a row of its class to an example.
+
+    It is measured on the items that are nearest to the class, since copying examples does not
+    shrink that. A class with too few such items gets `to_mates`.
+    """
+    sample = items[:: max(len(items) // _ITEMS_MEASURED, 1)]
+    nearest_class, to_nearest = np.zeros(len(sample), int), np.zeros(len(sample))
+    for rows, squared in distance_blocks(sample, examples):
+        nearest_class[rows], to_nearest[rows] = labels[squared.argmin(1)], squared.min(1)
+    usual = to_mates.copy()
+    for label in np.flatnonzero(np.bincount(nearest_class) >= _FEWEST_ITEMS):
+        usual[labels == label] = np.median(to_nearest[nearest_class == label])
+    return usual
+
+
 def independent_examples(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Masks the examples that are no near-copy of an earlier one with the same label.
-
-    The usual distance is that from an item to its nearest example, or from an example to the
-    nearest of another class if that is less. Neither shrinks when examples are copied.
 
     Args:
         points: (n, d) the examples, and then any items.
         labels: (m,) the examples' classes.
     """
     examples, items = np.split(points, [len(labels)])
-    if len(np.unique(labels)) < 2:
-        return np.ones(len(labels), bool)
-    to_earlier, to_other_class = np.zeros(len(labels)), np.zeros(len(labels))
+    if not len(labels):
+        return np.ones(0, bool)
+    to_earlier, to_mates, to_other_class = np.zeros((3, len(labels)))
     for rows, squared in distance_blocks(examples, examples):
         is_mate = labels[rows, None] == labels
         is_earlier = np.arange(len(labels)) < rows[:, None]
         to_earlier[rows] = np.where(is_mate & is_earlier, squared, np.inf).min(1)
+        to_mates[rows] = squared.mean(1, where=is_mate)
         to_other_class[rows] = np.where(is_mate, np.inf, squared).min(1)
-
-    usual = np.median(to_other_class)
-    if len(items):
-        sample = items[:: max(len(items) // _ITEMS_MEASURED, 1)]
-        to_example = [squared.min(1) for _, squared in distance_blocks(sample, examples)]
-        usual = min(usual, np.median(np.hstack(to_example)))
-    return to_earlier >= NEAR**2 * usual
+    # Items of no class must not make the usual distance larger than that between classes.
+    usual = np.minimum(_usual_distances(examples, labels, items, to_mates), to_other_class)
+    return to_earlier > NEAR**2 * np.maximum(usual, 0)

@@ -134,10 +134,10 @@ class Review:
         if not isinstance(self.accuracy, AccuracyEstimate):
             return self.accuracy
         estimate, low, high = self.accuracy
-        return (
-            f"Estimated accuracy: {estimate:.0%} (90% interval: {low:.0%} to {high:.0%}), among "
-            "the rows that belong to one of the classes."
-        )
+        text = f"Estimated accuracy: {estimate:.0%} (90% interval: {low:.0%} to {high:.0%})"
+        if self.workflow.model.settings.unknown is not None:
+            return f"{text}, where a row that is wrongly rejected counts as an error."
+        return f"{text}, among the rows that belong to one of the classes."
 
     def describe(self, finding: Finding) -> str:
         """Puts a finding in words. One about an example reads on from that example's name."""

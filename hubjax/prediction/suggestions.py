@@ -33,8 +33,8 @@ def _padded_covariance(x: Array, present: Array) -> Array:
     geometry = measure(z, present, Constants())
     one_step = geometry.neighbour_average(jnp.eye(len(x)))
     reached = one_step + geometry.neighbour_average(one_step)
-    # Copies covary fully, so a second one is worth little.
-    return gram(normalize(jnp.sqrt(reached.T))[geometry.originals])
+    # A later copy has no neighbours, and so no variance: it is worth nothing.
+    return gram(normalize(jnp.sqrt(reached.T)))
 
 
 def _covariance(x: np.ndarray) -> np.ndarray:

@@ -3,12 +3,11 @@
 import dataclasses
 import functools
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from hubjax.classifiers.anchored import Anchored
 from hubjax.errors import InputError
 from hubjax.features import Contents, row_names_of
 from hubjax.prediction import checks, conformal
@@ -23,7 +22,7 @@ from hubjax.prediction.folds import (
     run_folds,
     spare_examples,
 )
-from hubjax.prediction.leave_one_out import LeaveOneOut, run_leave_one_out
+from hubjax.prediction.leave_one_out import LeaveOneOut, has_closed_form, run_leave_one_out
 from hubjax.prediction.model import Answers, Model
 from hubjax.prediction.near_copies import independent_examples
 from hubjax.prediction.suggestions import doubt_weights, suggest
@@ -113,11 +112,17 @@ class Workflow:
         self.model.check_classes()
         if self._rejects:
             rate = self.model.settings.reject_rate
-            self._check_enough_examples(rate, f"reject_rate={rate:g}")
+            spare = len(spare_examples(self.model.examples))
+            conformal.check_enough_examples(spare, rate, f"reject_rate={rate:g}")
 
-    def _check_enough_examples(self, error_rate: float, request: str) -> None:
-        spare = len(spare_examples(self.model.examples))
-        conformal.check_enough_examples(spare, error_rate, request)
+    def _p_values(
+        self, score: Callable[[Answers], np.ndarray], error_rate: float, request: str
+    ) -> np.ndarray:
+        """Compares the pending items with the held-out examples, if those are enough."""
+        held_out = sum(len(fold.rows) for fold in self._folds)
+        conformal.check_enough_examples(held_out, error_rate, request)
+        labels = self.model.examples.class_index
+        return conformal.p_values(self._folds, labels, self._item_counts, score)
 
     @functools.cached_property
     def _pending_features(self) -> np.ndarray:
@@ -126,8 +131,7 @@ class Workflow:
     @functools.cached_property
     def _leave_one_out(self) -> LeaveOneOut | None:
         """The one run that gives both answers and checks, if the classifier is `anchored`."""
-        # A subclass that classifies in its own way gets the usual cross-validation.
-        if type(self.model.methods.classifier).with_novelty is not Anchored.with_novelty:
+        if not has_closed_form(self.model):
             return None
         return run_leave_one_out(self.model, self._pending_features)
 
@@ -154,8 +158,13 @@ class Workflow:
         return self._run_folds(self._pending_features)
 
     def _run_folds(self, items: np.ndarray) -> list[Fold]:
-        independent = independent_examples(self.model.embed(items), self.model.examples.class_index)
-        return run_folds(self.model, items, independent)
+        examples = self.model.examples
+        # New axes may draw each class together, so that all its examples would look like copies.
+        if self.model.methods.embedding.keeps_axes:
+            points = self.model.embed(items)
+        else:
+            points = np.vstack([examples.features, items])
+        return run_folds(self.model, items, independent_examples(points, examples.class_index))
 
     @functools.cached_property
     def held_out(self) -> HeldOut:
@@ -173,18 +182,19 @@ class Workflow:
         winners = self.answers.winners
         if not self._rejects or not len(winners):
             return winners
-        labels = self.model.examples.class_index
-        p = conformal.p_values(self._folds, labels, self._item_counts, conformal.novelty_scores)
-        return np.where(p[:, 0] > self.model.settings.reject_rate, winners, len(self.model.classes))
+        rate = self.model.settings.reject_rate
+        p = self._p_values(conformal.novelty_scores, rate, f"reject_rate={rate:g}")
+        return np.where(p[:, 0] > rate, winners, len(self.model.classes))
 
     def plausible_classes(self, coverage: float) -> np.ndarray:
         """Returns a (pending, K) mask that holds the true class of about `coverage` of them."""
         if not isinstance(coverage, numbers.Real) or not 0 < coverage < 1:
             raise InputError(f"coverage must lie between 0 and 1, such as 0.9, not {coverage!r}.")
-        self._check_enough_examples(1 - coverage, f"coverage={coverage:g}")
-        labels = self.model.examples.class_index
-        p = conformal.p_values(self._folds, labels, self._item_counts, conformal.class_scores)
-        return p > 1 - coverage
+        p = self._p_values(conformal.class_scores, 1 - coverage, f"coverage={coverage:g}")
+        plausible = p > 1 - coverage
+        # Held-out scores can rank the classes otherwise than the answers do.
+        plausible[np.arange(len(p)), self.answers.winners] |= plausible.any(1)
+        return plausible
 
     def estimate_accuracy(self) -> AccuracyEstimate:
         """Estimates the accuracy of `winners`, or raises an InputError that says why it cannot."""
@@ -192,13 +202,17 @@ class Workflow:
         return estimate_accuracy(
             self.held_out.labels,
             self.held_out.probabilities,
-            self.answers.probabilities[has_class],
+            self.answers.probabilities,
+            rejected=~has_class,
+            reject_rate=self.model.settings.reject_rate if self._rejects else 0,
             calibrated=self.model.methods.classifier.calibrated,
         )
 
     @functools.cached_property
     def findings(self) -> list[checks.Finding]:
         """The examples that look mislabelled or duplicated, and the classes that look alike."""
+        if not len(self.model.examples.features):
+            return []
         item_counts, held, examples = self._item_counts, self.held_out, self.model.examples
         mislabelled = [
             finding._replace(rows=(int(held.rows[finding.rows[0]]),))

@@ -10,7 +10,7 @@ class Constants(NamedTuple):
         ridge: ρ, how weakly the rows are whitened.
         neighbours: k, how many nearest rows each row links to.
         smoothing_steps: T, the number of steps over which rows are averaged; a power of two.
-        rounds: R, how often the items are assigned again.
+        rounds: R, how often the weights are improved, and how often the items are assigned.
         kernel_decay: β, how fast the regression's kernel falls with distance.
         noise: ν, the variance of a label about the regression.
         locality: γ, how fast an example's density falls with distance among the smoothed rows.
@@ -19,9 +19,9 @@ class Constants(NamedTuple):
         regression_weight, density_weight, vote_weight, mean_weight, name_weight, shots_weight:
             The weight c of each term, before the task's examples adjust it.
         weight_penalty: λ, how firmly those weights are held against the examples' evidence.
-        unevenness: The relative variance of the class shares below which they look equal.
+        unevenness: ε, the relative variance of the class shares below which they look equal.
         sharpness: σ, the factor on the scores in the last round.
-        confidence: The factor on the final scores, if all neighbours agree among many classes.
+        confidence: θ, the factor on the final scores, if all neighbours agree among many classes.
     """
 
     ridge: float = 0.2

@@ -21,8 +21,8 @@ class Inference(NamedTuple):
     Attributes:
         probabilities: (n, K) the answers. An example, and any copy of it, keeps its label.
         novelty: (n,) scores that are higher for rows that fit no class.
-        held_out: (n, K) the probabilities from the examples alone, before the rounds. An example's
-            own label is left out, so it is treated exactly as an item is.
+        held_out: (n, K) the probabilities from the terms before the rounds, under the items' final
+            class shares. An example's own label is left out, so it is treated as an item is.
         held_out_novelty: (n,) `novelty`, with the same left out.
     """
 
@@ -154,7 +154,8 @@ def infer(
         return _Round(assignment, potentials, counts / sharpness, scores / sharpness), None
 
     assignment = is_item * jax.nn.softmax(first_likelihood + jnp.log(expected_sizes), axis=0)
-    start = _Round(assignment, jnp.zeros_like(expected_sizes), assignment, assignment)
+    unset = jnp.zeros_like(assignment)  # A round writes its prior and scores, but reads neither.
+    start = _Round(assignment, jnp.zeros_like(expected_sizes), prior=unset, scores=unset)
     progress = jnp.linspace(0, 1, constants.rounds, dtype=assignment.dtype)
     last, _ = jax.lax.scan(run_round, start, progress)
 
@@ -167,7 +168,7 @@ def infer(
     held_out_novelty = log_items - jax.nn.logsumexp(first_scores, axis=0)
 
     # A labelled row's own labels outvote what the other rows say of it.
-    probabilities = (examples.votes + probabilities) / (examples.votes.sum(0) + 1)
+    probabilities = (2 * examples.votes + probabilities) / (2 * examples.votes.sum(0) + 1)
     least_novel = held_out_novelty.min(where=geometry.counted, initial=0)
     own_novelty = jnp.where(is_example, least_novel, held_out_novelty)
     found = Inference(probabilities.T, own_novelty, held_out.T, held_out_novelty)
