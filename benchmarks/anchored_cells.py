@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from sklearn.preprocessing import normalize
 
@@ -54,8 +55,8 @@ class Cell:
 
 
 @functools.partial(jax.jit, static_argnums=2)
-def _measure(x: np.ndarray, present: np.ndarray, constants: Constants) -> Geometry:
-    return measure(jax.numpy.asarray(x), jax.numpy.asarray(present), constants)
+def _measure(x: jax.Array, present: jax.Array, constants: Constants) -> Geometry:
+    return measure(x, present, constants)
 
 
 def _padded(values: np.ndarray, size: int, fill: int = 0) -> np.ndarray:
@@ -80,7 +81,7 @@ def _small_problem(
     names = None
     if class_features is not None:
         named = np.ones((len(class_features), 1), bool)
-        names = jax.device_put(Names(named, normalize(class_features) @ x.T))
+        names = Names(*jax.device_put((named, normalize(class_features) @ x.T)))
     room = 32 if supports <= 32 else _room(supports)
     return Problem(
         _measure(x, present, constants),
@@ -93,7 +94,7 @@ def _small_problem(
 
 def _whole_cells(x: np.ndarray, y: np.ndarray, constants: Constants) -> Iterator[Cell]:
     """Yields a cell for each labelling. All their tasks share the set's geometry."""
-    points = Auto()(x.astype(np.float32), np.zeros(0, int), Context(ways=0)).points
+    points = Auto()(jnp.asarray(x, jnp.float32), jnp.zeros(0, int), Context(ways=0)).points
     geometry = _measure(points, np.ones(len(x), bool), constants)
     row_numbers, ways = np.arange(len(x)), y.max() + 1
     for labelling in LABELLINGS:

@@ -91,7 +91,8 @@ Values = dict[str, Any]
 
 
 def _infer(values: Values, problem: Problem, ways: int, rounds: int) -> Inference:
-    examples = place_examples(problem.geometry, problem.rows, problem.labels, ways)
+    rows, labels = jnp.asarray(problem.rows), jnp.asarray(problem.labels)
+    examples = place_examples(problem.geometry, rows, labels, ways)
     return infer(problem.geometry, examples, problem.names, Constants(rounds=rounds, **values))
 
 
@@ -151,6 +152,7 @@ def fit(cells: Sequence[Cell], start: Constants, updates: int) -> Constants:
         gradient = jax.tree.map(lambda *parts: sum(parts), *_in_threads(weighted_gradient, jobs))
         step, state = optimiser.update(gradient, state)
         log_values = jax.device_get(optax.apply_updates(log_values, step))
+    jax.clear_caches()  # Linux limits how many compiled programs one process can hold.
     rounded: Values = {name: float(f"{np.exp(value):.3g}") for name, value in log_values.items()}
     return start._replace(**rounded)
 
@@ -169,10 +171,12 @@ def accuracies(cells: Sequence[Cell], constants: Constants) -> Figures:
 
 def _gains(features: Path, cells: Sequence[Cell], constants: Constants, **change: Any) -> Figures:
     """Returns the points that each group gains by a change of the constants."""
-    changed = constants._replace(**change)
+    baseline, changed = _baseline(cells, constants), constants._replace(**change)
     same_geometry = change.keys() <= {*_FITTED, "rounds"}
     after = accuracies(cells if same_geometry else prepare(features, changed), changed)
-    return {group: after[group] - before for group, before in _baseline(cells, constants).items()}
+    if change.keys() & set(_SEARCHED):
+        jax.clear_caches()
+    return {group: after[group] - before for group, before in baseline.items()}
 
 
 _baselines: dict[Constants, Figures] = {}

@@ -117,7 +117,8 @@ def fit_calibration(outcomes: Sequence[Outcome]) -> Calibration:
 
 def _flagged(outcomes: Sequence[Outcome], limit: LossLimit) -> tuple[float, float]:
     """Returns the share of swapped labels found, and the worst source's share of good ones."""
-    of_swapped, of_good = [], collections.defaultdict(list)
+    of_swapped = []
+    of_good: dict[str, list[bool]] = collections.defaultdict(list)
     for outcome in outcomes:
         if outcome.way not in ("nothing added", "swapped"):
             continue
@@ -141,7 +142,8 @@ def fit_loss_limit(outcomes: Sequence[Outcome]) -> LossLimit:
 def main(_: Sequence[str]) -> None:
     """Prints the constants, to be copied into the package, and how they do."""
     Runtime().start()
-    random, outcomes = np.random.default_rng(validation.SEED), []
+    random = np.random.default_rng(validation.SEED)
+    outcomes: list[Outcome] = []
     for source, task in _tasks(Path(_SHARED.value, "features")):
         outcomes += _outcomes(source, task, random)
     calibration, limit = fit_calibration(outcomes), fit_loss_limit(outcomes)

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import jax
 import joblib
 from absl import app, flags, logging
 
@@ -190,6 +191,7 @@ def main(_: Sequence[str]) -> None:
         if section in _PARTS.value or _part_of(section) in _PARTS.value:
             print(f"\n# {section}\n", flush=True)
             report()
+            jax.clear_caches()  # Linux limits how many compiled programs one process can hold.
 
 
 if __name__ == "__main__":

@@ -64,7 +64,7 @@ def _geometry(model: Model, points: np.ndarray, present: np.ndarray) -> Geometry
     """Measures the points, unless they are those of the last call."""
     classifier = model.pipeline.classifier
     axes = model.pipeline.classifier_context.base.nuisance
-    inputs = (type(classifier), model.settings.precision, axes, present, points)
+    inputs: tuple[Any, ...] = (type(classifier), model.settings.precision, axes, present, points)
     for known in _latest:
         if all(map(np.array_equal, known.inputs, inputs)):
             return known.geometry
@@ -138,7 +138,7 @@ def run_leave_one_out(model: Model, items: np.ndarray) -> LeaveOneOut:
     rows, item_rows = layout.example_rows, layout.item_rows[: len(items)]
     labels = np.where(rows >= 0, layout.episode.support_labels, -1)
     padding = (0, room_for(len(rows)) - len(rows))
-    found: Inference = model.run(
+    found = model.run(
         _infer,
         _geometry(model, layout.points, layout.present),
         layout.points,

@@ -75,10 +75,10 @@ def doubt_weights(probabilities: np.ndarray, shots: float) -> np.ndarray:
     """Weighs items by how close their two likeliest classes are; (n, K) -> (n,).
 
     With few examples a class, the classifier is often sure and wrong, and typical items help more
-    than doubtful ones. So the doubt's power rises by one each time that the examples double.
+    than doubtful ones. So the doubt's power is 0 at one example a class, and 3 at four.
     """
     second, first = np.partition(probabilities, -2, axis=1)[:, -2:].T
-    return (1 - first + second + 1e-9) ** (1 + math.log2(max(shots, 1)))
+    return (1 - first + second + 1e-9) ** (1.5 * math.log2(max(shots, 1)))
 
 
 def suggest(

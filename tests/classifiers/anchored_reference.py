@@ -92,7 +92,7 @@ def anchored(x, labels, ways, c, class_features=None, anchor=1, balance=1):
     x, y = np.asarray(x, float), np.eye(ways)[labels]
     n, m, q = len(x), len(y), len(x) - len(y)
     z, u, v, walk, t = views(x, c)
-    if m:
+    if y.any(0).all():
         offset = u[:m].mean(0) - u.mean(0)
         u = unit(u - max(1 - (1 / m - 1 / n) / (offset @ offset), 0) * offset)
     has_examples, shots = y.any(0), np.maximum(y.sum(0), 1)

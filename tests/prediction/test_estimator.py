@@ -19,15 +19,8 @@ from tests.helpers import base_features, episode, unit
 X, LABELS, TRUTH = episode([1, 4, 2], [30, 25, 20])
 SUPPORT, QUERY = X[:7], X[7:]
 
-CONTRADICTED_BY_TRANSDUCTION = {
-    "check_methods_subset_invariance": "a query's answer depends on the other queries",
-}
 
-
-@parametrize_with_checks(
-    [TransductiveClassifier()],
-    expected_failed_checks=lambda _: CONTRADICTED_BY_TRANSDUCTION,
-)
+@parametrize_with_checks([TransductiveClassifier()])
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

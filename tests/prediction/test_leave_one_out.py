@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from hubjax import TransductiveClassifier
+from hubjax import InputError, TransductiveClassifier
 from hubjax.prediction import leave_one_out
 from hubjax.prediction.model import Model, distinct_rows
 from hubjax.prediction.near_copies import independent_examples
@@ -101,3 +101,48 @@ def test_distinct_rows_are_numpys(rows):
     firsts, places = distinct_rows(rows)
     assert sorted(firsts) == sorted(np.unique(rows, axis=0, return_index=True)[1])
     np.testing.assert_array_equal(rows[firsts][places], rows)
+
+
+def test_a_tight_class_is_not_taken_for_copies():
+    support, labels, query, truth = task()
+    x, y = np.r_[support, query], np.r_[labels, truth]
+    x[y == 0] = 0.05 * x[y == 0] + support[labels == 0].mean(0)
+    assert independent_examples(x, labels).all()
+    assert independent_examples(x[:24], labels).all()
+
+
+def test_examples_that_are_all_copies_are_too_few_to_reject_by():
+    support, labels, query, _ = task(shots=(1, 1, 1))
+    copies = np.tile(support, (8, 1)) + 0.01 * np.random.default_rng(0).normal(size=(24, 64))
+    model = TransductiveClassifier(unknown=-1).fit(copies, np.tile(labels, 8))
+    with pytest.raises(InputError, match="there are 0, not counting copies"):
+        model.predict(query)
+
+
+def test_an_embedding_that_uses_the_labels_is_run_without_the_held_out_examples():
+    support, labels, _, _ = task()
+    assert leave_one_out.has_closed_form(TransductiveClassifier("cl2").fit(support, labels).model_)
+    model = TransductiveClassifier("nohub_s").fit(support, labels).model_
+    assert not leave_one_out.has_closed_form(model)
+
+
+def test_an_item_that_equals_a_mislabelled_example_gets_its_label():
+    support, labels, query, _ = task()
+    labels[0] = (labels[0] + 1) % 3
+    model, items = TransductiveClassifier().fit(support, labels), np.r_[support[:1], query]
+    assert model.predict(items)[0] == labels[0]
+    assert not np.delete(model.predict_set(items)[0], labels[0]).any()
+
+
+def test_suggestions_are_not_spent_on_copies():
+    support, labels, query, _ = task()
+    query[30:86] = query[0]
+    picked = TransductiveClassifier().fit(support, labels).suggest(query, 10)
+    assert len(np.unique(query[picked], axis=0)) == 10
+
+
+def test_the_estimate_counts_the_rows_that_are_wrongly_rejected():
+    support, labels, query, truth = task(queries=(80, 80, 80))
+    model = TransductiveClassifier(unknown=-1, reject_rate=0.3).fit(support, labels)
+    found, accuracy = model.estimate_accuracy(query), model.score(query, truth)
+    assert found.low <= accuracy <= found.high < 0.95

@@ -34,15 +34,17 @@ def test_the_command_classifies_once_and_once_more_for_each_fold(runs, tmp_path,
     monkeypatch.chdir(tmp_path)
     np.savez("examples.npz", features=EXAMPLES, labels=LABELS)
     np.save("items.npy", ITEMS)
-    task = ["predict", "--support=examples.npz", "--query=items.npy"]
+    task = ["predict", "--support=examples.npz", "--query=items.npy", "--classifier=bdcspn"]
     assert cli.main([*task, "--unknown=none", "--page=page.html"]) == 0
     assert runs == [90] + [96] * 5
     assert cli.main([*task, "--nocheck"]) == 0
     assert runs[6:] == [90]
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_estimator_reuses_its_answers_until_the_items_change(runs):
-    model, items = TransductiveClassifier(unknown=-1).fit(EXAMPLES, LABELS), ITEMS.copy()
+    model = TransductiveClassifier(classifier="bdcspn", unknown=-1).fit(EXAMPLES, LABELS)
+    items = ITEMS.copy()
     labels = model.predict(items)
     model.predict_proba(items)[:] = 0
     for question in (model.predict_set, model.estimate_accuracy, model.doubtful_supports):

@@ -101,7 +101,9 @@ def centred_on_examples(geometry: Geometry, examples: Examples) -> Array:
     )
     by_chance = 1 / jnp.maximum(count, 1) - 1 / geometry.size
     length = jnp.maximum(squared_norms(offset), jnp.maximum(by_chance, jnp.finfo(z.dtype).eps))
-    return normalize(z - (1 - by_chance / length) * offset) * geometry.counted[:, None]
+    # The examples of only some classes are no guide to the centre of all.
+    share = jnp.where(examples.shots.all(), 1 - by_chance / length, 0)
+    return normalize(z - share * offset) * geometry.counted[:, None]
 
 
 def mean_cosines(z: Array, members: Array, typical_cosine: Array) -> Array:
