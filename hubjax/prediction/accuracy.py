@@ -23,7 +23,7 @@ class Calibration(NamedTuple):
     """
 
     underconfidence: float = 0.15
-    task_variance: float = 0.05
+    task_variance: float = 0.055
 
 
 CALIBRATION = Calibration()

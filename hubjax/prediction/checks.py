@@ -21,8 +21,8 @@ class LossLimit(NamedTuple):
     more classes there are, and the more examples go wrong, the less one error means.
     """
 
-    least: float = 0.5
-    per_class: float = 0.75
+    least: float = 2.0
+    per_class: float = 0.5
     per_error_rate: float = 3.0
 
 
