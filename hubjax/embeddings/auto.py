@@ -86,6 +86,7 @@ class Auto(Embedding, name="auto"):
     def __call__(self, x: Array, support_labels: Array, context: Context) -> Embedded:
         if context.class_features is not None:
             return Embedded(normalize(x))
+        x = jnp.asarray(x)
         present = jnp.ones(len(x), bool) if context.present is None else context.present
         unit_rows = normalize(x if context.base.mean is None else x - context.base.mean)
         # The more columns share the variance, the more evidence it takes to call them a table.

@@ -31,7 +31,8 @@ def _usual_distances(
     """Finds, for each example, the usual squared distance from a row of its class to an example.
 
     It is measured on the items that are nearest to the class, since copying examples does not
-    shrink that. A class with too few such items gets `to_mates`.
+    shrink that. Many of those may belong to other classes, so only the closest tenth count. A class
+    with too few such items gets `to_mates`.
     """
     sample = items[:: max(len(items) // _ITEMS_MEASURED, 1)]
     nearest_class, to_nearest = np.zeros(len(sample), int), np.zeros(len(sample))
@@ -39,7 +40,7 @@ def _usual_distances(
         nearest_class[rows], to_nearest[rows] = labels[squared.argmin(1)], squared.min(1)
     usual = to_mates.copy()
     for label in np.flatnonzero(np.bincount(nearest_class) >= _FEWEST_ITEMS):
-        usual[labels == label] = np.median(to_nearest[nearest_class == label])
+        usual[labels == label] = np.quantile(to_nearest[nearest_class == label], 0.1)
     return usual
 
 
