@@ -7,6 +7,7 @@ its time goes to the rows' geometry, which is the same after an item has been la
 import dataclasses
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jax import Array
 
@@ -145,7 +146,9 @@ def run_leave_one_out(model: Model, items: np.ndarray) -> LeaveOneOut:
         np.pad(np.maximum(rows, 0), padding),
         np.pad(labels, padding, constant_values=-1),
         layout.episode.class_features,
+        keep=True,
     )
+    found = jax.tree.map(np.asarray, found)  # Views, since only some of the rows are needed.
 
     # An item that equals an example is known, and must not be scored as if it were held out.
     answers = _answers_at(item_rows, found.probabilities, found.novelty)

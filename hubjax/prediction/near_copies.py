@@ -13,7 +13,7 @@ from hubjax.runtime.threads import chunks
 # A near-copy is closer than this many times the usual distance to a neighbour.
 NEAR = 0.25
 _ITEMS_MEASURED, _FEWEST_ITEMS = 512, 3
-_BLOCK_ENTRIES = 2**22
+_BLOCK_ENTRIES = 2**16
 
 
 def distance_blocks(a: np.ndarray, b: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
